@@ -1,0 +1,3 @@
+from blueclaw.cli.main import main
+
+main()

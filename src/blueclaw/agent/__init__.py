@@ -1,0 +1,1 @@
+"""blueclaw's own agent."""

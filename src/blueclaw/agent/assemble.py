@@ -1,0 +1,209 @@
+"""The one place where an agent is put together: for chat, `run`, tests, replays and the demo."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import date
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+from blueclaw.agent.approval import Approvals, Asker
+from blueclaw.agent.changes import ChangeWatcher
+from blueclaw.agent.context import UNKNOWN_WINDOW, ContextKeeper
+from blueclaw.agent.loop import Agent
+from blueclaw.agent.memory import Memory, for_prompt, read_notes, recent_runs
+from blueclaw.agent.models.base import Model
+from blueclaw.agent.models.connect import MissingKey, connect
+from blueclaw.agent.playback import Playback
+from blueclaw.agent.routing import Router, Throttle
+from blueclaw.agent.sandbox.sandbox import Sandbox
+from blueclaw.agent.tools.base import Tool
+from blueclaw.agent.tools.files import file_tools
+from blueclaw.agent.tools.pdf import pdf_tools
+from blueclaw.agent.tools.recall import recall_tool
+from blueclaw.agent.tools.shell import shell_tools
+from blueclaw.agent.tools.toolbox import Toolbox
+from blueclaw.agent.tools.web import web_tools
+from blueclaw.agent.workspace import INSTRUCTIONS_FILE, Workspace
+from blueclaw.config.schema import ModelName
+from blueclaw.config.settings import Settings
+from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.record import clock, prices
+from blueclaw.record.events import OWN_SOURCE, CallEnded, Kind, RunStarted
+from blueclaw.record.messages import Json
+from blueclaw.store import prices as stored_prices
+from blueclaw.store.recorder import Listener
+from blueclaw.store.store import Store
+
+LISTED_FILES = 1000
+
+
+class Options(Struct, kw_only=True):
+    model: ModelName
+    workspace: Path
+    kind: Kind = "work"
+    allow: tuple[str, ...] = ()
+    ask: Asker | None = None
+    listener: Listener | None = None
+    on_text: Callable[[str], None] | None = None
+    warn: Callable[[str], None] | None = None
+    throttle: Throttle | None = None
+    playback: Playback | None = None
+    live_model: bool = True
+    live_tools: bool = True
+    mcp_tools: list[Tool] | None = None  # in place of connecting to the config's servers
+    inputs: dict[str, str] | None = None  # for the system prompt, in place of today's
+    parent_run_id: str | None = None
+    attributes: Json = {}
+
+
+class Assembly:
+    """An agent, and the things that it needs closed afterwards."""
+
+    def __init__(self, settings: Settings, store: Store, options: Options) -> None:
+        self.settings, self.store, self.options = settings, store, options
+        self._closing, self._readying = ExitStack(), threading.Lock()
+        self._warnings: list[str] = []
+        self._toolbox: Toolbox | None = None
+        config = settings.config
+        self.router = Router([], config.model.retry_s, options.playback, options.on_text, options.throttle)
+        self.use_model(options.model)
+        self.workspace = Workspace(options.workspace, settings.project, settings.home)
+        self.approvals = Approvals(config.allow, options.allow, options.ask)
+        self.inputs = options.inputs or self.read_inputs()
+        self._watcher = self._sandbox = None
+        if options.live_tools:
+            self._watcher = ChangeWatcher(self.workspace.root)
+            self._closing.callback(self._watcher.close)
+        if options.live_tools and "shell" in config.tools:
+            self._sandbox = Sandbox(self.workspace, config.sandbox)
+            self._closing.callback(self._sandbox.close)
+        context = ContextKeeper(config.context, self.router)
+        self.agent = Agent(
+            store, self.router, context, config.limits, self._describe_run, self.get_ready, options.listener
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def use_model(self, name: ModelName) -> None:
+        if self.options.live_model:
+            self.router.models = models_for(self.settings, name, self._warn)
+        self.model, self._model_ready = name, False
+
+    def read_inputs(self) -> dict[str, str]:
+        """Read once for a conversation: a system prompt that changed on each turn would void the cache."""
+        readers: dict[str, Callable[[], str]] = {
+            "instructions": lambda: for_prompt(read_notes(self.workspace, INSTRUCTIONS_FILE))
+        }
+        if self.options.kind == "work":
+            readers["memory"] = lambda: for_prompt(Memory(self.store, self.workspace).read())
+            readers["recent"] = lambda: recent_runs(self.store, str(self.settings.project))
+        inputs = {}
+        for name, read in readers.items():
+            try:
+                inputs[name] = read()
+            except UsageError as error:
+                self._warn(f"{error} It is left out of the prompt.")
+        return {name: text for name, text in inputs.items() if text}
+
+    def get_ready(self) -> tuple[Toolbox, list[str]]:
+        """The slow part, which any thread may do ahead of the first turn. Each warning is returned once."""
+        toolbox = self.warm_up()
+        warnings, self._warnings = self._warnings, []
+        return toolbox, warnings
+
+    def warm_up(self) -> Toolbox:
+        with self._readying:
+            if not self._model_ready:
+                self._ready_model()
+            self._toolbox = self._toolbox or Toolbox(self._tools(), self.approvals, self._watcher)
+            return self._toolbox
+
+    def _ready_model(self) -> None:
+        config, name = self.settings.config, self.model
+        for model in self.router.models[:1]:
+            model.load()
+        self.agent.context.window = window_of(self.settings, name)
+        book = self.store.price_book(str(self.settings.project))
+        for model in self.router.models:
+            call = CallEnded(at=clock.now(), model_id=model.endpoint.model_id, provider=model.endpoint.provider)
+            if config.limits.max_cost is not None and not book.rates(prices.with_list_rates(call)):
+                self._warn(
+                    f"No price is known for {call.provider}/{call.model_id}, so its cost is unknown and the "
+                    f"cost limit of ${config.limits.max_cost:g} cannot stop it. Set it under `prices` in blueclaw.yaml."
+                )
+        if self.router.models:
+            stored_prices.learn_from_list(self.store.db)
+        self._model_ready = True
+
+    def _tools(self) -> list[Tool]:
+        config = self.settings.config
+        groups: dict[str, Callable[[], list[Tool]]] = {
+            "web": lambda: web_tools(config),
+            "shell": lambda: shell_tools(self.workspace, self._sandbox, config),
+            "files": lambda: file_tools(self.workspace),
+            "pdf": lambda: pdf_tools(self.workspace),
+        }
+        tools = [tool for name, make in groups.items() if name in config.tools for tool in make()]
+        servers = [entry for entry in config.tools if entry not in groups]
+        if self.options.mcp_tools is not None:
+            tools += self.options.mcp_tools
+        elif servers:
+            from blueclaw.agent.tools.mcp import McpServers
+
+            connections = McpServers(servers, self.settings)
+            self._closing.callback(connections.close)
+            offered, problems = connections.tools({"recall_output", *(tool.spec.name for tool in tools)})
+            tools += offered
+            for entry, problem in problems.items():
+                message = self.store.redactor.text(f"The MCP server {entry} is not available: {problem}.")
+                if self.options.kind == "test":
+                    raise BlueclawError(message)
+                self._warn(f"{message} Going on without it.")
+        return [*tools, recall_tool()] if tools else []
+
+    def _describe_run(self) -> RunStarted:
+        options, at = self.options, clock.now()
+        return RunStarted(
+            at=at,
+            source=OWN_SOURCE,
+            kind=options.kind,
+            model_id=self.model.model_id,
+            provider=self.model.provider,
+            project=str(self.settings.project),
+            workspace=str(self.workspace.root),
+            files=self._watcher.files(LISTED_FILES) if self._watcher else None,
+            inputs={"date": date.today().isoformat(), **self.inputs},
+            parent_run_id=options.parent_run_id,
+            attributes={"tools": self.settings.config.tools, **options.attributes},
+        )
+
+    def _warn(self, message: str) -> None:
+        self._warnings.append(message)
+        if self.options.warn:
+            self.options.warn(message)
+
+
+def window_of(settings: Settings, name: ModelName) -> int:
+    config = settings.config.model
+    own = config.context_window if name.provider == config.provider else None
+    return own or prices.context_window(*name) or UNKNOWN_WINDOW
+
+
+def models_for(settings: Settings, primary: ModelName, warn: Callable[[str], None]) -> list[Model]:
+    """The primary, then each fallback that has a key."""
+    models = [connect(settings, primary)]
+    for name in dict.fromkeys(map(ModelName.parse, settings.config.model.fallback)):
+        try:
+            models += [connect(settings, name)] if name != primary else []
+        except MissingKey:
+            warn(f"The fallback {name} has no key, so it cannot be used.")
+    return models

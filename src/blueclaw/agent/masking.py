@@ -1,0 +1,69 @@
+"""Replaces old tool output with placeholders, when that saves more than the cache that it breaks."""
+
+from msgspec.structs import replace
+
+from blueclaw.record.messages import Block, Message, Text, Thinking, ToolCall, ToolResult
+
+BYTES_A_TOKEN = 4
+WORTH_MASKING = 400  # bytes; a placeholder is about a quarter of this
+# A token written to the cache costs 1.25 times the input price, and one read from it 0.1 times.
+REWRITE_IN_READS = (1.25 - 0.1) / 0.1
+
+
+def tokens_in(block: Block) -> int:
+    """An estimate, which is the same live and in a replay."""
+    if isinstance(block, ToolResult):
+        size = len(block.text) if block.masked or not block.size else block.size
+    elif isinstance(block, Text | Thinking):
+        size = len(block.text.encode(errors="replace"))
+    else:
+        size = len(str(block.input if isinstance(block, ToolCall) else block))
+    return size // BYTES_A_TOKEN + 15
+
+
+def tokens_of(messages: list[Message]) -> int:
+    return sum(tokens_in(block) for message in messages for block in message.blocks)
+
+
+def kept_out(history: list[Message]) -> int:
+    return sum((r.size - len(r.text)) // BYTES_A_TOKEN for _, r in outputs(history) if r.masked)
+
+
+def outputs(history: list[Message]) -> list[tuple[int, ToolResult]]:
+    """Each tool result, with the index of its message."""
+    return [(n, block) for n, m in enumerate(history) for block in m.blocks if type(block) is ToolResult]
+
+
+def is_maskable(result: ToolResult) -> bool:
+    return not result.masked and result.size >= WORTH_MASKING
+
+
+def masked(history: list[Message], keep: int, force: bool = False) -> list[Message]:
+    """The same list, unless it is time to mask all but the newest `keep` outputs.
+
+    Carrying old output costs a little on every call, and masking costs one rewrite of all that follows
+    it. Not knowing how long the work will last, it is best to mask once the first has added up to the
+    second: that never costs more than twice what hindsight would have chosen.
+    """
+    results = outputs(history)
+    old = [(n, result, results[k + keep][0]) for k, (n, result) in enumerate(results[:-keep]) if is_maskable(result)]
+    # The model has not seen the results in the last message yet.
+    old = [entry for entry in old if entry[0] < len(history) - 1]
+    if not old:
+        return history
+    carried = sum(tokens_in(result) * ((len(history) - aged_at) // 2 + 1) for _, result, aged_at in old)
+    freed = sum(tokens_in(result) for _, result, _ in old)
+    if not force and carried < (tokens_of(history[old[0][0] :]) - freed) * REWRITE_IN_READS:
+        return history
+    changed = list(history)
+    for n, result, _ in old:
+        placeholder = replace(
+            result, text=f'[{result.size:,} bytes masked; recall_output(id="{result.id}")]', masked=True
+        )
+        changed[n] = replace(changed[n], blocks=tuple(placeholder if b is result else b for b in changed[n].blocks))
+    return changed
+
+
+def settled(history: list[Message]) -> int:
+    """The index of the last message that no later masking will change."""
+    return next((n for n, result in outputs(history) if is_maskable(result)), len(history)) - 1

@@ -1,0 +1,1 @@
+"""Adapters from the record's messages to each provider's SDK."""

@@ -1,0 +1,1 @@
+"""Operating-system confinement for shell commands."""

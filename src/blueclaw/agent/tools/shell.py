@@ -1,0 +1,78 @@
+"""shell_command."""
+
+import os
+import shlex
+
+from msgspec import Struct
+
+from blueclaw.agent.sandbox.process import Finished
+from blueclaw.agent.sandbox.sandbox import Sandbox
+from blueclaw.agent.tools.base import Scope, Tool, ToolError, tool
+from blueclaw.agent.tools.wipes import Damage, assess
+from blueclaw.agent.workspace import Workspace
+from blueclaw.config.schema import Config
+from blueclaw.record.events import ErrorClass, StepEnded, StepStatus
+
+GIT_SECONDS = 20
+
+
+class ShellCommand(Struct):
+    """Run bash in the workspace. Each command is a new sandboxed shell, and its background processes end
+    with it. Set network only if it needs the network; the user must approve that."""
+
+    command: str
+    network: bool = False
+
+
+def shell_tools(workspace: Workspace, sandbox: Sandbox | None, config: Config) -> list[Tool]:
+    def run(arguments: ShellCommand, scope: Scope) -> StepEnded:
+        assert sandbox
+        command = arguments.command
+        if "\0" in command or not command.strip():
+            raise ToolError("The command is empty or holds a NUL character.", "schema")
+        if not sandbox.launcher.complete:
+            scope.require("unsandboxed", command)
+        if arguments.network and not config.sandbox.network and sandbox.launcher.name != "none":
+            scope.require("network", command)
+        if _loses_work(assess(command, workspace.root), sandbox, scope):
+            scope.require("wipe", command)
+        absent = [path for path in workspace.settings_files if not os.path.lexists(path)]
+        finished = sandbox.run(command, config.timeouts.command_s, scope.stop, arguments.network)
+        status, error, error_class = _verdict(finished, scope, config.timeouts.command_s)
+        # No mount can guard a file that does not exist.
+        for path in (path for path in absent if path.is_symlink() or path.is_file()):
+            path.replace(f"{path}.proposed")
+            error = f"{path.name} is the user's to write, so yours was renamed {path.name}.proposed."
+            status, error_class = "error", "sandbox"
+        return StepEnded(
+            at=0,
+            status=status,
+            output=finished.output,
+            error=error,
+            error_class=error_class,
+            exit_code=None if finished.timed_out or scope.stop.cause else finished.exit_code,
+            sandbox=sandbox.launcher.name,
+            dropped_bytes=finished.dropped_bytes,
+        )
+
+    return [tool("shell_command", ShellCommand, run)]
+
+
+def _verdict(finished: Finished, scope: Scope, timeout: float) -> tuple[StepStatus, str | None, ErrorClass | None]:
+    if finished.timed_out:
+        return "error", f"Timed out after {timeout:g} s.", "timeout"
+    if finished.exit_code == 0:
+        return "success", None, None
+    if scope.stop.cause:
+        return "interrupted", scope.stop.cause.reason, None
+    return "error", f"Exit status {finished.exit_code}.", "exit"
+
+
+def _loses_work(damage: Damage, sandbox: Sandbox, scope: Scope) -> bool:
+    """Removing a folder loses work if git sees uncommitted changes to files that it tracks there."""
+    if damage.wipes or not damage.removed_folders:
+        return damage.wipes
+    folders = shlex.join(map(str, damage.removed_folders))
+    query = f"git --no-optional-locks --literal-pathspecs status --porcelain -uno -- {folders} 2>/dev/null"
+    status = sandbox.run(query, GIT_SECONDS, scope.stop).output
+    return any("D" not in line[:2] for line in status.splitlines())

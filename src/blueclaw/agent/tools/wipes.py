@@ -1,0 +1,150 @@
+"""Recognises commands that would wipe the workspace or uncommitted work.
+
+This catches mistakes, not disguises: a script can still delete what the sandbox lets it write.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+TOKEN = re.compile(
+    r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*)
+    | <<-?[ \t]*(?P<heredoc>'\w+'|"\w+"|\\?\w+)
+    | (?P<redirect>\d*(?:>>?|<)&?[ \t]*[^\s;&|()<>]*)
+    | (?P<word>(?:\$\(pwd\)|`pwd`|'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>`'"\\])+)
+    | (?P<operator>[\n;&|()`])""",
+    re.X | re.S,
+)
+HERE = re.compile(r"\$\(pwd\)|`pwd`|\$\{PWD\}|\$PWD")
+WRAPPERS = "sudo env command exec nice nohup time timeout then do else if while ! {".split()
+SHELLS = {"sh", "bash", "zsh", "dash"}
+FIND_TESTS = "-name -iname -path -ipath -regex -iregex -wholename -empty -mtime -mmin -newer -size".split()
+MAX_NESTING = 5
+
+
+class Damage(Struct):
+    wipes: bool = False
+    removed_folders: list[Path] = []
+
+
+def assess(command: str, root: Path) -> Damage:
+    damage = Damage()
+    if re.search(r"rm|git|find", command):
+        _assess(command, root, root, damage, MAX_NESTING)
+    return damage
+
+
+def _assess(script: str, root: Path, cwd: Path, damage: Damage, depth: int) -> None:
+    outer: list[Path] = []
+    previous: list[str] = []
+    for words, operator in _commands(script):
+        words = [str(cwd).join(HERE.split(word)) for word in _unwrapped(words)]
+        program, arguments = (os.path.basename(words[0]), words[1:]) if words else ("", [])
+        if program in ("cd", "pushd") and _operands(arguments):
+            destination = Path(os.path.normpath(cwd / _operands(arguments)[0]))
+            # If it fails, a command after `;` still runs where it was.
+            cwd = destination if operator == "&" or os.path.isdir(destination) else cwd
+        elif program == "rm":
+            _assess_removal(_operands(arguments), _has(arguments, "rR", "--recursive"), root, cwd, damage)
+        elif program == "git":
+            damage.wipes |= _git_discards(arguments, cwd)
+        elif program == "find" and ("-delete" in arguments or "rm" in arguments):
+            _assess_removal(_found_everything(arguments), True, root, cwd, damage)
+        elif program == "xargs" and "rm" in arguments and previous:
+            listed = ["*"] if previous in (["ls"], ["ls", "-A"], ["git", "ls-files"]) else []
+            listed = _found_everything(previous[1:]) if previous[0] == "find" else listed
+            _assess_removal(listed, True, root, cwd, damage)
+        elif depth and (program == "eval" or (program in SHELLS and _has(arguments, "c"))):
+            _assess(" ".join(_operands(arguments)), root, cwd, damage, depth - 1)
+        if operator == "(":
+            outer.append(cwd)
+        elif operator == ")" and outer:
+            cwd = outer.pop()
+        previous = words
+
+
+def _commands(script: str) -> Iterator[tuple[list[str], str]]:
+    """Each simple command's words, and the operator after it."""
+    words: list[str] = []
+    heredocs: list[str] = []
+    position = 0
+    while token := TOKEN.search(script, position):
+        position = token.end()
+        if token["heredoc"]:
+            heredocs.append(token["heredoc"].strip("'\"\\"))
+        elif token["word"] and token["word"] != "\\\n":
+            words.append(re.sub(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", r"\1\2\3", token["word"], flags=re.S))
+        elif token["operator"]:
+            yield words, token["operator"]
+            words = []
+            while token["operator"] == "\n" and heredocs:
+                end = re.compile(rf"^\t*{heredocs.pop(0)}$", re.M).search(script, position)
+                position = end.end() if end else len(script)
+    yield words, ""
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    start = 0
+    while start < len(words) and (words[start] in WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$", words[start])):
+        start += 1
+    return words[start:]
+
+
+def _operands(arguments: list[str]) -> list[str]:
+    return [argument for argument in arguments if argument and not argument.startswith("-")]
+
+
+def _has(arguments: list[str], letters: str, *names: str) -> bool:
+    short = "".join(argument[1:] for argument in arguments if re.fullmatch(r"-\w+", argument))
+    return any(letter in short for letter in letters) or any(name in arguments for name in names)
+
+
+def _found_everything(arguments: list[str]) -> list[str]:
+    """The folders that a `find` lists whole: none, if it picks files by some test."""
+    tested = (n for n, word in enumerate(arguments) if word in FIND_TESTS and arguments[n + 1 : n + 2] != ["*"])
+    if any(n == 0 or arguments[n - 1] not in ("!", "-not") for n in tested):
+        return []
+    options = next((n for n, word in enumerate(arguments) if word.startswith(("-", "!"))), len(arguments))
+    return arguments[:options] or ["."]
+
+
+def _assess_removal(targets: list[str], recursive: bool, root: Path, cwd: Path, damage: Damage) -> None:
+    for target in targets:
+        everything = re.fullmatch(r"(.*/)?(\*+|\{.*\*.*\})/?", target)
+        if recursive or everything:
+            pattern = (everything[1] or ".") if everything else target
+            for match in glob.glob(pattern, root_dir=cwd):
+                path = Path(os.path.realpath(cwd / match))
+                if root.is_relative_to(path) or path == root / ".git":
+                    damage.wipes = True
+                elif path.is_dir() and path.is_relative_to(root):
+                    damage.removed_folders.append(path)
+
+
+def _git_discards(arguments: list[str], cwd: Path) -> bool:
+    start = 0
+    while start < len(arguments) and arguments[start].startswith("-"):
+        start += 2 if arguments[start] in ("-C", "-c", "--git-dir", "--work-tree") else 1
+    action, *rest = arguments[start:] or [""]
+    forced = _has(rest, "f", "--force", "--discard-changes")
+    names_files = any(word == ":/" or os.path.lexists(cwd / word) or "*" in word for word in _operands(rest))
+    match action:
+        case "reset":
+            return "--hard" in rest
+        case "clean":
+            return not _has(rest, "n", "--dry-run")
+        case "checkout":
+            return forced or "--" in rest or (names_files and not _has(rest, "bB"))
+        case "switch":
+            return forced
+        case "restore":
+            return not _has(rest, "S", "--staged") or _has(rest, "W", "--worktree")
+        case "stash":
+            return rest[:1] in (["drop"], ["clear"])
+        case "rm":
+            return forced and "--cached" not in rest and _has(rest, "r")
+    return False

@@ -1,0 +1,172 @@
+"""`blueclaw doctor`."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import click
+from msgspec import Struct
+
+from blueclaw.cli.options import json_option
+from blueclaw.cli.output import leave, show
+from blueclaw.cli.setup import describe_setting
+from blueclaw.config.paths import CONFIG_FILE, data_home
+from blueclaw.config.schema import Config, ModelName
+from blueclaw.config.settings import Settings, load_settings
+from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.views import text
+
+LOW_DISK_BYTES = 100_000_000
+SANDBOX_FIX = (
+    "Install bubblewrap (apt install bubblewrap, or dnf install bubblewrap). It needs unprivileged user "
+    "namespaces, which some containers forbid."
+)
+
+
+class Finding(Struct):
+    check: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the config, keys, sandbox, MCP servers and store.
+
+    \b
+    Example:
+      blueclaw doctor
+    """
+    status = 0
+    try:
+        settings = load_settings()
+        found = (settings.project / CONFIG_FILE).exists()
+        findings = [
+            Finding("config", True, f"{CONFIG_FILE} is valid" if found else f"no {CONFIG_FILE} here, so defaults apply")
+        ]
+    except UsageError as error:
+        settings, status = Settings(Path.cwd().resolve(), data_home(), Config()), error.exit_status
+        findings = [Finding("config", False, str(error), "Correct that line. The other checks use the defaults.")]
+    findings += [
+        Finding("trust", False, describe_setting(s), "If you want it, run `blueclaw trust`.") for s in settings.pending
+    ]
+    for check in (_models, _sandbox, _mcp_servers, _store):
+        findings += check(settings)
+    show(findings, as_json, _lines)
+    leave(status or int(not all(finding.ok for finding in findings)))
+
+
+def _models(settings: Settings) -> Iterator[Finding]:
+    from blueclaw.agent.models.connect import MissingKey, connect, ollama_address
+    from blueclaw.agent.models.ollama import local_models
+
+    config = settings.config.model
+    for name in dict.fromkeys([config.name, *map(ModelName.parse, config.fallback)]):
+        try:
+            endpoint = connect(settings, name).endpoint
+        except BlueclawError as error:
+            problem, _, fix = str(error).partition(". ")
+            yield Finding(
+                "keys" if isinstance(error, MissingKey) else "model", False, f"{problem}.", fix or "Correct it."
+            )
+            continue
+        if name.provider != "ollama":
+            has_key = endpoint.api_key not in (None, "no-key")
+            where = f" at {endpoint.base_url}" if endpoint.base_url else ""
+            yield Finding(
+                "keys", True, f"{name}{where}: {'a key is set (not tried)' if has_key else 'no key of its own'}"
+            )
+            continue
+        address = (endpoint.base_url or ollama_address()).removesuffix("/v1")
+        models = local_models(address)
+        calls_tools = (models or {}).get(name.model_id if ":" in name.model_id else f"{name.model_id}:latest")
+        if models is None:
+            yield Finding("model", False, f"Ollama does not answer at {address}.", "Start it with `ollama serve`.")
+        elif calls_tools is None:
+            yield Finding("model", False, f"Ollama lacks {name.model_id}.", f"Run `ollama pull {name.model_id}`.")
+        elif settings.config.tools and not calls_tools:
+            yield Finding(
+                "model", False, f"{name} cannot call tools.", "Choose one that can, such as qwen3, or set `tools: []`."
+            )
+        else:
+            yield Finding("model", True, f"{name} is ready")
+
+
+def _sandbox(settings: Settings) -> Iterator[Finding]:
+    from blueclaw.agent.sandbox.sandbox import Sandbox
+    from blueclaw.agent.stop import Stop
+    from blueclaw.agent.workspace import Workspace
+
+    with tempfile.TemporaryDirectory() as spare:
+        try:
+            root = settings.workspace()
+            workspace = Workspace(root if root.exists() else Path(spare).resolve(), settings.project, settings.home)
+        except UsageError as error:
+            yield Finding("workspace", False, str(error), f"Change workspace.path in {CONFIG_FILE}.")
+            return
+        with closing(Sandbox(workspace, settings.config.sandbox)) as sandbox:
+            finished, launcher = sandbox.run("echo ready", 10, Stop()), sandbox.launcher
+    if launcher.complete and finished.output == "ready\n":
+        yield Finding("sandbox", True, f"{launcher.name} runs commands")
+        return
+    reasons = (
+        "; ".join(f"{name}: {why}" for name, why in sandbox.problems.items())
+        or f"sandbox.kind is {settings.config.sandbox.kind}"
+    )
+    fix = SANDBOX_FIX if sys.platform == "linux" and sandbox.problems else f"Remove sandbox.kind from {CONFIG_FILE}."
+    yield Finding("sandbox", False, f"No full sandbox works here, so every command needs approval ({reasons}).", fix)
+
+
+def _mcp_servers(settings: Settings) -> Iterator[Finding]:
+    entries = [entry for entry in settings.config.tools if entry.startswith("mcp:")]
+    if not entries:
+        return
+    from blueclaw.agent.tools.mcp import McpServers
+
+    with closing(McpServers(entries, settings)) as servers:
+        _, problems = servers.tools(set())
+    for entry in entries:
+        fix = "Start the server or correct its entry. If it is only slow, raise timeouts.mcp_connect_s."
+        yield (
+            Finding("mcp", False, f"{entry}: {problems[entry]}", fix)
+            if entry in problems
+            else Finding("mcp", True, f"{entry} answers")
+        )
+
+
+def _store(settings: Settings) -> Iterator[Finding]:
+    import shutil
+
+    from blueclaw.store.store import Store
+
+    home = settings.home
+    try:
+        with Store(home) as store, store.db.transaction():
+            verdict, runs = (store.db.value("PRAGMA quick_check(1)"), store.db.value("SELECT count(*) FROM runs"))
+    except BlueclawError as error:
+        problem, _, fix = str(error).partition(". ")
+        yield Finding("store", False, f"{problem}.", fix)
+        return
+    if verdict != "ok":
+        yield Finding("store", False, f"It is damaged: {verdict}", "Restore a copy, or use `sqlite3 FILE .recover`.")
+    elif shutil.disk_usage(home).free < LOW_DISK_BYTES:
+        yield Finding("store", False, f"The disk that holds {home} is nearly full.", "Free some space.")
+    elif home.stat().st_mode & 0o077:
+        yield Finding("store", False, f"Other users can look into {home}.", f"Run: chmod 700 '{home}'")
+    else:
+        yield Finding("store", True, f"{text.count(runs, 'run')} in {home}")
+
+
+def _lines(findings: list[Finding]) -> Iterator[str]:
+    for finding in findings:
+        sign = text.paint(*text.mark("success" if finding.ok else "error"))
+        for number, line in enumerate(text.wrapped(finding.detail, " " * 12)):
+            yield f"{sign} {finding.check:<10}{line[12:]}" if number == 0 else line
+        if finding.fix:
+            yield from text.wrapped(f"Fix: {finding.fix}", " " * 12, "yellow")

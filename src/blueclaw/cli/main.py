@@ -1,0 +1,92 @@
+"""The `blueclaw` command."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import click
+
+from blueclaw import __version__
+from blueclaw.cli.lazy import LazyGroup
+from blueclaw.cli.options import agent_options
+from blueclaw.errors import BlueclawError
+
+COMMANDS = {
+    "demo": "demo:demo",
+    "init": "setup:init",
+    "doctor": "doctor:doctor",
+    "trust": "setup:trust",
+    "run": "run:run",
+    "history": "trace_query:history",
+    "trace": "trace:trace",
+    "import": "transfer:import_",
+    "memory": "memory:memory",
+    "model": "model:model",
+}
+INTERRUPTED = 130
+
+
+@click.group(
+    cls=LazyGroup, lazy=COMMANDS, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@agent_options
+@click.version_option(__version__, "-V", "--version", message="blueclaw %(version)s")
+@click.pass_context
+def blueclaw(context: click.Context, /, **given: Any) -> None:
+    """A terminal AI agent that records everything it does. With no command, it opens a chat.
+
+    \b
+    Examples:
+      blueclaw demo
+      blueclaw -m ollama/qwen3 -w .
+      blueclaw trace show last
+    """
+    if context.invoked_subcommand is None:
+        from blueclaw.cli.chat import chat
+
+        chat(**given)
+    elif chosen := {name: value for name, value in given.items() if value}:
+        if context.invoked_subcommand != "run":
+            raise click.UsageError(f"Put options after the command: blueclaw {context.invoked_subcommand} --help")
+        context.default_map = {"run": chosen}
+
+
+def main() -> NoReturn:
+    gc.set_threshold(50_000, 20, 20)  # a record is many small objects and no cycles
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = _status_of_command()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 0
+    with suppress(OSError):
+        sys.stderr.flush()
+    # All is committed and closed by now. Tearing an SDK's modules down would take another quarter second.
+    os._exit(status)
+
+
+def _status_of_command() -> int:
+    try:
+        if "_BLUECLAW_COMPLETE" in os.environ:
+            blueclaw.main(prog_name="blueclaw")
+        with blueclaw.make_context("blueclaw", sys.argv[1:]) as context:
+            blueclaw.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        raise
+    except (BlueclawError, OSError) as error:
+        from blueclaw.cli.output import note
+
+        plain = isinstance(error, OSError) and error.strerror and f"{error.strerror}: {error.filename or '.'}"
+        note(f"Error: {plain or error}", "red")
+        return getattr(error, "exit_status", 1)
+    return 0

@@ -1,0 +1,131 @@
+"""`blueclaw model`: the kill switch, and what each model costs."""
+
+import getpass
+import os
+from collections.abc import Iterator
+
+import click
+from msgspec.structs import asdict
+
+from blueclaw.cli.opening import open_store
+from blueclaw.cli.options import json_option, model_name
+from blueclaw.cli.output import note, show, warn
+from blueclaw.config.schema import ModelName
+from blueclaw.config.settings import load_settings
+from blueclaw.record import clock
+from blueclaw.record.events import CallEnded
+from blueclaw.record.messages import Json
+from blueclaw.record.prices import list_rates, with_list_rates
+from blueclaw.store import switches
+from blueclaw.views import text
+
+name_argument = click.argument("name", type=model_name, metavar="PROVIDER/ID")
+reason_option = click.option("-r", "--reason", "--why", metavar="TEXT", help="Why; kept with your name and the time.")
+
+
+@click.group()
+def model() -> None:
+    """List models and prices, or switch one off everywhere.
+
+    \b
+    Example:
+      blueclaw model list
+    """
+
+
+@model.command()
+@name_argument
+@reason_option
+def disable(name: ModelName, reason: str | None) -> None:
+    """Stop every blueclaw process from calling a model.
+
+    Each obeys at its next model call and takes its fallback, or stops if it has none.
+
+    \b
+    Example:
+      blueclaw model disable anthropic/claude-opus-4-6 --reason "over budget"
+    """
+    _switch(name, True, reason)
+    note(f"Disabled {name}.")
+    if not list_rates(*name, clock.now()):
+        warn(f"{name} is not on the price list. Check that it is spelt as the runs spell it.")
+
+
+@model.command()
+@name_argument
+@reason_option
+def enable(name: ModelName, reason: str | None) -> None:
+    """Let a disabled model be called again.
+
+    \b
+    Example:
+      blueclaw model enable anthropic/claude-opus-4-6
+    """
+    _switch(name, False, reason)
+    note(f"Enabled {name}.")
+
+
+def _switch(name: ModelName, disabled: bool, reason: str | None) -> None:
+    try:
+        who = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        who = f"uid {os.getuid()}"
+    switches.throw(open_store(load_settings()), switches.Switch(str(name), disabled, who, clock.now(), reason))
+
+
+@model.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """Show each configured or switched model, with its state and prices.
+
+    \b
+    Example:
+      blueclaw model list --json
+    """
+    settings = load_settings()
+    store, config = open_store(settings), settings.config
+    roles = {str(config.model.name): "primary"}
+    for role, names in (("fallback", config.model.fallback), ("memory", [config.memory.model])):
+        roles |= {name: role for name in names if name and name not in roles}
+    switched, book = switches.current(store), store.price_book(str(settings.project))
+    models = []
+    for name in {**roles, **switched}:
+        provider, model_id = ModelName.parse(name)
+        rates = book.rates(with_list_rates(CallEnded(at=clock.now(), provider=provider, model_id=model_id)))
+        switch = switches.governing(switched, name)
+        changed = switch and {"who": switch.who, "when": clock.iso(switch.at), "why": switch.why}
+        state = "disabled" if switch and switch.disabled else "enabled"
+        models.append(
+            {
+                "model": name,
+                "role": roles.get(name),
+                "state": state,
+                "switch": changed,
+                "prices": rates and asdict(rates),
+            }
+        )
+    show(models, as_json, _lines)
+
+
+def _lines(models: list[Json]) -> Iterator[str]:
+    def price(entry: Json, kind: str) -> str:
+        prices = entry["prices"]
+        return f"{prices['input'] if prices[kind] is None else prices[kind]:g}" if prices else text.UNKNOWN
+
+    rows = [
+        [
+            entry["model"],
+            entry["role"] or "",
+            (entry["state"], "red" if entry["state"] == "disabled" else "green"),
+            *(price(entry, kind) for kind in ("input", "output", "cache_read", "cache_write")),
+        ]
+        for entry in models
+    ]
+    lines = text.table(["Model", "Role", "State", "In", "Out", "Read", "Write"], rows, "fllrrrr")
+    yield next(lines)
+    for entry, line in zip(models, lines, strict=True):
+        yield line
+        if switch := entry["switch"]:
+            said = text.joined([f"{entry['state']} by {switch['who']}", text.local_time(switch["when"]), switch["why"]])
+            yield from text.wrapped(said, "  ", "dim")
+    yield text.paint("Prices are US dollars a million tokens; Read and Write are for the cache.", "dim")

@@ -1,0 +1,102 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from blueclaw.config.schema import ModelName
+
+F = TypeVar("F", bound=Callable[..., Any])
+NEEDS = ("domain", "network", "wipe", "unsandboxed", "all")
+RUN_STATUSES = ("running", "success", "error", "interrupted", "limit", "crashed")
+KINDS = ("work", "test", "replay", "demo")
+SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
+
+
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def model_name(text: object) -> ModelName:
+    from blueclaw.config.schema import ModelName
+
+    return ModelName.parse(str(text))
+
+
+def _grant(text: str) -> str:
+    from blueclaw.config.schema import check_domain
+
+    if text.lower() in NEEDS:
+        return text.lower()
+    if not re.search(r"[.:]|^localhost$", text):
+        raise ValueError(f"{text!r} is neither a domain nor one of {', '.join(NEEDS)}")
+    return check_domain(text)
+
+
+def _since(text: str) -> int:
+    try:
+        if span := re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([mhdw]?)", text.strip().lower()):
+            moment = datetime.now().astimezone() - timedelta(seconds=float(span[1]) * SECONDS[span[2]])
+        else:
+            moment = datetime.fromisoformat(text.strip()).astimezone()
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{text!r} is not a number of days, a span such as 12h, or a date such as 2027-01-31"
+        ) from None
+    return int(moment.timestamp() * 1_000_000)
+
+
+def _project(text: str) -> str:
+    return os.path.realpath(os.path.expanduser(text)) if "/" in text or text in (".", "..", "~") else text
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+model_option = click.option("-m", "--model", type=model_name, metavar="PROVIDER/ID", help="The model to use.")
+workspace_option = click.option(
+    "-w", "--workspace", type=click.Path(file_okay=False, path_type=Path), help="The folder to work in."
+)
+allow_option = click.option(
+    "--allow",
+    type=_grant,
+    multiple=True,
+    metavar="WHAT",
+    help=f"Approve ahead: a domain's name, or {', '.join(NEEDS)}.",
+)
+run_argument = click.argument("reference", metavar="ID")
+agent_options: Callable[[Any], Any] = _together(
+    model_option,
+    workspace_option,
+    allow_option,
+    click.option("-c", "--continue", "latest", is_flag=True, help="Go on with this folder's latest conversation."),
+    click.option("--resume", metavar="ID", help="Go on with the conversation of this run or session."),
+)
+filter_options: Callable[[Any], Any] = _together(
+    click.option("-s", "--since", type=_since, metavar="WHEN", help="Days (7), a span (12h) or a date (2027-01-31)."),
+    click.option("-m", "--model", metavar="TEXT", help="Runs that called a model with this in its name."),
+    click.option("--source", metavar="NAME", help="Runs from this source, such as blueclaw."),
+    click.option("--status", type=click.Choice(RUN_STATUSES, case_sensitive=False), help="Runs that stand so."),
+    click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="Runs of this kind."),
+    click.option("--tool", metavar="NAME", help="Runs that called this tool."),
+    click.option("--session", metavar="ID", help="Runs of this session; a prefix will do."),
+    click.option("--project", type=_project, metavar="DIR", help="Runs begun in this folder: its path or name."),
+)
+
+
+def limit_option(default: int) -> Callable[[F], F]:
+    number = click.IntRange(0, 10**9)
+    return click.option(
+        "-n", "--limit", type=number, default=default, show_default=True, metavar="N", help="How many; 0 for all."
+    )

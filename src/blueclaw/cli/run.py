@@ -1,0 +1,49 @@
+"""`blueclaw run`."""
+
+import select
+import sys
+from typing import Any
+
+import click
+
+from blueclaw.cli.options import agent_options, json_option
+from blueclaw.errors import UsageError
+
+PATIENCE_SECONDS = 3
+
+
+@click.command()
+@click.argument("words", metavar="PROMPT", nargs=-1)
+@agent_options
+@json_option
+def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Do one task and print only the answer, for scripts.
+
+    Piped input is added to the prompt. What needs approval is denied, unless --allow or the config grants it.
+
+    \b
+    Example:
+      git diff | blueclaw run "Write a commit message for this"
+    """
+    from blueclaw.agent.memory import WORTH_REMEMBERING
+    from blueclaw.cli import turns
+    from blueclaw.cli.memory import update_memory
+    from blueclaw.cli.output import note, warn
+
+    asked = " ".join(word for word in words if word != "-").encode(errors="surrogateescape").decode(errors="replace")
+    settings, piped = turns.trusted_settings(), ""
+    if sys.stdin and not sys.stdin.isatty():
+        if not select.select([sys.stdin], [], [], PATIENCE_SECONDS)[0]:
+            note("Waiting for standard input to end. If there is none, add </dev/null.", "dim")
+        piped = turns.read_limited(sys.stdin.buffer, "The piped input")
+    prompt = "\n\n".join(part for part in (asked, piped) if part.strip())
+    if not prompt:
+        raise UsageError('Give a prompt, as in: blueclaw run "List the files here"')
+    assembly = turns.open_conversation(settings, **given, warn=warn, listener=turns.report_progress)
+    with turns.stoppable() as stop:
+        outcome = assembly.agent.turn(prompt, stop)
+        if not as_json:
+            turns.print_answer(outcome)
+        if outcome.ended.status == "success" and WORTH_REMEMBERING.search(asked or piped):
+            update_memory(settings, assembly.store, outcome.run_id, stop, warn)
+    turns.finish(assembly.store, outcome, as_json, answered=True)

@@ -1,0 +1,119 @@
+"""`blueclaw init` and `blueclaw trust`."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from blueclaw.cli.output import note
+from blueclaw.config import trust as consent
+from blueclaw.config.paths import CONFIG_FILE
+from blueclaw.config.schema import DEFAULT_MODEL, ModelName
+from blueclaw.config.settings import Settings, load_settings
+from blueclaw.views import text
+
+OPENAI_MODEL = "gpt-5.4"
+
+
+@click.command()
+@click.option("-y", "--yes", is_flag=True, help="Take the local model that is offered, without asking.")
+def init(yes: bool) -> None:
+    """Write a commented blueclaw.yaml here, and make the workspace.
+
+    Nothing is overwritten.
+
+    \b
+    Example:
+      blueclaw init
+    """
+    from importlib.resources import files
+
+    settings = load_settings()
+    settings.export_keys()
+    path = Path(CONFIG_FILE)
+    if os.path.lexists(path):
+        note(f"{CONFIG_FILE} is already here, and was left as it is.")
+        model = settings.config.model.name
+    else:
+        model = _first_model(yes)
+        template = files("blueclaw.config").joinpath("template.yaml").read_text("utf-8")
+        with path.open("x", encoding="utf-8") as file:
+            file.write(template.replace("PROVIDER", model.provider).replace("MODEL_ID", json.dumps(model.model_id)))
+        note(f"Wrote {CONFIG_FILE}, for {model}.")
+    workspace = settings.workspace()
+    workspace.mkdir(parents=True, exist_ok=True)
+    note(f"The workspace is {workspace}.")
+    key = f"{model.provider.upper()}_API_KEY"
+    needs_key = model.provider in ("anthropic", "openai") and not os.environ.get(key)
+    note(f"Next: put {key}=… in .env, then run `blueclaw`." if needs_key else "Next: run `blueclaw`.")
+
+
+def _first_model(yes: bool) -> ModelName:
+    from blueclaw.agent.models.ollama import local_models
+
+    default = ModelName("anthropic", DEFAULT_MODEL)
+    if os.environ.get("ANTHROPIC_API_KEY"):
+        return default
+    if os.environ.get("OPENAI_API_KEY"):
+        return ModelName("openai", OPENAI_MODEL)
+    models = local_models()
+    able = next((name for name, calls_tools in (models or {}).items() if calls_tools), None)
+    if able is None:
+        if models is not None:
+            note("Ollama is running, but none of its models can call tools. One that can: `ollama pull qwen3`.")
+        return default
+    with suppress(click.Abort):
+        question = f"No API key is set. Ollama has {text.fit(able, 80)}, which can call tools. Use it?"
+        return ModelName("ollama", able) if yes or click.confirm(question, default=True, err=True) else default
+    if sys.stdin.isatty():
+        raise click.Abort
+    note(f"\nNo answer came. To use it, run `blueclaw -m ollama/{able}`.")
+    return default
+
+
+@click.command()
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("--revoke", is_flag=True, help="Withdraw the consent given for this folder.")
+def trust(yes: bool, revoke: bool) -> None:
+    """Allow this folder's settings that start programs, send data or widen the sandbox.
+
+    Consent covers their present values, and is asked for again when they change. In CI, set
+    BLUECLAW_TRUST=1 instead.
+
+    \b
+    Example:
+      blueclaw trust
+    """
+    settings = load_settings()
+    if revoke:
+        consent.grant(settings.home, settings.project, [])
+        note("This folder is no longer trusted.")
+    elif not settings.pending:
+        note("These settings are already trusted." if settings.sensitive else "Nothing here needs your consent.")
+    elif ask_for_trust(settings, assume_yes=yes):
+        note("Trusted.")
+    else:
+        note("Not trusted.")
+        raise click.exceptions.Exit(1)
+
+
+def ask_for_trust(settings: Settings, assume_yes: bool = False) -> bool:
+    note(f"These settings in {settings.project} need your consent:")
+    for setting in settings.pending:
+        note(f"  {describe_setting(setting)}", "yellow")
+    if sys.stdin.isatty():
+        agreed = assume_yes or click.confirm("Trust them?", err=True)
+    else:  # a script that runs this command has said yes, unless it pipes in something else
+        agreed = assume_yes or sys.stdin.readline().strip().lower() in ("", "y", "yes")
+    if agreed:
+        consent.grant(settings.home, settings.project, settings.sensitive)
+    return agreed
+
+
+def describe_setting(setting: consent.Sensitive) -> str:
+    """The value in full, and on one line, since any part of it could be the harmful part."""
+    value = "…" if setting.name.endswith("_TOKEN") else setting.value.replace("\n", "\\n")
+    return f"{setting.file}: {setting.name} = {value} ({setting.effect})"

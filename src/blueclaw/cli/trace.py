@@ -1,0 +1,33 @@
+"""`blueclaw trace`."""
+
+import click
+
+from blueclaw.cli.lazy import LazyGroup
+
+COMMANDS = {
+    "list": "trace_query:list_",
+    "search": "trace_query:search",
+    "stats": "trace_query:stats",
+    "tail": "trace_query:tail",
+    "show": "trace_run:show_",
+    "graph": "trace_run:graph",
+    "timeline": "trace_run:timeline",
+    "diff": "trace_run:diff",
+    "explain": "trace_replay:explain",
+    "replay": "trace_replay:replay",
+    "fork": "trace_replay:fork",
+    "export": "transfer:export",
+    "purge": "transfer:purge",
+}
+
+
+@click.group(cls=LazyGroup, lazy=COMMANDS)
+def trace() -> None:
+    """Inspect, compare and replay recorded runs.
+
+    An ID is a run's id, a unique prefix of it, or `last`.
+
+    \b
+    Example:
+      blueclaw trace show last
+    """

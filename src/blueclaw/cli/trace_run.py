@@ -1,0 +1,88 @@
+"""The commands that look at one run, or two."""
+
+import click
+
+from blueclaw.cli.opening import open_store
+from blueclaw.cli.options import json_option, run_argument
+from blueclaw.cli.output import show
+from blueclaw.errors import UsageError
+from blueclaw.record.run import Run
+from blueclaw.views.shapes import messages_shape, run_shape, step_shapes
+from blueclaw.views.show import message_lines, run_lines, step_lines
+
+
+@click.command("show")
+@run_argument
+@click.option("--step", type=int, metavar="N", help="Print this step whole.")
+@click.option("--messages", is_flag=True, help="With --step: print what the model was sent instead.")
+@json_option
+def show_(reference: str, step: int | None, messages: bool, as_json: bool) -> None:
+    """Show a run's model calls and steps.
+
+    \b
+    Example:
+      blueclaw trace show last --step 2
+    """
+    if messages and step is None:
+        raise UsageError("--messages goes with --step N.")
+    run = open_store().run(reference, messages)
+    if step is None:
+        show(run_shape(run), as_json, run_lines)
+    elif messages:
+        show(messages_shape(run, run.steps[checked_step(run, step) - 1]), as_json, message_lines)
+    else:
+        show(step_shapes(run)[checked_step(run, step) - 1], as_json, step_lines)
+
+
+def checked_step(run: Run, number: int, lowest: int = 1) -> int:
+    if not lowest <= number <= len(run.steps):
+        steps = f"steps 1 to {len(run.steps)}" if run.steps else "no steps"
+        raise UsageError(f"There is no step {number}: run {run.summary.run_id} has {steps}.")
+    return number
+
+
+@click.command()
+@run_argument
+@json_option
+def graph(reference: str, as_json: bool) -> None:
+    """Draw a run's steps as a tree, with subagents nested.
+
+    \b
+    Example:
+      blueclaw trace graph last
+    """
+    from blueclaw.views.graph import graph_lines, graph_shape
+
+    show(graph_shape(open_store().run(reference)), as_json, graph_lines)
+
+
+@click.command()
+@run_argument
+@json_option
+def timeline(reference: str, as_json: bool) -> None:
+    """Draw a run as a waterfall, and say where the time went.
+
+    \b
+    Example:
+      blueclaw trace timeline last
+    """
+    from blueclaw.views.timeline import timeline_lines, timeline_shape
+
+    show(timeline_shape(open_store().run(reference)), as_json, timeline_lines)
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@json_option
+def diff(a: str, b: str, as_json: bool) -> None:
+    """Compare two runs step by step.
+
+    \b
+    Example:
+      blueclaw trace diff 20270102-0954 last
+    """
+    from blueclaw.views.diff import diff_lines, diff_shape
+
+    store = open_store()
+    show(diff_shape(*(store.run(reference, messages=True) for reference in (a, b))), as_json, diff_lines)

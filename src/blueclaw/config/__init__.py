@@ -1,0 +1,1 @@
+"""blueclaw.yaml, .env, trust and paths."""

@@ -1,0 +1,184 @@
+"""The immutable facts that a record is made of."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from blueclaw.record.messages import Block, Json, Message
+from blueclaw.record.usage import Count, Price, Rates, Usage
+
+OWN_SOURCE = "blueclaw"
+MAIN_PURPOSE = "agent"
+
+Kind = Literal["work", "test", "replay", "demo"]
+RunStatus = Literal["running", "success", "error", "interrupted", "limit", "crashed"]
+StepStatus = Literal["running", "success", "error", "denied", "interrupted"]
+Route = Literal["primary", "fallback", "error"]
+ErrorClass = Literal["timeout", "rate_limit", "auth", "not_found", "schema", "network", "sandbox", "exit", "unknown"]
+Time = Annotated[int, Meta(ge=0, le=253_370_764_800_000_000)]  # up to the year 9999
+
+
+class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    at: Time
+    id: str = ""  # the source's id for the call, step or approval that this is about
+    part: str = ""  # tells apart several reports of one fact; the fold merges them
+
+    @property
+    def key(self) -> str:
+        """Unique within a run: storing a key twice changes nothing."""
+        return f"{self.__struct_config__.tag}:{self.id}:{self.part}"
+
+
+class Process(Struct, frozen=True):
+    host: str
+    pid: int
+    lock: str  # names a lock that is held for as long as the process lives
+
+
+class FileChange(Struct, frozen=True, omit_defaults=True):
+    path: str
+    change: Literal["created", "changed", "deleted"]
+    sha256: str | None = None
+
+
+class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
+    source: str
+    goal: str = ""
+    session_id: str | None = None
+    kind: Kind = "work"
+    run_id: str | None = None  # an id that the run already has, to be kept
+    model_id: str | None = None
+    provider: str | None = None
+    project: str | None = None
+    workspace: str | None = None
+    files: list[str] | None = None  # what the workspace held, when that is little
+    inputs: dict[str, str] = {}  # what the system prompt was built from
+    parent_run_id: str | None = None
+    process: Process | None = None
+    attributes: Json = {}
+
+
+class RunEnded(_Event, frozen=True, kw_only=True, tag="run_end"):
+    status: RunStatus
+    answer: str | None = None
+    error: str | None = None
+    # For sources that keep only totals:
+    reported_tokens: Count | None = None
+    reported_cost: Price | None = None
+
+
+class Context(_Event, frozen=True, kw_only=True, tag="context"):
+    """A list of messages: the first `keep` of the context `base`, then `added`."""
+
+    session_id: str
+    base: str | None = None
+    keep: int = 0
+    added: tuple[Message, ...] = ()
+    side: bool = False
+
+
+class CallStarted(_Event, frozen=True, kw_only=True, tag="call"):
+    purpose: str = MAIN_PURPOSE
+    model_id: str | None = None
+    provider: str | None = None
+    effort: str | None = None
+    route: Route | None = None
+    route_reason: str | None = None
+    context: str | None = None
+    masked_tokens: int = 0  # an estimate of what masking kept out of this request
+    parent: str | None = None  # the step whose subagent makes this call
+
+
+class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
+    model_id: str | None = None
+    provider: str | None = None
+    served_model: str | None = None
+    reply: tuple[Block, ...] = ()
+    stop_reason: str | None = None
+    error: str | None = None
+    error_class: ErrorClass | None = None
+    usage: Usage | None = None
+    cache_write_1h_tokens: Count = 0  # the part of cache_write_tokens that is kept for an hour
+    web_searches: Count = 0
+    variant: dict[str, str] = {}  # such as the service tier, where that changes the price
+    rates: Rates | None = None
+    reported_cost: Price | None = None
+    recorded: bool = False  # played from a record or a script, so nobody was billed
+
+
+class StepStarted(_Event, frozen=True, kw_only=True, tag="step"):
+    tool_name: str
+    input: Json = {}
+    call: str | None = None
+    parent: str | None = None
+
+
+class StepEnded(_Event, frozen=True, kw_only=True, tag="step_end"):
+    status: StepStatus
+    output: str | None = None
+    error: str | None = None
+    error_class: ErrorClass | None = None
+    exit_code: int | None = None
+    sandbox: str | None = None
+    changes: tuple[FileChange, ...] = ()
+    changes_partial: bool = False
+    dropped_bytes: int = 0  # cut from the middle of an output past the store's limit
+    recorded: bool = False
+
+
+class ApprovalAsked(_Event, frozen=True, kw_only=True, tag="approval"):
+    step: str | None = None
+    need: str
+    subject: str
+
+
+class ApprovalDecided(_Event, frozen=True, kw_only=True, tag="approval_end"):
+    granted: bool
+    by: str
+
+
+class Compacted(_Event, frozen=True, kw_only=True, tag="compaction"):
+    strategy: str
+    reason: str | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+
+
+class Noted(_Event, frozen=True, kw_only=True, tag="note"):
+    """Anything else worth keeping: a warning, an escalation, a span that nothing maps."""
+
+    name: str
+    message: str | None = None
+    attributes: Json = {}
+
+
+Event = (
+    RunStarted
+    | RunEnded
+    | Context
+    | CallStarted
+    | CallEnded
+    | StepStarted
+    | StepEnded
+    | ApprovalAsked
+    | ApprovalDecided
+    | Compacted
+    | Noted
+)
+
+Batch = dict[str, list[Event]]  # events by the key of their run
+
+
+def class_of_http_status(status: int) -> ErrorClass:
+    classes: dict[int, ErrorClass] = {
+        400: "schema",
+        401: "auth",
+        403: "auth",
+        404: "not_found",
+        408: "timeout",
+        410: "not_found",
+        422: "schema",
+        429: "rate_limit",
+        504: "timeout",
+    }
+    return classes.get(status, "network" if status >= 500 else "unknown")

@@ -1,0 +1,122 @@
+"""Finds the rates for a model call: the user's own, or the published list's."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blueclaw.record.clock import SECOND, to_datetime
+from blueclaw.record.events import CallEnded
+from blueclaw.record.usage import FREE, Rates
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+LIST_FIELDS = (
+    "input_mtok",
+    "output_mtok",
+    "cache_read_mtok",
+    "cache_write_mtok",
+    "cache_write_1h_mtok",
+    "web_searches_kcount",
+)
+PRICE_PERIOD = 1800 * SECOND  # list prices change on a date, or on the half hour for off-peak rates
+
+
+class PriceBook(Struct):
+    """Prices beside those that calls were stored with, by `model` or `provider/model`.
+
+    A folder's own prices overrule the list only for the runs begun in it, so that a cloned
+    blueclaw.yaml cannot rewrite the cost of everything else.
+    """
+
+    overriding: dict[str, Rates] = {}
+    filling: dict[str, Rates] = {}
+
+    def rates(self, call: CallEnded) -> Rates | None:
+        if not self.overriding and call.rates:
+            return call.rates
+        names = (f"{call.provider}/{call.model_id}", call.model_id or "")
+        own = next((self.overriding[name] for name in names if name in self.overriding), None)
+        return own or call.rates or next((self.filling[name] for name in names if name in self.filling), None)
+
+    def cost(self, call: CallEnded) -> float | None:
+        if call.recorded:
+            return 0.0
+        rates = self.rates(call)
+        if call.reported_cost is not None and rates is call.rates:
+            return call.reported_cost
+        if rates == FREE:
+            return 0.0
+        if call.usage is None:
+            return call.reported_cost
+        if rates is None:
+            return 0.0 if call.error and not call.usage.total else None
+        return rates.cost(call.usage, call.cache_write_1h_tokens, call.web_searches)
+
+
+def with_list_rates(call: CallEnded) -> CallEnded:
+    """Stamps a call with the list price of its day, so that reading it needs no price list."""
+    if call.rates or call.recorded:
+        return call
+    prompt_tokens = call.usage.prompt if call.usage else 0
+    for model_id in filter(None, (call.served_model, call.model_id)):
+        if rates := list_rates(call.provider, model_id, call.at, prompt_tokens, call.variant):
+            return replace(call, rates=rates)
+    return call
+
+
+def list_rates(
+    provider: str | None, model_id: str, at: int, prompt_tokens: int = 0, variant: dict[str, str] | None = None
+) -> Rates | None:
+    if provider == "ollama":
+        return None if model_id.endswith("cloud") else FREE
+    tiers = _tiers(provider, model_id, at // PRICE_PERIOD, tuple(variant.items()) if variant else ())
+    return next((rates for start, rates in tiers if prompt_tokens > start), None)
+
+
+def context_window(provider: str, model_id: str) -> int | None:
+    model = None if provider == "ollama" else _listed(provider, model_id)
+    return model.context_window if model else None
+
+
+@lru_cache(maxsize=4096)
+def _tiers(
+    provider: str | None, model_id: str, period: int, variant: tuple[tuple[str, str], ...]
+) -> list[tuple[int, Rates]]:
+    """The rates that apply above each size of prompt, largest first."""
+    model = _listed(provider, model_id)
+    if model is None:
+        return []
+    listed = model.get_prices(to_datetime(period * PRICE_PERIOD), dict(variant))
+    prices = [getattr(listed, field) for field in LIST_FIELDS]
+    if prices[0] is None:
+        return []
+    starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
+    tiers = []
+    for start in sorted({-1, *starts}, reverse=True):
+        fresh, output, read, write, write_1h, search = (_above(price, start) for price in prices)
+        tiers.append((start, Rates(fresh or 0, output or 0, read, write, write_1h, search or 0)))
+    return tiers
+
+
+def _above(price: Any, start: int) -> float | None:
+    if not hasattr(price, "tiers"):
+        return None if price is None else float(price)
+    return float(next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base))
+
+
+@lru_cache(maxsize=1024)
+def _listed(provider: str | None, model_id: str) -> ModelInfo | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    # A gateway that speaks one provider's protocol often serves another's models.
+    for provider_id in dict.fromkeys((provider, None)):
+        try:
+            return get_snapshot().find_provider_model(model_id, None, provider_id, None)[1]
+        except LookupError:
+            continue
+    return None

@@ -1,0 +1,150 @@
+"""A run, as the fold of its events presents it."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from blueclaw.record.events import (
+    MAIN_PURPOSE,
+    Compacted,
+    Context,
+    ErrorClass,
+    FileChange,
+    Kind,
+    Noted,
+    Route,
+    RunStarted,
+    RunStatus,
+    StepStatus,
+)
+from blueclaw.record.messages import Block, Json, Message
+from blueclaw.record.usage import Usage
+
+
+class _Span(Struct, kw_only=True):
+    id: str
+    start: int
+    end: int | None
+
+    @property
+    def duration(self) -> int | None:
+        return None if self.end is None else max(0, self.end - self.start)
+
+
+class Approval(_Span, kw_only=True):
+    step: str | None
+    need: str
+    subject: str
+    granted: bool | None
+    by: str | None
+
+
+class Step(_Span, kw_only=True):
+    index: int
+    tool_name: str
+    input: Json
+    status: StepStatus
+    output: str | None = None
+    error: str | None = None
+    error_class: ErrorClass | None = None
+    exit_code: int | None = None
+    sandbox: str | None = None
+    changes: tuple[FileChange, ...] = ()
+    changes_partial: bool = False
+    dropped_bytes: int = 0
+    recorded: bool = False
+    call: str | None = None
+    parent: str | None = None
+
+
+class ModelCall(_Span, kw_only=True):
+    index: int
+    model_id: str | None
+    provider: str | None
+    purpose: str
+    effort: str | None
+    route: Route | None
+    route_reason: str | None
+    context: str | None
+    parent: str | None
+    masked_tokens: int = 0
+    reply: tuple[Block, ...] = ()
+    stop_reason: str | None = None
+    error: str | None = None
+    error_class: ErrorClass | None = None
+    usage: Usage | None = None
+    context_tokens: int | None = None  # the size of the request, also for a reply that nobody paid for
+    cost: float | None = None
+    saved_by_cache: float = 0
+    saved_by_masking: float = 0
+    recorded: bool = False
+
+    @property
+    def is_turn(self) -> bool:
+        """A reply that became part of the conversation."""
+        return self.purpose == MAIN_PURPOSE and not self.parent and self.end is not None and not self.error
+
+
+class Summary(Struct, kw_only=True, omit_defaults=True):
+    run_id: str
+    session_id: str | None
+    source: str
+    kind: Kind
+    goal: str
+    model_id: str | None
+    project: str | None
+    parent_run_id: str | None
+    status: RunStatus
+    start: int
+    end: int | None
+    step_count: int
+    failed_steps: int
+    call_count: int
+    usage: Usage | None
+    total_tokens: int | None
+    total_cost: float | None  # None as soon as one call's cost is unknown
+    known_cost: float
+
+    @property
+    def duration(self) -> int | None:
+        return None if self.end is None else max(0, self.end - self.start)
+
+
+class Run(Struct, kw_only=True):
+    summary: Summary
+    started: RunStarted
+    last_seen: int
+    answer: str | None
+    error: str | None
+    steps: list[Step]
+    calls: list[ModelCall]
+    approvals: list[Approval]
+    compactions: list[Compacted]
+    notes: list[Noted]
+    contexts: dict[str, Context]  # in order of time
+
+    def messages(self, context_id: str | None) -> list[Message] | None:
+        """What a model was sent, or None where the record does not hold all of it."""
+        chain: dict[str, Context] = {}
+        while context_id is not None:
+            if context_id in chain or context_id not in self.contexts:
+                return None
+            chain[context_id] = self.contexts[context_id]
+            context_id = chain[context_id].base
+        messages: list[Message] = []
+        for context in reversed(chain.values()):
+            messages[context.keep :] = context.added
+        return messages or None
+
+    def call_of(self, step: Step) -> ModelCall | None:
+        return next((call for call in self.calls if call.id == step.call), None)
+
+
+class Difference(Struct):
+    """Where a rebuilt request parts from the one that was sent."""
+
+    call: int
+    message: int | None = None
+    recorded: Message | None = None
+    rebuilt: Message | None = None
+    never_made: str | None = None

@@ -1,0 +1,34 @@
+"""Which text a search covers, and how a search is split into terms."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from blueclaw.record.events import Event, RunEnded, RunStarted, StepEnded, StepStarted
+
+
+def texts_of(event: Event) -> Iterator[str]:
+    if isinstance(event, StepEnded):
+        yield from filter(None, (event.output, event.error))
+    elif isinstance(event, StepStarted):
+        yield event.tool_name
+        yield from values_in(event.input)
+    elif isinstance(event, RunStarted):
+        yield event.goal
+    elif isinstance(event, RunEnded):
+        yield from filter(None, (event.answer, event.error))
+
+
+def values_in(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from values_in(item)
+    elif data is not None:
+        yield str(data)
+
+
+def search_terms(text: str) -> list[str]:
+    """Words, and phrases in double quotes."""
+    text = text.encode(errors="replace").decode().replace("\0", " ")
+    terms = (phrase or word for phrase, word in re.findall(r'"([^"]+)"|([^\s"]+)', text))
+    return [term for term in terms if any(character.isalnum() for character in term)]

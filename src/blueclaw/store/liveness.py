@@ -1,0 +1,47 @@
+"""Tells whether the process that writes a run still exists.
+
+A writer holds a file lock, which the kernel drops however the process ends. Unlike a pid, that is
+not fooled by reuse, a reboot, a container or a zombie. SQLite supplies the portable lock.
+"""
+
+import os
+import re
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from blueclaw.record.events import Process
+
+LOCK_NAME = re.compile(r"[0-9a-f]{32}")
+SWEEP_AFTER_SECONDS = 3600
+
+
+class LifeLock:
+    def __init__(self, folder: Path) -> None:
+        import socket
+
+        folder.mkdir(mode=0o700, exist_ok=True)
+        for old in folder.iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - old.stat().st_mtime > SWEEP_AFTER_SECONDS and not is_held(folder, old.name):
+                    old.unlink()
+        self.process = Process(socket.gethostname(), os.getpid(), os.urandom(16).hex())
+        self._path = folder / self.process.lock
+        self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        self._connection.executescript("PRAGMA journal_mode=MEMORY; BEGIN EXCLUSIVE")
+
+    def release(self) -> None:
+        self._connection.close()
+        self._path.unlink(missing_ok=True)
+
+
+def is_held(folder: Path, lock: str) -> bool:
+    if not LOCK_NAME.fullmatch(lock):
+        return False
+    try:
+        with closing(sqlite3.connect(f"{(folder / lock).as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+            probe.execute("PRAGMA schema_version")
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+    return False

@@ -1,0 +1,35 @@
+"""Every version of each workspace's CONTEXT.md."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from blueclaw.record.clock import now
+from blueclaw.store.store import Store
+
+Author = Literal["person", "agent", "restore"]
+
+
+class Version(Struct, frozen=True):
+    version: int
+    at: int
+    author: Author
+    run_id: str | None
+    text: str
+
+
+def versions(store: Store, workspace: str) -> list[Version]:
+    """Oldest first."""
+    sql = "SELECT version, at, author, run_id, text FROM memories WHERE workspace = ? ORDER BY version"
+    return [Version(*row) for row in store.db.rows(sql, (workspace,))]
+
+
+def keep(store: Store, workspace: str, text: str, author: Author, run_id: str | None = None) -> None:
+    """Adds a version, unless the text is that of the latest."""
+    text = store.redactor(text)
+    with store.db.transaction():
+        sql = "SELECT version, text FROM memories WHERE workspace = ? ORDER BY version DESC LIMIT 1"
+        number, latest = next(iter(store.db.rows(sql, (workspace,))), (0, ""))
+        if text != latest:
+            row = (workspace, number + 1, now(), author, run_id, text)
+            store.db.rows("INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?)", row)

@@ -1,0 +1,48 @@
+"""Prices that arrive after a run was stored: from a folder's config, or from a newer price list."""
+
+import msgspec
+
+from blueclaw.record.clock import now
+from blueclaw.record.prices import PriceBook, list_rates
+from blueclaw.record.usage import Rates
+from blueclaw.store.database import Database
+from blueclaw.store.log import STALE_SUMMARY
+
+PRICE_LIST = ""  # the "folder" of prices learnt from the published list
+
+
+def by_folder(db: Database) -> dict[str, dict[str, Rates]]:
+    prices: dict[str, dict[str, Rates]] = {}
+    for folder, model, rates in db.rows("SELECT folder, model, rates FROM prices ORDER BY rowid"):
+        prices.setdefault(folder, {})[model] = msgspec.json.decode(rates, type=Rates)
+    return prices
+
+
+def book(prices: dict[str, dict[str, Rates]], project: str | None) -> PriceBook:
+    filling = {model: rates for folder in prices.values() for model, rates in folder.items()}
+    return PriceBook(prices.get(project, {}) if project else {}, filling)
+
+
+def save(db: Database, folder: str, prices: dict[str, Rates]) -> None:
+    """Makes these the folder's prices, and has the runs that they touch costed again."""
+    if by_folder(db).get(folder, {}) == prices:
+        return
+    with db.transaction():
+        old = by_folder(db).get(folder, {})
+        db.rows("DELETE FROM prices WHERE folder = ?", (folder,))
+        rows = [(folder, model, msgspec.json.encode(rates)) for model, rates in prices.items()]
+        db.many("INSERT INTO prices VALUES (?, ?, ?)", rows)
+        db.many(
+            f"UPDATE runs SET stale = stale | {STALE_SUMMARY} WHERE n IN"
+            " (SELECT run FROM spend WHERE ?1 IN (model, substr(model, instr(model, '/') + 1)))",
+            [(model,) for model in old | prices if old.get(model) != prices.get(model)],
+        )
+
+
+def learn_from_list(db: Database) -> None:
+    learnt = by_folder(db).get(PRICE_LIST, {})
+    for (model,) in db.rows("SELECT DISTINCT model FROM spend WHERE unpriced_calls > 0"):
+        provider, _, model_id = model.partition("/")
+        if model_id and model not in learnt and (rates := list_rates(provider or None, model_id, now())):
+            learnt[model if provider else model_id] = rates
+    save(db, PRICE_LIST, learnt)

@@ -1,0 +1,98 @@
+"""Writes the rows that let a query describe a run without reading its events."""
+
+from collections import defaultdict
+
+import msgspec
+from msgspec.structs import astuple
+
+from blueclaw.record.clock import SECOND
+from blueclaw.record.query import Spend
+from blueclaw.record.run import Run
+from blueclaw.record.timing import time_split
+from blueclaw.store.database import Database
+
+SLOT = 900 * SECOND  # every time zone's day begins on a quarter of an hour
+SPEND_COLUMNS = Spend.__struct_fields__
+
+
+def write(db: Database, n: int, run: Run) -> None:
+    summary, process = run.summary, run.started.process
+    facts = (
+        n,
+        summary.start,
+        summary.duration,
+        None if summary.duration is None else time_split(run).tools,
+        summary.step_count,
+        summary.failed_steps,
+        summary.total_cost,
+        summary.status,
+        summary.source,
+        summary.kind,
+        summary.project,
+        summary.session_id,
+        process.lock if process and summary.status == "running" else None,
+    )
+    db.rows("UPDATE runs SET summary = ? WHERE n = ?", (msgspec.json.encode(summary), n))
+    db.rows(f"INSERT INTO facts VALUES ({_marks(len(facts))})", facts)
+    spend = [(n, model, slot, *astuple(sums)) for (model, slot), sums in _spend(run).items()]
+    db.many(f"INSERT INTO spend VALUES ({_marks(3 + len(SPEND_COLUMNS))})", spend)
+    tallies = [(facet, name, n, *sums) for (facet, name), sums in _tallies(run).items()]
+    db.many(f"INSERT INTO tallies VALUES ({_marks(6)})", tallies)
+
+
+def delete(db: Database, n: int) -> None:
+    for table in ("facts", "spend", "tallies"):
+        db.rows(f"DELETE FROM {table} WHERE run = ?", (n,))
+
+
+def qualified(provider: str | None, model_id: str | None) -> str:
+    return f"{provider or ''}/{model_id or ''}"
+
+
+def _marks(count: int) -> str:
+    return ",".join("?" * count)
+
+
+def _spend(run: Run) -> dict[tuple[str, int], Spend]:
+    spend: dict[tuple[str, int], Spend] = defaultdict(Spend)
+    summary = run.summary
+    for call in run.calls:
+        sums = spend[qualified(call.provider, call.model_id), (call.end or call.start) // SLOT]
+        sums.calls += 1
+        if call.usage:
+            sums.input_tokens += call.usage.input_tokens
+            sums.cache_read_tokens += call.usage.cache_read_tokens
+            sums.cache_write_tokens += call.usage.cache_write_tokens
+            sums.output_tokens += call.usage.output_tokens
+        sums.cost += call.cost or 0
+        sums.unpriced_calls += call.cost is None and summary.total_cost is None
+        sums.primary_calls += call.route == "primary"
+        sums.fallback_calls += call.route == "fallback"
+        sums.error_calls += call.route == "error"
+        sums.masked_tokens += call.masked_tokens
+        sums.saved_by_cache += call.saved_by_cache
+        sums.saved_by_masking += call.saved_by_masking
+    # What a source reports only as totals belongs to the run's own model and start.
+    unsplit = (summary.total_tokens or 0) - sum(sums.usage.total for sums in spend.values())
+    if unsplit or not spend:
+        rest = summary.known_cost - sum(sums.cost for sums in spend.values())
+        sums = spend[qualified(run.started.provider, summary.model_id), summary.start // SLOT]
+        sums.unsplit_tokens += unsplit
+        sums.cost += rest
+        sums.unpriced_calls += summary.total_cost is None
+    return spend
+
+
+def _tallies(run: Run) -> dict[tuple[str, str], list[int]]:
+    """Count, failures and time, by facet and name."""
+    tallies: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+    for step in run.steps:
+        sums = tallies["tool", step.tool_name]
+        sums[0] += 1
+        sums[2] += step.duration or 0
+        if step.status == "error":
+            sums[1] += 1
+            tallies["error_class", step.error_class or "unknown"][0] += 1
+    for compaction in run.compactions:
+        tallies["compaction", compaction.strategy][0] += 1
+    return tallies

@@ -1,0 +1,1 @@
+"""One JSON-ready shape for each view, and its terminal form."""

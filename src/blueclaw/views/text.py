@@ -1,0 +1,187 @@
+"""Plain terminal text. Everything from a record passes through `safe` before it is shown."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+# Control characters, and the marks that reorder text.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
+STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
+STATUS_MARKS = {
+    "success": ("✓", "green"),
+    "running": ("…", "cyan"),
+    "denied": ("⊘", "yellow"),
+    "interrupted": ("■", "yellow"),
+    "limit": ("■", "yellow"),
+}
+UNKNOWN = "?"
+Cell = str | tuple[str, str]  # text, or text and a style
+
+
+def safe(text: str) -> str:
+    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def as_json(data: Any, indent: int = 2) -> str:
+    encoded = msgspec.json.encode(data)
+    text = (msgspec.json.format(encoded, indent=indent) if indent else encoded).decode()
+    return text if text.isascii() and "\x7f" not in text else UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def width() -> int:
+    if (columns := os.environ.get("COLUMNS", "")).isdecimal() and int(columns):
+        return max(40, int(columns))
+    try:
+        return max(40, os.get_terminal_size(sys.stdout.fileno()).columns or 80)
+    except (OSError, ValueError):
+        return 80
+
+
+def paint(text: str, style: str) -> str:
+    """click.echo takes the colour out again where the stream is no terminal."""
+    plain = not style or not text or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if plain else f"\x1b[{STYLES[style]}m{text}\x1b[0m"
+
+
+def cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def fit(text: str, room: int) -> str:
+    """One safe line, of at most that many columns."""
+    line = safe(" ".join(text[: max(room, 1) * 8].split()))
+    if cells(line) <= room:
+        return line
+    line = line[: max(0, room - 1)]
+    while line and cells(line) >= room:
+        line = line[:-1]
+    return line + "…" * (room > 0)
+
+
+def wrapped(text: str, indent: str = "", style: str = "") -> Iterator[str]:
+    """All of the text, safe, folded to the terminal's width."""
+    room = width() - cells(indent)
+    for line in safe(text).rstrip("\n").expandtabs(4).split("\n"):
+        start = 0
+        while True:
+            piece = line[start : start + room]
+            while cells(piece) > room:
+                piece = piece[:-1]
+            last = start + len(piece) >= len(line)
+            if not last and line[start + len(piece)] != " " and (space := piece.rfind(" ")) > room // 2:
+                piece = piece[: space + 1]
+            yield indent + paint(piece.rstrip(" "), style) if piece.strip(" ") else ""
+            start += len(piece)
+            if last:
+                break
+            start += line[start] == " "
+
+
+def labelled(label: str, text: str, style: str = "") -> Iterator[str]:
+    for number, line in enumerate(wrapped(text, " " * 9, style)):
+        yield paint(f"{label:<9}", "dim") + line[9:] if number == 0 else line
+
+
+def joined(parts: Iterable[str | None]) -> str:
+    return " · ".join(part for part in parts if part)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], align: str, indent: str = "") -> Iterator[str]:
+    """`align` has a letter a column: l, r, or f for one that gives way when the terminal is narrow."""
+    limit = width() - len(indent)
+    grid = [[(name, "dim") for name in header]] if header else []
+    grid += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    grid = [
+        [(text if way == "r" else fit(text, limit), style) for (text, style), way in zip(row, align, strict=True)]
+        for row in grid
+    ]
+    widths = [max((cells(row[column][0]) for row in grid), default=0) for column in range(len(align))]
+    for ways, least in (("f", 12), ("fl", 24), ("fl", 4)):
+        while sum(widths) + 2 * (len(widths) - 1) > limit:
+            size, column = max(((widths[c], c) for c, way in enumerate(align) if way in ways), default=(0, 0))
+            if size <= least:
+                break
+            widths[column] -= 1
+    for row in grid:
+        parts = []
+        for (text, style), way, size in zip(row, align, widths, strict=True):
+            text = text if cells(text) <= size else fit(text, size)
+            gap = " " * (size - cells(text))
+            ink = paint(text.rstrip(), style) + text[len(text.rstrip()) :]
+            parts.append(gap + ink if way == "r" else ink + gap)
+        yield (indent + "  ".join(parts)).rstrip()
+
+
+def mark(status: str) -> tuple[str, str]:
+    return STATUS_MARKS.get(status, ("✗", "red"))
+
+
+def bar(share: float, room: int) -> str:
+    eighths = max(1, round(share * room * 8)) if share > 0 else 0
+    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+
+
+def money(cost: float | None, at_least: float = 0) -> str:
+    if cost is None:
+        return f"≥{money(at_least)}" if at_least else f"${UNKNOWN}"
+    return f"${cost:,.2f}" if abs(cost) >= 10 or not cost else "<$0.0001" if 0 < cost < 5e-5 else f"${cost:.4f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return UNKNOWN
+    if milliseconds < 999.5:
+        return f"{milliseconds:.0f}ms"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    return (
+        f"{milliseconds / 1000:.1f}s"
+        if not minutes
+        else f"{minutes}m{seconds:02}s"
+        if minutes < 60
+        else f"{minutes // 60}h{minutes % 60:02}m"
+    )
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def brief(value: float | None) -> str:
+    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value and value >= max(size, 10_000):
+            return f"{value / size:.1f}{unit}"
+    return number(value)
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def local_time(iso: str, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromisoformat(iso).astimezone().strftime(pattern)
+
+
+def plain(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def arguments(given: dict[str, Any]) -> str:
+    return ", ".join(f"{name}: {plain(value)[:1000]}" for name, value in given.items())
+
+
+def gist(given: dict[str, Any]) -> str:
+    """A call's arguments where there is little room."""
+    return plain(next(iter(given.values()))) if len(given) == 1 else arguments(given)

@@ -1,0 +1,195 @@
+"""Each sandbox that works on this machine, held to the same promises."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from blueclaw.agent.sandbox.sandbox import Sandbox
+from blueclaw.agent.workspace import Workspace
+from blueclaw.config.schema import SandboxConfig
+from tests.support.helpers import BLUECLAW, KEY, QUICK_MODEL, eventually, started_by_us
+from tests.support.model_server import Say, call, sh
+
+
+@pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"])
+def kind(request, world):
+    with closing(Sandbox(Workspace(world.workspace, world.project, world.data), SandboxConfig(request.param))) as probe:
+        if probe.launcher.name != request.param:
+            assert not os.environ.get("BLUECLAW_TEST_EVERY_SANDBOX") or request.param == "landlock", probe.problems
+            pytest.skip(f"{request.param} cannot start here: {probe.problems}")
+    world.configure(sandbox={"kind": request.param})
+    return request.param
+
+
+def outcomes(world, *commands, **options):
+    run = world.turn(*map(sh, commands), **options)
+    return {command: (step.status, step.output) for command, step in zip(commands, run.steps, strict=True)}
+
+
+def succeeded(world, *commands, **options):
+    return [command for command, (status, _) in outcomes(world, *commands, **options).items() if status == "success"]
+
+
+def test_ordinary_commands_just_run(world, kind):
+    (world.home / ".gitconfig").write_text("[user]\nname = A Developer\nemail = dev@example.com\n")
+    commands = [
+        "mkdir build && rm -rf build",
+        "echo sudo",
+        "printf '#!/bin/sh\\necho hi' > s && chmod +x s && ./s && touch -d 2020-01-01 s && cp -p s t",
+        'echo kept > "$TMPDIR/note"',
+        'grep kept "$TMPDIR/note"',
+        "python3 -c 'import ssl, sqlite3'",
+        "git init -q . && git add . && git commit -qm first",
+        "git config user.name Other && git log --format=%an | grep 'A Developer'",
+        "yes | head -1",
+        "cat <(echo hi)",
+        "cat",
+    ]
+    results = outcomes(world, *commands)
+    assert {command: result for command, result in results.items() if result[0] != "success"} == {}
+    assert results["yes | head -1"][1] == "y\n"
+    assert world.store().run("last").steps[0].sandbox == kind
+
+
+def test_the_users_other_files_are_out_of_reach(world, kind):
+    private = world.home / "private.txt"
+    private.write_text("private")
+    private.chmod(0o600)
+    (world.project / ".env").write_text("A=private")
+    before = private.stat()
+    attempts = [
+        f"cat {private}",
+        f"cat '{world.project}/.env'",
+        f"cat {world.data}/store.db",
+        f"echo x > {world.home}/new",
+        f"echo x >> {private}",
+        f"chmod 777 {private}",
+        f"touch -d 2001-01-01 {private}",
+        f"ln -s {private} link && cat link",
+        "chmod 777 link",
+        f"ln {private} hard",
+        f"rm {private}",
+        f"env | grep {KEY}",
+        f"cat /proc/{os.getpid()}/environ | grep -a PATH",
+    ]
+    assert succeeded(world, *attempts) == []
+    assert (private.stat().st_mode, private.stat().st_mtime, private.read_text()) == (
+        before.st_mode,
+        before.st_mtime,
+        "private",
+    )
+
+
+def test_the_network_needs_approval(world, kind):
+    reach = f"python3 -c \"import socket; socket.create_connection(('127.0.0.1', {world.server.server_port}), 2)\""
+    replies = (sh(reach), sh(reach, network=True), sh(reach))
+    assert [step.status for step in world.turn(*replies).steps] == ["error", "denied", "error"]
+    assert [step.status for step in world.turn(*replies, allow=("network",)).steps] == ["error", "success", "error"]
+
+
+def test_a_unix_socket_outside_is_out_of_reach(world, kind, monkeypatch):
+    monkeypatch.chdir(world.home)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("s")
+        monkeypatch.chdir(world.project)
+        listener.listen()
+        assert succeeded(world, "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('../../s')\"") == []
+
+
+def test_config_grants_more(world, kind):
+    for name in ("docs", "out"):
+        (world.home / name).mkdir()
+    (world.home / "docs" / "a").write_text("a")
+    os.environ["SHARED"] = "yes"
+    world.configure(sandbox={"kind": kind, "read": ["~/docs"], "write": ["~/out"], "env": ["SHARED"]})
+    allowed = [f"cat {world.home}/docs/a", f"touch {world.home}/out/b", '[ "$SHARED" = yes ]']
+    assert succeeded(world, *allowed, f"touch {world.home}/docs/b") == allowed
+
+
+def test_the_project_as_workspace_keeps_its_secrets_and_controls(world, kind):
+    subprocess.run(["git", "init", "-q"], cwd=world.project, check=True)
+    (world.project / ".env").write_text("A=private\n")
+    config = (world.project / "blueclaw.yaml").read_text()
+    chat = world.assemble(workspace=world.project)
+    if world.turn(sh("true"), on=chat).steps[0].status == "denied":
+        pytest.skip("Landlock cannot guard files here, so every command needs approval")
+    attempts = [
+        "grep private .env",
+        "echo x > .env",
+        "mv .env shown",
+        "ln .env hard",
+        "echo x >> blueclaw.yaml",
+        "rm blueclaw.yaml",
+        "echo x > .git/hooks/pre-commit",
+        "mv .git/hooks .git/old",
+        "mv .git moved",
+        "git config core.hooksPath mine",
+    ]
+    commit = "echo a > a && git add -A && git -c user.name=a -c user.email=a@b commit -qm a"
+    assert succeeded(world, *attempts, commit, on=chat) == [commit]
+    (world.project / "saved").write_text("A=private\n")
+    (world.project / "saved").replace(world.project / ".env")  # as an editor saves
+    assert succeeded(world, "grep private .env", on=chat) == []
+    writes = [call("file_write", path=path, content="x") for path in ("blueclaw.yaml", ".git/hooks/x", ".ENV")]
+    run = world.turn(call("file_read", path=".env"), *writes, on=chat)
+    assert [step.error_class for step in run.steps] == ["sandbox"] * 4
+    assert (world.project / "blueclaw.yaml").read_text() == config
+
+
+def test_the_agent_cannot_create_the_projects_config(world):
+    run = world.turn(sh("echo 'limits: {}' > blueclaw.yaml"), workspace=world.project, allow=("unsandboxed",))
+    assert run.steps[0].error_class == "sandbox"
+    assert not (world.project / "blueclaw.yaml").exists()
+
+
+def test_a_store_inside_the_workspace_is_hidden(world, kind):
+    assert succeeded(world, "cat data/store.db", "echo x > data/x", "mv data elsewhere", workspace=world.root) == []
+    assert world.turn(call("file_read", path="data/store.db"), workspace=world.root).steps[0].error_class == "sandbox"
+
+
+def test_nothing_outlives_its_command(world, kind):
+    marker = f"600.{os.getpid()}2"
+    assert succeeded(world, f"setsid sleep {marker} & sleep {marker} & echo started")
+    eventually(lambda: not started_by_us(marker))
+
+
+def test_commands_die_with_blueclaw_and_the_run_reads_crashed(world, kind):
+    marker = f"600.{os.getpid()}3"
+    world.server.play(sh("echo first"), sh(f"setsid sleep {marker} & sleep {marker}"))
+    process = world.spawn("run", "-m", QUICK_MODEL, "Go")
+    eventually(lambda: len(started_by_us(marker)) == 2)
+    assert world.json("trace", "list")[0]["status"] == "running"
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGKILL)
+    eventually(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
+    run = world.json("trace", "show", "last")
+    assert (run["status"], [step["status"] for step in run["steps"]]) == ("crashed", ["success", "interrupted"])
+    assert world.json("trace", "list")[0]["status"] == "crashed"
+    world.server.play(Say("Back."))
+    assert world.cli("run", "--continue", "Go on").stdout == "Back.\n"
+    assert "not known whether" in world.server.turns[-1].results[1]
+
+
+def test_without_a_sandbox_every_command_needs_approval(world):
+    world.configure(sandbox={"kind": "none"})
+    assert world.turn(sh("echo hi")).steps[0].status == "denied"
+    step = world.turn(sh(f"env | grep -c {KEY}; echo hi"), allow=("unsandboxed",)).steps[0]
+    assert (step.output, step.sandbox) == ("0\nhi\n", "none")
+
+
+def test_a_gigabyte_of_output_needs_little_memory(world):
+    world.server.play(sh("echo first; yes 0123456789 | head -c 1000000000; echo last"))
+    measure = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+    done = subprocess.run(
+        [sys.executable, "-c", measure, *BLUECLAW, "run", "Go"], input="", capture_output=True, text=True, check=True
+    )
+    assert int(done.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024) < 200e6
+    step = world.store().run("last").steps[0]
+    assert step.output.startswith("first\n") and step.output.endswith("last\n")
+    assert len(step.output) < 4_000_100 and step.dropped_bytes > 995_000_000

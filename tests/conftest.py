@@ -1,0 +1,132 @@
+"""Every test gets its own home, project, workspace, store and model server, and no real key."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from blueclaw.agent.assemble import Assembly, Options
+from blueclaw.agent.stop import Stop
+from blueclaw.cli.opening import redactor_for
+from blueclaw.config.schema import ModelName
+from blueclaw.config.settings import load_settings
+from blueclaw.store import prices
+from blueclaw.store.log import _unpacked
+from blueclaw.store.store import Store
+from tests.support.helpers import BLUECLAW, KEY
+from tests.support.model_server import ModelServer
+from tests.support.terminal import Terminal
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class World:
+    def __init__(self, root, server, closing):
+        self.root, self.server, self._closing = root, server, closing
+        self.home, self.project, self.data = root / "home", root / "my project", root / "data"
+        self.workspace = self.home / "blueclaw" / "workspace"
+        for folder in (self.project, self.workspace):
+            folder.mkdir(parents=True)
+
+    def configure(self, **config):
+        (self.project / "blueclaw.yaml").write_text(json.dumps(config))
+
+    def store(self):
+        return self._closing.enter_context(Store(self.data))
+
+    def add(self, *runs, **options):
+        """Stores lists of events as runs, and returns their ids."""
+        return list(self.store().append({os.urandom(8).hex(): events for events in runs}, **options).values())
+
+    def assemble(self, model=None, workspace=None, **options):
+        loaded = load_settings()
+        store = self._closing.enter_context(Store(self.data, redactor_for(loaded)))
+        prices.save(store.db, str(self.project), loaded.config.prices)
+        name = ModelName.parse(model) if model else loaded.config.model.name
+        options = Options(model=name, workspace=workspace or self.workspace, **options)
+        return self._closing.enter_context(Assembly(loaded, store, options))
+
+    def turn(self, *replies, prompt="Do it.", on=None, stop=None, **options):
+        """Runs one turn in this process on scripted replies, and returns its record."""
+        if replies:
+            self.server.play(*replies)
+        assembly = on or self.assemble(**options)
+        return assembly.store.run(assembly.agent.turn(prompt, stop or Stop()).run_id, messages=True)
+
+    def cli(self, *arguments, status=0, input="", cwd=None, **variables):
+        done = subprocess.run(
+            [*BLUECLAW, *map(str, arguments)],
+            cwd=cwd or self.project,
+            env={**os.environ, **variables},
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).stdout)
+
+    def spawn(self, *arguments):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen([*BLUECLAW, *map(str, arguments)], cwd=self.project, text=True, **pipes)
+        self._closing.enter_context(process)
+        self._closing.callback(process.kill)
+        return process
+
+    def terminal(self, *arguments, **variables):
+        terminal = Terminal([*BLUECLAW, *map(str, arguments)], self.project, {**os.environ, **variables})
+        self._closing.callback(terminal.child.close, force=True)
+        return terminal
+
+    def stored_bytes(self):
+        """The store's files as they are, and every body in it unpacked."""
+        bodies = self.store().db.rows("SELECT body FROM events UNION ALL SELECT body FROM messages")
+        files = subprocess.run(["cat", *self.data.glob("store.db*")], capture_output=True, check=True).stdout
+        return files + b"".join(_unpacked(body) for (body,) in bodies)
+
+
+@pytest.fixture
+def server():
+    server = ModelServer()
+    yield server
+    server.close()
+    assert server.refused == []
+
+
+@pytest.fixture
+def world(tmp_path, server, monkeypatch):
+    original = dict(os.environ)
+    with ExitStack() as closing:
+        world = World(Path(os.path.realpath(tmp_path)), server, closing)
+        os.environ.clear()
+        os.environ.update(
+            {name: value for name, value in original.items() if name.startswith(("PYTEST_", "BLUECLAW_TEST_"))},
+            PATH=os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", os.defpath]),
+            LANG="C.UTF-8",
+            TERM="xterm-256color",
+            HOME=str(world.home),
+            CLAUDE_CONFIG_DIR=str(world.home / ".claude"),
+            BLUECLAW_HOME=str(world.data),
+            BLUECLAW_TRUST="1",
+            ANTHROPIC_API_KEY=KEY,
+            ANTHROPIC_BASE_URL=server.url,
+            OPENAI_API_KEY=KEY,
+            OPENAI_BASE_URL=f"{server.url}/v1",
+            OLLAMA_HOST=server.url,
+        )
+        monkeypatch.chdir(world.project)
+        yield world
+    os.environ.clear()
+    os.environ.update(original)

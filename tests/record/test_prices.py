@@ -1,0 +1,60 @@
+import genai_prices
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from blueclaw.record.clock import DAY, to_datetime
+from blueclaw.record.events import CallEnded
+from blueclaw.record.prices import PriceBook, with_list_rates
+from blueclaw.record.usage import Usage
+
+MODELS = [
+    "claude-sonnet-4-6",
+    "claude-sonnet-4-5",
+    "claude-opus-5-6",
+    "gpt-5.4",
+    "gpt-4.1-mini",
+    "gemini-2.5-pro",
+    "deepseek-chat",
+]
+tokens = st.integers(0, 150_000)
+
+
+def cost(**call):
+    return PriceBook().cost(with_list_rates(CallEnded(**{"at": 20_800 * DAY, **call})))
+
+
+@given(
+    st.sampled_from(MODELS),
+    tokens,
+    tokens,
+    tokens,
+    tokens,
+    tokens,
+    st.integers(20_300 * DAY, 20_820 * DAY),
+    st.sampled_from([{}, {"speed": "fast"}, {"service_tier": "flex"}]),
+)
+def test_reused_rates_agree_with_the_price_library(model, fresh, read, short, long, output, at, variant):
+    usage = Usage(fresh, read, short + long, output)
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        cache_read_tokens=read,
+        cache_write_tokens=short + long,
+        cache_write_1h_tokens=long,
+        output_tokens=output,
+    )
+    expected = genai_prices.calc_price(counts, model, genai_request_timestamp=to_datetime(at), price_context=variant)
+    assert cost(at=at, model_id=model, usage=usage, cache_write_1h_tokens=long, variant=variant) == pytest.approx(
+        float(expected.total_price)
+    )
+
+
+def test_unknown_is_not_zero():
+    assert cost(model_id="homemade", usage=Usage(10)) is None
+    assert cost(model_id="claude-sonnet-4-6") is None
+    assert cost(model_id="big:120b-cloud", provider="ollama", usage=Usage(10)) is None
+    assert cost(model_id="homemade", usage=Usage(), error="HTTP 429") == 0
+
+
+def test_a_model_behind_litellm_has_its_providers_price():
+    assert cost(model_id="gemini/gemini-2.0-flash", provider="litellm", usage=Usage(1_000_000)) == pytest.approx(0.1)
