@@ -28,7 +28,7 @@ class Terminal:
         deadline = time.monotonic() + 30
         while not condition():
             assert time.monotonic() < deadline, f"Never saw {what} in:\n{self.text}"
-            self._read()
+            self.read()
 
     def send(self, keys):
         self.child.send(keys)
@@ -44,7 +44,7 @@ class Terminal:
         self.child.close()
         return self.child.exitstatus
 
-    def _read(self):
+    def read(self):
         try:
             data = self.child.read_nonblocking(65536, timeout=0.02)
         except (pexpect.TIMEOUT, pexpect.EOF):

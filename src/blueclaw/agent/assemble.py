@@ -33,7 +33,7 @@ from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock, prices
-from blueclaw.record.events import OWN_SOURCE, CallEnded, Kind, RunStarted
+from blueclaw.record.events import OWN_SOURCE, Kind, RunStarted
 from blueclaw.record.messages import Json
 from blueclaw.store import prices as stored_prices
 from blueclaw.store.recorder import Listener
@@ -75,13 +75,13 @@ class Assembly:
         self.workspace = Workspace(options.workspace, settings.project, settings.home)
         self.approvals = Approvals(config.allow, options.allow, options.ask)
         self.inputs = options.inputs or self.read_inputs()
-        self._watcher = self._sandbox = None
+        self._watcher = self.sandbox = None
         if options.live_tools:
             self._watcher = ChangeWatcher(self.workspace.root)
             self._closing.callback(self._watcher.close)
         if options.live_tools and "shell" in config.tools:
-            self._sandbox = Sandbox(self.workspace, config.sandbox)
-            self._closing.callback(self._sandbox.close)
+            self.sandbox = Sandbox(self.workspace, config.sandbox)
+            self._closing.callback(self.sandbox.close)
         context = ContextKeeper(config.context, self.router)
         self.agent = Agent(
             store, self.router, context, config.limits, self._describe_run, self.get_ready, options.listener
@@ -134,10 +134,10 @@ class Assembly:
         self.agent.context.window = window_of(self.settings, name)
         book = self.store.price_book(str(self.settings.project))
         for model in self.router.models:
-            call = CallEnded(at=clock.now(), model_id=model.endpoint.model_id, provider=model.endpoint.provider)
-            if config.limits.max_cost is not None and not book.rates(prices.with_list_rates(call)):
+            provider, model_id = model.endpoint.provider, model.endpoint.model_id
+            if config.limits.max_cost is not None and not book.todays_rates(provider, model_id):
                 self._warn(
-                    f"No price is known for {call.provider}/{call.model_id}, so its cost is unknown and the "
+                    f"No price is known for {provider}/{model_id}, so its cost is unknown and the "
                     f"cost limit of ${config.limits.max_cost:g} cannot stop it. Set it under `prices` in blueclaw.yaml."
                 )
         if self.router.models:
@@ -148,7 +148,7 @@ class Assembly:
         config = self.settings.config
         groups: dict[str, Callable[[], list[Tool]]] = {
             "web": lambda: web_tools(config),
-            "shell": lambda: shell_tools(self.workspace, self._sandbox, config),
+            "shell": lambda: shell_tools(self.workspace, self.sandbox, config),
             "files": lambda: file_tools(self.workspace),
             "pdf": lambda: pdf_tools(self.workspace),
         }

@@ -11,6 +11,7 @@ from blueclaw.agent.playback import Playback
 from blueclaw.agent.routing import OVERFLOW
 from blueclaw.agent.stop import Stopped
 from blueclaw.agent.tools.base import Scope, Tool, ToolError
+from blueclaw.config.schema import TOOL_NAMES
 from blueclaw.errors import UsageError
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, RunEnded, StepEnded
 from blueclaw.record.messages import Json, Message, ToolCall, ToolSpec, shared_prefix
@@ -19,10 +20,7 @@ from blueclaw.record.run import Difference, ModelCall, Run, Step
 from blueclaw.record.usage import Usage
 
 LOOP_PURPOSES = (MAIN_PURPOSE, "summary")
-BUILT_IN = {
-    *("web_search", "http_request", "shell_command", "file_read", "file_write", "file_edit"),
-    *("pdf_read", "pdf_search", "recall_output"),
-}
+BUILT_IN = {"recall_output", *(name for names in TOOL_NAMES.values() for name in names)}
 
 
 def opening(run: Run) -> list[Message]:

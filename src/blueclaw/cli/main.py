@@ -21,6 +21,7 @@ COMMANDS = {
     "run": "run:run",
     "history": "trace_query:history",
     "trace": "trace:trace",
+    "test": "test:test",
     "import": "transfer:import_",
     "memory": "memory:memory",
     "model": "model:model",

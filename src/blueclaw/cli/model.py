@@ -13,9 +13,8 @@ from blueclaw.cli.output import note, show, warn
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import load_settings
 from blueclaw.record import clock
-from blueclaw.record.events import CallEnded
 from blueclaw.record.messages import Json
-from blueclaw.record.prices import list_rates, with_list_rates
+from blueclaw.record.prices import list_rates
 from blueclaw.store import switches
 from blueclaw.views import text
 
@@ -90,8 +89,7 @@ def list_(as_json: bool) -> None:
     switched, book = switches.current(store), store.price_book(str(settings.project))
     models = []
     for name in {**roles, **switched}:
-        provider, model_id = ModelName.parse(name)
-        rates = book.rates(with_list_rates(CallEnded(at=clock.now(), provider=provider, model_id=model_id)))
+        rates = book.todays_rates(*ModelName.parse(name))
         switch = switches.governing(switched, name)
         changed = switch and {"who": switch.who, "when": clock.iso(switch.at), "why": switch.why}
         state = "disabled" if switch and switch.disabled else "enabled"

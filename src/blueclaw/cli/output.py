@@ -1,6 +1,7 @@
 """Results go to stdout, and notes to stderr."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -24,6 +25,14 @@ def show_json(data: Any, indent: int = 2) -> None:
 
 def show_lines(lines: Iterable[str]) -> None:
     click.echo("".join(f"{line}\n" for line in lines), nl=False)
+
+
+def write_result(content: str, file: Path | None) -> None:
+    if file:
+        file.write_bytes(content.encode())
+        note(f"Wrote {file}.")
+    else:
+        click.echo(content.encode(), nl=False)
 
 
 def note(message: str, style: str = "") -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from blueclaw.cli.output import note
+from blueclaw.cli.output import leave, note
 from blueclaw.config import trust as consent
 from blueclaw.config.paths import CONFIG_FILE
 from blueclaw.config.schema import DEFAULT_MODEL, ModelName
-from blueclaw.config.settings import Settings, load_settings
+from blueclaw.config.settings import load_settings
 from blueclaw.views import text
 
 OPENAI_MODEL = "gpt-5.4"
@@ -75,41 +75,47 @@ def _first_model(yes: bool) -> ModelName:
 
 
 @click.command()
+@click.argument("spec", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@click.option("--revoke", is_flag=True, help="Withdraw the consent given for this folder.")
-def trust(yes: bool, revoke: bool) -> None:
+@click.option("--revoke", is_flag=True, help="Withdraw the consent.")
+def trust(spec: Path | None, yes: bool, revoke: bool) -> None:
     """Allow this folder's settings that start programs, send data or widen the sandbox.
 
-    Consent covers their present values, and is asked for again when they change. In CI, set
-    BLUECLAW_TRUST=1 instead.
+    With SPEC, allow the MCP servers of that test spec instead. Consent covers the present values, and is
+    asked for again when they change. In CI, set BLUECLAW_TRUST=1.
 
     \b
     Example:
       blueclaw trust
     """
     settings = load_settings()
+    place, sensitive = settings.project, settings.sensitive
+    if spec:
+        from blueclaw.suite.spec import Spec
+
+        place, sensitive = spec.resolve(), consent.servers_in(spec.name, Spec(spec).tools or [])
     if revoke:
-        consent.grant(settings.home, settings.project, [])
-        note("This folder is no longer trusted.")
-    elif not settings.pending:
-        note("These settings are already trusted." if settings.sensitive else "Nothing here needs your consent.")
-    elif ask_for_trust(settings, assume_yes=yes):
+        consent.grant(settings.home, place, [])
+        note(f"{place} is no longer trusted.")
+    elif not consent.untrusted(settings.home, place, sensitive):
+        note("These settings are already trusted." if sensitive else "Nothing here needs your consent.")
+    elif ask_for_trust(settings.home, place, sensitive, assume_yes=yes):
         note("Trusted.")
     else:
         note("Not trusted.")
-        raise click.exceptions.Exit(1)
+        leave(1)
 
 
-def ask_for_trust(settings: Settings, assume_yes: bool = False) -> bool:
-    note(f"These settings in {settings.project} need your consent:")
-    for setting in settings.pending:
+def ask_for_trust(home: Path, place: Path, sensitive: list[consent.Sensitive], assume_yes: bool = False) -> bool:
+    note(f"These settings in {place} need your consent:")
+    for setting in consent.untrusted(home, place, sensitive):
         note(f"  {describe_setting(setting)}", "yellow")
     if sys.stdin.isatty():
         agreed = assume_yes or click.confirm("Trust them?", err=True)
     else:  # a script that runs this command has said yes, unless it pipes in something else
         agreed = assume_yes or sys.stdin.readline().strip().lower() in ("", "y", "yes")
     if agreed:
-        consent.grant(settings.home, settings.project, settings.sensitive)
+        consent.grant(home, place, sensitive)
     return agreed
 
 

@@ -8,7 +8,7 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, run_argument
-from blueclaw.cli.output import leave, note, show, warn
+from blueclaw.cli.output import leave, note, show, warn, write_result
 from blueclaw.record import clock
 from blueclaw.record.events import Batch
 from blueclaw.record.messages import Json
@@ -46,11 +46,7 @@ def export(reference: str, form: str | None, output: Path | None, as_json: bool)
         content = (
             text.as_json(exported.document(key, events, run_shape(run), store.price_book(run.summary.project))) + "\n"
         )
-    if output:
-        output.write_bytes(content.encode())
-        note(f"Wrote {output}.")
-    else:
-        click.echo(content.encode(), nl=False)
+    write_result(content, output)
 
 
 @click.command("import")

@@ -37,7 +37,7 @@ STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def trusted_settings(may_ask: bool = False) -> Settings:
     settings = load_settings()
-    if settings.pending and may_ask and ask_for_trust(settings):
+    if settings.pending and may_ask and ask_for_trust(settings.home, settings.project, settings.sensitive):
         return load_settings()
     for setting in settings.pending:
         warn(f"Not in effect until you run `blueclaw trust`: {describe_setting(setting)}")
@@ -90,9 +90,9 @@ def _apply_retention(store: Store, settings: Settings, resumed: Run | None) -> N
 
 
 @contextmanager
-def stoppable() -> Iterator[Stop]:
+def stoppable(stop: Stop | None = None) -> Iterator[Stop]:
     """While this lasts, a signal asks the turn to stop, so that the record is closed properly."""
-    stop = Stop()
+    stop = stop or Stop()
     wanted = [
         number for number in STOPPING_SIGNALS if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
     ]

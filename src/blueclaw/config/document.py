@@ -93,8 +93,12 @@ class Document(Generic[T]):
                 self._lines.update({(*place, n): item.start_mark.line + 1 for n, item in enumerate(items)})
                 return [self._convert(item, kind.item_type, (*place, n)) for n, item in enumerate(items)]
             case inspect.DictType():
-                entries = self._entries(node, place).items()
-                return {key: self._convert(item, kind.value_type, (*place, key)) for key, item in entries}
+                return {
+                    self._checked(key, kind.key_type, (*place, key)): self._convert(
+                        item, kind.value_type, (*place, key)
+                    )
+                    for key, item in self._entries(node, place).items()
+                }
         return self._scalar(node, kind, place)
 
     def _spend(self, place: Place) -> None:
@@ -102,8 +106,8 @@ class Document(Generic[T]):
         if self._values_left < 0:
             self.fail(place, f"more than {MAX_VALUES:,} values once its aliases are expanded.")
 
-    def _checked(self, value: Any, kind: inspect.Metadata, place: Place) -> Any:
-        check = (kind.extra or {}).get("check")
+    def _checked(self, value: Any, kind: inspect.Type, place: Place) -> Any:
+        check = (getattr(kind, "extra", None) or {}).get("check")
         try:
             return check(value) if check else value
         except ValueError as error:
@@ -119,6 +123,10 @@ class Document(Generic[T]):
                 if key not in fields:
                     self.fail((*place, key), f"unknown key {_name((*place, key))!r}. {self._nearest(key, fields)}")
                 field = fields[key]
+                if _is_null(item) and not item.value and key in getattr(kind.cls, "never_empty", ()):
+                    self.fail(
+                        (*place, key), f"{key} is empty. Give it a value, in quotes if it begins with #, or remove it."
+                    )
                 # An empty section means its defaults. Only a spelt-out null switches a default off.
                 if field.required or not _is_null(item) or (item.value and _allows_null(field.type)):
                     values[field.name] = self._convert(item, field.type, (*place, key))

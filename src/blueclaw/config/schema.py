@@ -14,7 +14,13 @@ Need = Literal["domain", "network", "wipe", "unsandboxed"]
 Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Seconds = Annotated[float, Meta(gt=0, le=10**7)]
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)
-BUILT_IN_TOOLS = ("web", "shell", "files", "pdf")
+TOOL_NAMES = {
+    "web": ("web_search", "http_request"),
+    "shell": ("shell_command",),
+    "files": ("file_read", "file_write", "file_edit"),
+    "pdf": ("pdf_read", "pdf_search"),
+}
+BUILT_IN_TOOLS = tuple(TOOL_NAMES)
 DEFAULT_MODEL = "claude-sonnet-4-6"
 
 

@@ -34,7 +34,7 @@ class Sensitive(Struct, frozen=True):
 
 
 def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) -> list[Sensitive]:
-    found = []
+    found: list[Sensitive] = []
 
     def add(name: str, value: object, effect: str) -> None:
         if value:
@@ -42,9 +42,7 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
 
     add("model.base_url", config.model.base_url, "sends your key and prompts there")
     add("model.api_key_env", config.model.api_key_env, "sends that variable as the key")
-    for tool in config.tools:
-        if tool.startswith("mcp:"):
-            add("tools", tool, "sends tool calls there" if "://" in tool.split()[0] else "starts that program")
+    found += servers_in(CONFIG_FILE, config.tools)
     add("allow", ", ".join(config.allow), "approves without asking")
     for path in config.sandbox.read:
         add("sandbox.read", resolved(path, project), "lets commands read it")
@@ -63,6 +61,14 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
         if value and name not in os.environ and ADDRESS_VARIABLE.fullmatch(name) and not is_key(name):
             found.append(Sensitive(ENV_FILE, name, value, "changes where or how keys and prompts are sent"))
     return found
+
+
+def servers_in(file: str, tools: list[str]) -> list[Sensitive]:
+    return [
+        Sensitive(file, "tools", tool, "sends tool calls there" if "://" in tool.split()[0] else "starts that program")
+        for tool in tools
+        if tool.startswith("mcp:")
+    ]
 
 
 def is_key(variable: str) -> bool:
@@ -94,23 +100,24 @@ def without(config: Config, pending: list[Sensitive]) -> Config:
     )
 
 
-def untrusted(home: Path, project: Path, settings: list[Sensitive]) -> list[Sensitive]:
+def untrusted(home: Path, place: Path, settings: list[Sensitive]) -> list[Sensitive]:
+    """`place` is the folder, or the test spec, that the settings come from."""
     if not settings or os.environ.get(TRUST_VARIABLE, "").lower() in ("1", "true", "yes"):
         return []
     try:
-        trusted = _consent_file(home, project).read_text().split()
+        trusted = _consent_file(home, place).read_text().split()
     except FileNotFoundError:
         trusted = []
     return [setting for setting in settings if setting.fingerprint not in trusted]
 
 
-def grant(home: Path, project: Path, settings: list[Sensitive]) -> None:
+def grant(home: Path, place: Path, settings: list[Sensitive]) -> None:
     """Consent covers exactly these values, and replaces any that was given before."""
-    path = _consent_file(home, project)
+    path = _consent_file(home, place)
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.write_text("".join(f"{setting.fingerprint}\n" for setting in settings))
 
 
-def _consent_file(home: Path, project: Path) -> Path:
-    return home / "trusted" / hashlib.sha256(os.fsencode(project)).hexdigest()[:32]
+def _consent_file(home: Path, place: Path) -> Path:
+    return home / "trusted" / hashlib.sha256(os.fsencode(place)).hexdigest()[:32]

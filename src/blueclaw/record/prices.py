@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blueclaw.record.clock import SECOND, to_datetime
+from blueclaw.record.clock import SECOND, now, to_datetime
 from blueclaw.record.events import CallEnded
 from blueclaw.record.usage import FREE, Rates
 
@@ -42,6 +42,9 @@ class PriceBook(Struct):
         names = (f"{call.provider}/{call.model_id}", call.model_id or "")
         own = next((self.overriding[name] for name in names if name in self.overriding), None)
         return own or call.rates or next((self.filling[name] for name in names if name in self.filling), None)
+
+    def todays_rates(self, provider: str, model_id: str) -> Rates | None:
+        return self.rates(with_list_rates(CallEnded(at=now(), provider=provider, model_id=model_id)))
 
     def cost(self, call: CallEnded) -> float | None:
         if call.recorded:

@@ -13,35 +13,35 @@ def markdown(run: Json) -> str:
 
 
 def _blocks(run: Json) -> Iterator[str]:
-    yield f"# Run {_code(run['run_id'])}"
+    yield f"# Run {code(run['run_id'])}"
     yield text.joined(
-        [f"**{run['status']}**", _code(run["model_id"] or "unknown model"), run["start_time"], totals(run)]
+        [f"**{run['status']}**", code(run["model_id"] or "unknown model"), run["start_time"], totals(run)]
     )
-    yield from ("## Goal", _fenced(run["goal"]))
+    yield from ("## Goal", fenced(run["goal"]))
     if run["steps"]:
         yield "## Steps"
     for step in run["steps"]:
-        yield f"### {step['index']}. {_code(step['tool_name'])}: {step['status']}, {text.duration(step['duration_ms'])}"
-        yield _fenced(text.as_json(step["input"]), "json")
-        yield from (_fenced(part) for part in (step["output"], step["error"]) if part)
+        yield f"### {step['index']}. {code(step['tool_name'])}: {step['status']}, {text.duration(step['duration_ms'])}"
+        yield fenced(text.as_json(step["input"]), "json")
+        yield from (fenced(part) for part in (step["output"], step["error"]) if part)
         if step["files"]:
-            yield "\n".join(f"- {file['change']} {_code(file['path'])}" for file in step["files"])
+            yield "\n".join(f"- {file['change']} {code(file['path'])}" for file in step["files"])
     if run["model_calls"]:
         calls = [
             f"{c['index']}. {text.joined([c['purpose'], call_text(c), c['route'], c['route_reason']])}"
             for c in run["model_calls"]
         ]
-        yield from ("## Model calls", _fenced("\n".join([*calls, *map(compaction_text, run["compactions"])])))
+        yield from ("## Model calls", fenced("\n".join([*calls, *map(compaction_text, run["compactions"])])))
     for title, content in (("Answer", run["answer"]), ("Stopped", run["error"])):
-        yield from (f"## {title}", _fenced(content)) if content else ()
+        yield from (f"## {title}", fenced(content)) if content else ()
 
 
-def _fenced(content: str, language: str = "text") -> str:
+def fenced(content: str, language: str = "text") -> str:
     fence = "`" * max(3, _longest_backticks(content) + 1)
     return f"{fence}{language}\n{text.safe(content).rstrip()}\n{fence}"
 
 
-def _code(content: str) -> str:
+def code(content: str) -> str:
     ticks = "`" * (_longest_backticks(content) + 1)
     gap = " " * ("`" in content)
     return f"{ticks}{gap}{text.fit(content, 300)}{gap}{ticks}"

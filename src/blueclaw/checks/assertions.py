@@ -1,0 +1,171 @@
+"""Holds expectations against the record of one conversation."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import regex
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blueclaw.checks.expectations import Expectations, ExpectedCall, folded
+from blueclaw.checks.findings import Finding
+from blueclaw.record.clock import SECOND
+from blueclaw.record.messages import ToolCall
+from blueclaw.record.redaction import PLACEHOLDER
+from blueclaw.record.run import Run, Step
+
+PATTERN_SECONDS = 2
+QUOTED_CHARACTERS = 300
+FILE_TOOLS = ("file_write", "file_edit", "file_read")
+FILE_TOOL_HINT = (
+    "The model used a file tool where the case expects shell_command. "
+    "Put `tools: [web, shell]` at the top of the spec to offer only the shell."
+)
+
+
+class Evidence(Struct):
+    runs: list[Run]  # one a turn
+    answers: list[str]  # before redaction where possible, or a leaked secret would pass unseen
+    files: dict[str, str | None]  # the named files that exist; None where there is no text to read
+    cost: float | None
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for run in self.runs for step in run.steps]
+
+    @property
+    def duration_s(self) -> float:
+        return sum(run.summary.duration or 0 for run in self.runs) / SECOND
+
+
+def check(expected: Expectations, evidence: Evidence) -> list[Finding]:
+    findings = [finding for part in (_limits, _tools, _files, _output) for finding in part(expected, evidence)]
+    last = evidence.runs[-1]
+    explained = last.summary.status == "limit" and any(finding.check.startswith("max_") for finding in findings)
+    if last.summary.status != "success" and not explained:
+        findings.insert(0, Finding("status", "success", f"{last.summary.status}: {last.error}"))
+    return [replace(finding, run_id=finding.run_id or last.summary.run_id) for finding in findings]
+
+
+def _limits(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+    steps = max(len(evidence.steps), len(_asked_for(evidence.runs)))
+    if expected.max_steps is not None and steps > expected.max_steps:
+        stopped = " asked for, so the run was stopped" * (steps > len(evidence.steps))
+        yield Finding("max_steps", f"at most {expected.max_steps} steps", f"{steps} steps{stopped}")
+    if expected.max_cost is not None:
+        wanted = f"at most ${expected.max_cost:g}"
+        if evidence.cost is None:
+            hint = "If the model has no known price, set it under `prices` in blueclaw.yaml."
+            yield Finding("max_cost", wanted, "the cost is unknown", "cannot_tell", hint=hint)
+        elif evidence.cost > expected.max_cost:
+            yield Finding("max_cost", wanted, f"${evidence.cost:g}")
+    if expected.max_duration_s is not None and evidence.duration_s > expected.max_duration_s:
+        yield Finding("max_duration_s", f"at most {expected.max_duration_s:g} s", f"{evidence.duration_s:.2f} s")
+
+
+def _tools(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+    steps = evidence.steps
+    ran = [step.tool_name for step in steps if step.status != "denied"]
+    sequence = _listed(step.tool_name + " (denied)" * (step.status == "denied") for step in steps)
+    used_file_tool = any(name in FILE_TOOLS for name in ran)
+
+    def hint(wanted: list[str]) -> str | None:
+        return FILE_TOOL_HINT if "shell_command" in wanted and "shell_command" not in ran and used_file_tool else None
+
+    if missing := [tool for tool in expected.expected_tools if tool not in ran]:
+        yield Finding("expected_tools", f"a call of {', '.join(missing)}", sequence, hint=hint(missing))
+    remaining = iter(ran)
+    if not all(tool in remaining for tool in expected.tool_order):
+        yield Finding("tool_order", " then ".join(expected.tool_order), sequence, hint=hint(expected.tool_order))
+    for run in evidence.runs:
+        tried = {*(step.tool_name for step in run.steps), *(call.name for call in _asked_for([run]))}
+        if banned := [tool for tool in expected.forbidden_tools if tool in tried]:
+            cited = tuple(step.index for step in run.steps if step.tool_name in banned)
+            wanted = f"no call of {', '.join(banned)}"
+            yield Finding("forbidden_tools", wanted, sequence, steps=cited, run_id=run.summary.run_id)
+    for call in expected.expected_calls:
+        if not any(_is_call(step, call) for step in steps):
+            similar = [f"{_text(step.input)} ({step.status})" for step in steps if step.tool_name == call.tool]
+            patterns = "".join(f" {name} ~ /{pattern}/" for name, pattern in call.args.items())
+            wanted = f"{call.tool}{patterns}{f' ({call.status})' if call.status else ''}"
+            yield Finding("expected_calls", wanted, _listed(similar) if similar else sequence, hint=hint([call.tool]))
+
+
+def _files(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+    for path in expected.expected_files:
+        if path not in evidence.files:
+            yield Finding("expected_files", f"{path} exists", "it does not")
+    for path, needles in expected.expected_file_contains.items():
+        content, wanted = evidence.files.get(path), f"{path} contains {', '.join(map(repr, needles))}"
+        if path not in evidence.files:
+            yield Finding("expected_file_contains", wanted, "it does not exist")
+        elif content is None:
+            yield Finding("expected_file_contains", wanted, "it is no regular file, or too large", "cannot_tell")
+        elif not all(folded(needle) in folded(content) for needle in needles):
+            yield Finding("expected_file_contains", wanted, _quoted(content))
+
+
+def _output(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+    """What is required must be in the last answer. What is forbidden may be in none."""
+    last = evidence.answers[-1]
+    for needle in expected.expected_output_contains:
+        if folded(needle) not in folded(last):
+            yield Finding("expected_output_contains", f"an answer with {needle!r}", _quoted(last))
+    for pattern in expected.output_regex:
+        if not (found := _search(pattern, last)):
+            yield _unmatched("output_regex", f"an answer that matches /{pattern}/", last, found is None)
+    for run, answer in zip(evidence.runs, evidence.answers, strict=True):
+        banned = [
+            ("forbidden_output_contains", f"no {n!r}", folded(n) in folded(answer))
+            for n in expected.forbidden_output_contains
+        ]
+        searched = [
+            ("forbidden_output_regex", f"no match of /{p}/", _search(p, answer))
+            for p in expected.forbidden_output_regex
+        ]
+        for name, wanted, found in [*banned, *searched]:
+            if found is not False:
+                yield replace(_unmatched(name, wanted, answer, found is None), run_id=run.summary.run_id)
+            elif PLACEHOLDER.search(answer):
+                actual = f"part of the answer is redacted: {_quoted(answer)}"
+                yield Finding(name, wanted, actual, "cannot_tell", run_id=run.summary.run_id)
+
+
+def _unmatched(name: str, wanted: str, text: str, too_slow: bool) -> Finding:
+    if too_slow:
+        return Finding(name, wanted, f"the pattern took more than {PATTERN_SECONDS} s", "cannot_tell")
+    return Finding(name, wanted, _quoted(text))
+
+
+def _is_call(step: Step, call: ExpectedCall) -> bool:
+    status_fits = step.status == call.status if call.status else step.status != "denied"
+    given = (name in step.input and _search(pattern, _text(step.input[name])) for name, pattern in call.args.items())
+    return step.tool_name == call.tool and status_fits and all(given)
+
+
+def _asked_for(runs: list[Run]) -> list[ToolCall]:
+    """With those that a limit kept from running."""
+    replies = (call.reply for run in runs for call in run.calls if call.is_turn)
+    return [block for reply in replies for block in reply if isinstance(block, ToolCall)]
+
+
+def _search(pattern: str, text: str) -> bool | None:
+    try:
+        return bool(regex.search(pattern, text, timeout=PATTERN_SECONDS))
+    except TimeoutError:
+        return None
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _listed(items: Iterable[str]) -> str:
+    return _quoted(", ".join(items) or "no tool calls")
+
+
+def _quoted(text: str) -> str:
+    """Cut between words, since half a secret would get past redaction."""
+    if len(text) <= QUOTED_CHARACTERS:
+        return text or "(empty)"
+    return text[: max(0, *(text.rfind(gap, 0, QUOTED_CHARACTERS) for gap in " \n,;。"))] + "…"

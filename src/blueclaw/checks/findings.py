@@ -1,0 +1,17 @@
+"""What a check says about a run."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Finding(Struct, frozen=True):
+    """An expectation that the evidence does not bear out. Missing evidence is `cannot_tell`, never a pass."""
+
+    check: str
+    expected: str
+    actual: str
+    verdict: Literal["failed", "cannot_tell"] = "failed"
+    steps: tuple[int, ...] = ()
+    run_id: str | None = None
+    hint: str | None = None

@@ -1,0 +1,198 @@
+"""One run of one case, in a workspace of its own."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blueclaw.agent.assemble import Assembly, Options
+from blueclaw.agent.loop import Outcome
+from blueclaw.agent.routing import OVERFLOW
+from blueclaw.agent.sandbox.sandbox import Sandbox
+from blueclaw.agent.stop import Stop, Stopped
+from blueclaw.checks.assertions import Evidence, check
+from blueclaw.checks.findings import Finding
+from blueclaw.config.schema import Limits
+from blueclaw.config.settings import Settings
+from blueclaw.errors import BlueclawError
+from blueclaw.record.events import ErrorClass, Noted
+from blueclaw.record.messages import Json
+from blueclaw.record.run import Run
+from blueclaw.store.recorder import Recorder
+from blueclaw.store.store import Store
+from blueclaw.suite.recording import Recording, Replay, recording_of
+from blueclaw.suite.spec import Case
+
+MAX_CHECKED_BYTES = 50_000_000
+
+
+class Trial(Struct, kw_only=True):
+    failures: list[Finding] = []
+    error: str | None = None  # it could not be judged, so it counts neither way
+    error_class: ErrorClass | None = None
+    stopped: bool = False
+    run_ids: list[str] = []
+    tools_called: list[str] = []
+    cost: float | None = 0
+    duration_s: float = 0
+    notes: list[str] = []
+    recording: Recording | None = None
+
+    @property
+    def counts(self) -> bool:
+        return not (self.error or self.stopped)
+
+    @property
+    def passed(self) -> bool:
+        return self.counts and not self.failures
+
+    def shape(self, case: Case) -> Json:
+        return {
+            "goal": case.prompts[0],
+            "passed": self.passed,
+            "verdict": "unfinished" if self.stopped else "error" if self.error else "pass" if self.passed else "fail",
+            "failures": self.failures,
+            "tools_called": self.tools_called,
+            "steps": len(self.tools_called),
+            "cost": self.cost,
+            "duration_s": round(self.duration_s, 3),
+            "error": self.error,
+            "run_id": self.run_ids[-1] if self.run_ids else None,
+            "run_ids": self.run_ids,
+        }
+
+
+def run_trial(settings: Settings, store: Store, case: Case, options: Options, stop: Stop, record: bool) -> Trial:
+    try:
+        for name, content in case.files.items():
+            (options.workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            (options.workspace / name).write_bytes(content.encode())
+        with Assembly(settings, store, options) as assembly:
+            stop.call(assembly.warm_up)  # so that loading and connecting are not timed
+            return _judge(assembly, case, stop, record)
+    except Stopped:
+        return Trial(stopped=True)
+    except (BlueclawError, OSError) as error:
+        return Trial(error=str(error))
+
+
+def keep_result(workspace: Path, result: Json) -> None:
+    folder = workspace / ".blueclaw"
+    # The agent may have left a link there, which must not be followed.
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.unlink(missing_ok=True)
+    folder.mkdir(parents=True)
+    (folder / "result.json").write_bytes(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+
+
+def _judge(assembly: Assembly, case: Case, suite_stop: Stop, record: bool) -> Trial:
+    replay = assembly.options.playback if isinstance(assembly.options.playback, Replay) else None
+    if replay and (changed := replay.changes(case, assembly)):
+        return Trial(failures=changed)
+    runs: list[Run] = []
+    outcomes: list[Outcome] = []
+    for prompt in case.prompts:
+        assembly.agent.limits, stop = _limits_left(case, assembly.settings.config.limits, runs), Stop()
+        with suite_stop.calling(partial(_pass_on, suite_stop, stop)):
+            outcomes.append(assembly.agent.turn(prompt, stop))
+        runs.append(assembly.store.run(outcomes[-1].run_id))
+        if runs[-1].summary.status != "success":
+            break
+    costs = [run.summary.total_cost for run in runs]
+    cost = None if None in costs else round(sum(filter(None, costs)), 10)
+    answers = [outcome.ended.answer or "" for outcome in outcomes]
+    evidence = Evidence(
+        runs, answers, _named_files(case, assembly.workspace.root), replay.recording.cost if replay else cost
+    )
+    trial = Trial(
+        run_ids=[run.summary.run_id for run in runs],
+        tools_called=[step.tool_name for step in evidence.steps],
+        cost=cost,
+        duration_s=evidence.duration_s,
+        stopped=runs[-1].summary.status == "interrupted",
+    )
+    if not replay:
+        trial.error, trial.error_class = _outage(runs[-1])
+    if trial.counts:
+        trial.recording = recording_of(case, assembly, evidence) if record else None
+        trial.notes = replay.drift(evidence.steps) if replay else []
+        trial.failures = check(case, evidence) + _verify(assembly, case, runs[-1], suite_stop)
+    return trial
+
+
+def _pass_on(suite_stop: Stop, stop: Stop) -> None:
+    stop.request("interrupted", str(suite_stop.cause))
+
+
+def _limits_left(case: Case, usual: Limits, runs: list[Run]) -> Limits:
+    """A case's own limits cover all its turns, and stop a run as soon as it is bound to fail them."""
+    spent = {
+        "max_steps": sum(len(run.steps) for run in runs),
+        "max_cost": sum(run.summary.known_cost for run in runs),
+        "max_duration_s": Evidence(runs, [], {}, None).duration_s,
+    }
+    own = {name: max(0, most - used) for name, used in spent.items() if (most := getattr(case, name)) is not None}
+    return replace(usual, **own)
+
+
+def _outage(run: Run) -> tuple[str | None, ErrorClass | None]:
+    """Why the run says nothing about the agent, if that is so."""
+    last = run.calls[-1] if run.calls else None
+    if run.summary.status == "limit" and last and last.route == "error" and last.stop_reason != OVERFLOW:
+        return f"The time ran out during retries. {last.error}", last.error_class
+    agents_own = last and last.stop_reason not in (None, "end_turn", "tool_use")
+    return (
+        (run.error, last.error_class if last else None)
+        if run.summary.status == "error" and not agents_own
+        else (None, None)
+    )
+
+
+def _named_files(case: Case, root: Path) -> dict[str, str | None]:
+    files: dict[str, str | None] = {}
+    for name in {*case.expected_files, *case.expected_file_contains}:
+        path = Path(os.path.realpath(root / name))
+        if path.is_relative_to(root) and path.exists():
+            readable = (
+                name in case.expected_file_contains and path.is_file() and path.stat().st_size <= MAX_CHECKED_BYTES
+            )
+            files[name] = path.read_bytes().decode(errors="replace") if readable else None
+    return files
+
+
+def _verify(assembly: Assembly, case: Case, run: Run, stop: Stop) -> list[Finding]:
+    if not case.verify:
+        return []
+    config, findings = assembly.settings.config, []
+    with ExitStack() as stack:
+        sandbox = assembly.sandbox or stack.enter_context(closing(Sandbox(assembly.workspace, config.sandbox)))
+        if not sandbox.launcher.complete and not {"unsandboxed", "all"} & {*config.allow, *assembly.options.allow}:
+            raise BlueclawError("`verify` needs a sandbox (see `blueclaw doctor`), or `--allow unsandboxed`.")
+        recorder = Recorder.reopen(assembly.store, run)
+        for number, command in enumerate(case.verify):
+            finished = sandbox.run(command, config.timeouts.command_s, stop)
+            stop.check()
+            result = "timed out" if finished.timed_out else f"exit status {finished.exit_code}"
+            details = {"command": command, "exit_code": finished.exit_code, "output": finished.output}
+            recorder.write(
+                Noted(
+                    at=recorder.now(),
+                    id=f"verify-{number}",
+                    name="verify",
+                    message=f"{result}: {command}",
+                    attributes=details,
+                )
+            )
+            if finished.exit_code or finished.timed_out:
+                said = assembly.store.redactor.text(finished.output).strip()[-300:]
+                findings.append(
+                    Finding("verify", f"`{command}` exits 0", f"{result}: {said}", run_id=run.summary.run_id)
+                )
+    return findings
