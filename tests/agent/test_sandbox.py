@@ -153,6 +153,23 @@ def test_a_store_inside_the_workspace_is_hidden(world, kind):
     assert world.turn(call("file_read", path="data/store.db"), workspace=world.root).steps[0].error_class == "sandbox"
 
 
+def test_one_command_leaves_nothing_for_the_next(world, kind):
+    long = "x" * 200_000
+    commands = [
+        "mkdir d; cd d; export A=1; f() { :; }; exit 3",
+        "pwd; echo ${A-unset} $#; f",
+        "kill -9 $$",
+        "echo 'it'\\''s\nhere' \\\n more",
+        "echo 'open",
+        f"echo {long} | wc -c",
+        "printf '\\0007\\n' >&2",
+    ]
+    steps = world.turn(*map(sh, commands)).steps
+    assert [step.exit_code for step in steps] == [3, 127, 137, 0, 2, 0, 0]
+    assert steps[1].output.startswith(f"{world.workspace}\nunset 0\n")
+    assert [steps[3].output, steps[5].output.strip(), steps[6].output] == ["it's\nhere more\n", "200001", "\x007\n"]
+
+
 def test_nothing_outlives_its_command(world, kind):
     marker = f"600.{os.getpid()}2"
     assert succeeded(world, f"setsid sleep {marker} & sleep {marker} & echo started")

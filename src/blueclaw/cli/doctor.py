@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
+from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
 from blueclaw.cli.output import leave, show
 from blueclaw.cli.setup import describe_setting
@@ -35,14 +36,17 @@ class Finding(Struct):
 
 
 @click.command()
+@click.option("--rebuild", is_flag=True, help="First make the store's summaries and index again from its events.")
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(rebuild: bool, as_json: bool) -> None:
     """Check the config, keys, sandbox, MCP servers and store.
 
     \b
     Example:
       blueclaw doctor
     """
+    if rebuild:
+        open_store().rebuild()
     status = 0
     try:
         settings = load_settings()

@@ -89,7 +89,7 @@ class Document(Generic[T]):
             case inspect.StructType():
                 return self._struct(node, kind, place)
             case inspect.ListType():
-                items = node.value if isinstance(node, SequenceNode) else [] if _is_null(node) else [node]
+                items: list[Any] = node.value if isinstance(node, SequenceNode) else [] if _is_null(node) else [node]
                 self._lines.update({(*place, n): item.start_mark.line + 1 for n, item in enumerate(items)})
                 return [self._convert(item, kind.item_type, (*place, n)) for n, item in enumerate(items)]
             case inspect.DictType():

@@ -177,7 +177,7 @@ def _verify(assembly: Assembly, case: Case, run: Run, stop: Stop) -> list[Findin
             raise BlueclawError("`verify` needs a sandbox (see `blueclaw doctor`), or `--allow unsandboxed`.")
         recorder = Recorder.reopen(assembly.store, run)
         for number, command in enumerate(case.verify):
-            finished = sandbox.run(command, config.timeouts.command_s, stop)
+            finished = sandbox.run(command, config.timeouts.command_s, stop, fresh=True)
             stop.check()
             result = "timed out" if finished.timed_out else f"exit status {finished.exit_code}"
             details = {"command": command, "exit_code": finished.exit_code, "output": finished.output}

@@ -15,11 +15,11 @@ from blueclaw.agent.stop import Stop
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.schema import SandboxConfig
 
-Guards = tuple[tuple[Path, bool, int], ...]  # each guarded path, whether it is hidden, and its inode
+Guards = tuple[tuple[Path, bool | None, int], ...]  # each path, whether it is hidden or frozen, and its inode
 
 
 class Sandbox:
-    """The next shell starts while the model thinks, so a command does not wait for its sandbox."""
+    """A shell starts while the model thinks, so that a command does not wait for it."""
 
     def __init__(self, workspace: Workspace, config: SandboxConfig) -> None:
         self.problems: dict[str, str] = {}  # why each better sandbox could not start
@@ -34,17 +34,23 @@ class Sandbox:
     def launcher(self) -> Launcher:
         return self._chosen.result()[0].launcher
 
-    def run(self, command: str, timeout: float, stop: Stop, network: bool = False) -> Finished:
-        launcher = self.launcher
+    def run(self, command: str, timeout: float, stop: Stop, network: bool = False, fresh: bool = False) -> Finished:
+        """`fresh` is for a command whose result earlier commands must have had no means to affect."""
+        launcher, one_off = self.launcher, fresh or (network and not self._config.network)
+        shell = None
         try:
             shell, guards = self._spare.result()
             # A guard is a mount on an inode: it is lost when the user's editor replaces the file.
-            if (network and not self._config.network) or guards != self._guards() or not shell.alive:
+            if one_off or guards != self._guards() or not shell.usable:
                 shell.close()
-                shell, _ = self._starter.submit(self._start, launcher, network).result()
+                self._spare = self._starter.submit(self._start, launcher, network)
+                shell, _ = self._spare.result()
             return shell.run(command, timeout, stop)
         finally:
-            self._spare = self._starter.submit(self._start, launcher)
+            if shell and one_off:
+                shell.close()
+            if not (shell and shell.usable):
+                self._spare = self._starter.submit(self._start, launcher)
 
     def close(self) -> None:
         with suppress(CannotStart):
@@ -70,17 +76,20 @@ class Sandbox:
         policy = replace(
             self._policy,
             hidden=(*self._policy.hidden, *(path for path, hidden, _ in guards if hidden)),
-            frozen=tuple(path for path, hidden, _ in guards if not hidden),
+            frozen=tuple(path for path, hidden, _ in guards if hidden is False),
             network=network or self._config.network,
         )
         return Shell(launcher, policy), guards
 
     def _guards(self) -> Guards:
-        workspace, guards = self._workspace, []
+        workspace = self._workspace
+        guards: list[tuple[Path, bool | None, int]] = []
         frozen = [path for path in workspace.frozen() if path.is_relative_to(workspace.root)]
         for path in (*workspace.hidden(), *frozen):
             with suppress(OSError):
                 if path.parts[-2:] == (".git", "hooks") and not path.exists():
                     path.mkdir()
                 guards.append((path, path not in frozen, os.stat(path).st_ino))
+        with suppress(OSError):
+            guards.append((workspace.root, None, os.stat(workspace.root).st_ino))
         return tuple(guards)

@@ -1,0 +1,1 @@
+"""Times blueclaw beside its peers. Run with `make bench`."""

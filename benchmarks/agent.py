@@ -1,0 +1,65 @@
+"""Start-up, the time a step takes, and how soon a key stops one."""
+
+import time
+
+from benchmarks.harness import OURS, bench, median_of, peer, report, side_by_side
+from tests.support.model_server import Say, sh
+
+PEER = "blueclaw[anthropic]==3.0.0"
+
+
+def first_request(program: str) -> float:
+    with bench(program) as scratch:
+        started = time.perf_counter()
+        scratch.run("run", "Hello")
+        return scratch.server.seen[0].at - started
+
+
+def step(program: str, steps: int, files: int = 0) -> float:
+    with bench(program) as scratch:
+        for number in range(files):
+            folder = scratch.home / "blueclaw/workspace" / str(number // 50)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.py").touch()
+        scratch.configure(limits={"max_steps": None, "max_cost": None})
+        scratch.server.play(*(sh(f"echo step {n}") for n in range(steps)))
+        scratch.run("run", "Go")
+        turns = scratch.server.turns
+        assert f"step {steps - 1}" in str(turns[steps].results[-1])
+        return (turns[steps].at - turns[0].at) / steps
+
+
+def chat_prompt(program: str) -> float:
+    with bench(program) as scratch:
+        started, chat = time.perf_counter(), scratch.terminal()
+        while not chat.raw.partition(b"\x1b[?2004h")[2].count(b">"):
+            chat.read()
+        elapsed = time.perf_counter() - started
+        chat.child.close(force=True)
+        return elapsed
+
+
+def escape(waiting_on: Say, shown: str) -> float:
+    with bench(OURS) as scratch:
+        scratch.server.play(waiting_on)
+        chat = scratch.terminal()
+        chat.say("Go")
+        chat.wait_for(shown)
+        started = time.perf_counter()
+        chat.send("\x1b")
+        while b"Interrupted" not in chat.raw:
+            chat.read()
+        elapsed = time.perf_counter() - started
+        chat.child.close(force=True)
+        return elapsed
+
+
+def main() -> None:
+    other = peer(PEER)
+    report("`run`, to the first request", *side_by_side(7, first_request, other))
+    report("A step, over 200 `echo` steps", *side_by_side(3, lambda program: step(program, 200), other))
+    report("A step, over 20 steps", *side_by_side(3, lambda program: step(program, 20), other))
+    report("A step, over 200 steps, 20,000 files", *side_by_side(1, lambda program: step(program, 200, 20_000), other))
+    report("Chat, to the prompt", *side_by_side(5, chat_prompt, other))
+    report("Esc stops a command", median_of(3, lambda: escape(sh("sleep 60"), "sleep 60")))
+    report("Esc stops a stream", median_of(3, lambda: escape(Say("So far", fault="hang"), "So far")))

@@ -1,0 +1,87 @@
+"""The trace commands on large stores, as whole processes."""
+
+import json
+import random
+from collections.abc import Iterator
+
+from benchmarks.harness import OURS, Bench, bench, peer, report
+from blueclaw.record import clock
+from blueclaw.record.events import Event
+from blueclaw.record.fold import fold
+from blueclaw.store.store import Store
+from blueclaw.views.shapes import run_shape
+from tests.support.records import run_events
+
+PEER = "blueclaw==1.4.1"
+TOOLS = ("shell_command", "file_read", "file_edit", "web_search", "http_request")
+MODELS = ("claude-sonnet-4-6", "claude-haiku-4-5", "gpt-4.1-mini")
+WORDS = [f"word{number}" for number in range(20_000)] + ["common"] * 2000
+
+
+def made_up_runs(count: int, steps: int, seed: int = 1) -> Iterator[list[Event]]:
+    """Spread over the last 300 days, with varied tools, models, projects and text."""
+    chance, now = random.Random(seed), clock.now()
+
+    def words(length: int) -> str:
+        return " ".join(chance.choices(WORDS, k=length))
+
+    for number in range(count):
+        calls = [
+            (chance.choice(TOOLS), {"command": words(3)}, words(20), *["exit"] * (chance.random() < 0.05))
+            for _ in range(steps)
+        ]
+        start = now - (count - number) * 300 * clock.DAY // count
+        *events, ended = run_events(words(8), calls, start, chance.choice(MODELS), project=f"/code/p{number % 20}")
+        yield [*events, type(ended)(at=ended.at + chance.randrange(60 * clock.SECOND), status="success")]
+
+
+def fill(scratch: Bench, runs: Iterator[list[Event]]) -> list[str]:
+    run_ids: list[str] = []
+    with Store(scratch.home / "data") as store:
+        while batch := {f"run-{len(run_ids) + n}": events for n, events in zip(range(500), runs, strict=False)}:
+            run_ids += store.append(batch, summarize=True).values()
+    return run_ids
+
+
+def fill_peer(scratch: Bench, runs: Iterator[list[Event]]) -> None:
+    folder = scratch.home / "blueclaw/workspace/.blueclaw/traces"
+    folder.mkdir(parents=True)
+    (scratch.home / "blueclaw.yaml").write_text("workspace: {path: ~/blueclaw/workspace, trace_retention_days: 0}")
+    for events in runs:
+        run = run_shape(fold(clock.readable_id(events[0].at, "")[:-1], events))
+        steps = [{**step, "input_summary": step["input"], "output_summary": step["output"]} for step in run["steps"]]
+        kept = (
+            "index",
+            "tool_name",
+            "status",
+            "start_time",
+            "end_time",
+            "duration_ms",
+            "input_summary",
+            "output_summary",
+            "error",
+        )
+        trace = {
+            key: run[key] for key in ("run_id", "goal", "start_time", "end_time", "model_id", "status", "total_tokens")
+        }
+        trace |= {"total_cost": 0.05, "steps": [{key: step[key] for key in kept} for step in steps]}
+        (folder / f"{run['run_id']}.json").write_text(json.dumps(trace, indent=2))
+
+
+def main() -> None:
+    with bench(OURS) as ours, bench(peer(PEER)) as theirs:
+        fill(ours, made_up_runs(10_000, 10))
+        fill_peer(theirs, made_up_runs(10_000, 10))
+        for command in ("list", "stats"):
+            report(f"`trace {command}`, 10,000 runs", ours.median("trace", command), theirs.median("trace", command))
+    with bench(OURS) as ours:
+        fill(ours, made_up_runs(100_000, 10))
+        for command in (
+            *("list", "list --status error", "show last", "search word19999", "search common"),
+            *("stats", "stats --since 7", "stats --by day", "stats --by model", "stats --by project"),
+        ):
+            report(f"`trace {command}`, 100,000 runs", ours.median("trace", *command.split()))
+    with bench(OURS) as ours:
+        a, b = fill(ours, made_up_runs(2, 5000))
+        for command in ("show", "timeline", "diff"):
+            report(f"`trace {command}`, 5,000 steps", ours.median("trace", command, *[a] * (command == "diff"), b))
