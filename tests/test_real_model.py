@@ -21,7 +21,7 @@ def test_a_real_model_reads_a_file(world, model):
     os.environ["OLLAMA_HOST"] = HOST
     world.configure(model={**model, "model_id": MODEL}, tools=["files"], limits={"max_steps": 3})
     (world.workspace / "notes.txt").write_text("The launch is on Tuesday.")
-    run = world.json("run", "Read the file notes.txt")
+    run = world.json("run", "Use the file_read tool. The path is notes.txt.")
     assert (run["steps"][0]["tool_name"], run["steps"][0]["output"]) == ("file_read", "The launch is on Tuesday.")
     assert run["answer"] and all(call["usage"]["output_tokens"] for call in run["model_calls"])
     assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"

@@ -113,6 +113,6 @@ def test_the_record_gives_back_the_conversation(world):
 @pytest.mark.parametrize("reply", [Say(""), Say(" \n"), Say(thinking="only this"), Say("Bad prompt", status=400)])
 def test_an_empty_or_refused_turn_does_not_spoil_the_next(world, reply):
     chat = world.assemble()
-    world.turn(reply, on=chat, prompt="first")
+    assert world.turn(reply, on=chat, prompt="first").summary.status == "error"
     assert world.turn(Say("Fine."), on=chat, prompt="second").summary.status == "success"
     assert ("first" in world.server.seen[-1].prompts) == (reply.status == 200)

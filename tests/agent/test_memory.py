@@ -71,7 +71,10 @@ def test_a_persons_lines_are_never_changed(memory, notes):
 
 def test_the_agent_cannot_write_over_the_notes(world, notes):
     notes.write_text("mine\n")
-    assert world.turn(call("file_write", path="CONTEXT.md", content="new")).steps[0].status == "error"
+    edit = call("file_edit", path="CONTEXT.md", old_text="mine", new_text="gone")
+    assert [s.status for s in world.turn(call("file_write", path="CONTEXT.md", content="new"), edit).steps] == [
+        "error"
+    ] * 2
     assert notes.read_text() == "mine\n"
 
 

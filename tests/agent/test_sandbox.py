@@ -148,6 +148,14 @@ def test_the_agent_cannot_create_the_projects_config(world):
     assert not (world.project / "blueclaw.yaml").exists()
 
 
+def test_hooks_in_a_new_repository_and_nested_env_files_are_guarded_too(world, kind):
+    (world.project / "api").mkdir()
+    (world.project / "api" / ".env").write_text("A=private")
+    attempts = ("grep private api/.env", "git init -q && echo x > .git/hooks/pre-commit")
+    assert succeeded(world, *attempts, workspace=world.project) == []
+    assert not (world.project / ".git/hooks/pre-commit").exists()
+
+
 def test_a_store_inside_the_workspace_is_hidden(world, kind):
     assert succeeded(world, "cat data/store.db", "echo x > data/x", "mv data elsewhere", workspace=world.root) == []
     assert world.turn(call("file_read", path="data/store.db"), workspace=world.root).steps[0].error_class == "sandbox"

@@ -28,12 +28,13 @@ def test_after_a_resume_a_placeholder_never_replaces_the_secret(world):
     seen = first.steps[0].output
     run = world.turn(
         call("file_write", path="settings", content=seen.replace("0", "1")),
+        call("file_write", path="draft", content=seen),
         sh(f"echo '{seen}' > settings"),
         call("file_edit", path="settings", old_text=f"key={TOKEN}", new_text=seen.splitlines()[1]),
         call("file_edit", path="settings", old_text="debug=0", new_text="debug=1"),
         on=resumed,
     )
-    assert [step.status for step in run.steps] == ["error", "error", "error", "success"]
+    assert [step.status for step in run.steps] == ["error"] * 4 + ["success"]
     assert path.read_text() == f"debug=1\nkey={TOKEN}\n"
     sent = [block for message in world.server.turns[2].body["messages"] for block in message["content"]]
     assert [block["thinking"] for block in sent if block["type"] == "thinking"] == ["clean"]

@@ -273,7 +273,7 @@ def test_wipes_are_told_from_ordinary_commands(tmp_path, command):
     )
 )
 def test_any_command_can_be_assessed(tmp_path, pieces):
-    assert all(folder.is_relative_to(tmp_path) for folder in assess("".join(pieces), tmp_path).removed_folders)
+    assert all(folder.is_relative_to(tmp_path) for folder in assess("".join(pieces), tmp_path).removed)
 
 
 def test_a_wipe_is_denied_unless_granted(world):
@@ -283,7 +283,10 @@ def test_a_wipe_is_denied_unless_granted(world):
     assert (world.turn(sh("rm -rf *")).approvals[0].by, (world.workspace / "work").exists()) == ("config", False)
 
 
-def test_removing_a_folder_with_uncommitted_edits_needs_approval(world):
-    setup = "mkdir a b; touch a/f b/f; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a; echo 1 > a/f"
+@pytest.mark.parametrize("repository", [".", ".."])
+def test_removing_uncommitted_work_needs_approval(world, repository):
+    commit = f"git init -q {repository}; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
+    setup = f"mkdir a b c; touch a/f b/f c/f; {commit}; echo 1 > a/f; touch b/new; mkdir build; touch build/out"
     subprocess.run(setup, shell=True, cwd=world.workspace, check=True)
-    assert [step.status for step in world.turn(sh("rm -rf a"), sh("rm -rf b")).steps] == ["denied", "success"]
+    steps = world.turn(*(sh(f"rm -rf {target}") for target in ("a", "a/f*", "b", "c", "build"))).steps
+    assert [step.status for step in steps] == ["denied"] * 3 + ["success"] * 2

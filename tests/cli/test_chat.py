@@ -24,12 +24,13 @@ def turn(chat, line):
 def test_a_conversation_and_its_commands(world):
     world.server.play(
         sh("echo hi"),
-        Say("# Title\n\nSome **bold** text.\n\n```sh\nls\n\npwd\n```\n\n- item"),
+        Say("# Title\n\nSome **bold** text.\n\n```sh\nls\n\npwd\n```\n\n- item\n\n__init__.py\nnext line"),
         Say("bad key", status=401),
     )
     chat = world.terminal()
     turn(chat, "First question")
     assert "✓ shell_command echo hi" in chat.text and "Some bold text." in chat.text and "• item" in chat.text
+    assert "\n__init__.py\nnext line" in chat.text
     assert world.store().run("last").summary.run_id in chat.text and "1 step" in chat.text
     turn(chat, "/etc/hosts is a path, not a command")
     assert "HTTP 401: bad key" in chat.text

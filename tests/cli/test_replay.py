@@ -125,6 +125,7 @@ def test_fork_goes_on_live_in_a_copy(world, recorded):
         "forked\n",
     ]
     assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"
+    assert world.json("run", "--continue", "Go on")["workspace"] == str(world.workspace)
 
 
 def test_fork_at_the_ends(world, recorded):

@@ -87,7 +87,11 @@ def test_damaged_files_are_named_and_cost_nothing_else(world):
 
 
 def test_purge_takes_own_old_runs_and_others_only_by_source(world):
-    world.add(run_events("old", at=OLD), run_events("new"), run_events("running", at=OLD)[:-1])
+    world.add(
+        run_events("old", at=OLD),
+        run_events("new"),
+        run_events("running", at=OLD, process=world.store().this_process())[:-1],
+    )
     world.add(run_events("copy", at=OLD), run_events("foreign", at=OLD, source="other"), imported=True)
 
     def goals():

@@ -76,3 +76,10 @@ def test_which_variables_are_secrets():
         "B_API_KEY": "x",
     }
     assert secret_values(variables) == {"plainwords", "abc123def456"}
+
+
+@pytest.mark.parametrize(
+    "value", ["correcthorsebattery", "1234567890123456", "$up3rS3cretPw", "p4ss(word)99", "/abc123DEFghi456"]
+)
+def test_a_password_has_any_shape(value):
+    assert secret_values({"DB_PASSWORD": value, "OTHER_PASSWORD": "postgres", "SORT_KEY": "created_at"}) == {value}

@@ -277,6 +277,18 @@ def test_a_replay_shows_what_changed(world, suite, recorded, case, top, shown):
     assert shown in run(world, "--replay", status=1)["cases"][0]["failures"][0]["actual"]
 
 
+def test_a_dummy_credential_from_the_spec_survives_recording(world, suite):
+    calls = {"tool": "shell_command", "args": {"command": "abcd1234efgh"}}
+    suite(
+        {
+            "goal": "sh: echo token=abcd1234efgh > c.ini",
+            "expected_file_contains": {"c.ini": "abcd1234efgh"},
+            "expected_calls": calls,
+        }
+    )
+    assert verdicts(run(world, "--record")) == verdicts(run(world, "--replay")) == ["pass"]
+
+
 def test_a_case_drafted_from_a_run_passes_on_the_same_behaviour(world):
     (world.workspace / "in.txt").write_text("one\ntwo\n")
     replies = (call("file_read", path="in.txt"), Say("Read."), sh("sort in.txt > out.txt"), Say("Sorted."))

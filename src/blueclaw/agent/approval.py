@@ -1,6 +1,5 @@
 """Decides what needs a person's yes, and records each decision."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable
 from typing import Literal
@@ -9,6 +8,7 @@ from blueclaw.agent.routing import Turn
 from blueclaw.agent.stop import Stop
 from blueclaw.config.schema import Need
 from blueclaw.record.events import ApprovalAsked, ApprovalDecided
+from blueclaw.record.writer import short_id
 
 Answer = Literal["once", "conversation", "no"]
 Asker = Callable[[Need, str, Stop], Answer]
@@ -29,7 +29,7 @@ class Approvals:
         self._grants = {grant: by for grant, by in self._grants.items() if by != "conversation"}
 
     def require(self, turn: Turn, step: str, need: Need, subject: str) -> None:
-        recorder, approval = turn.recorder, os.urandom(6).hex()
+        recorder, approval = turn.recorder, short_id()
         with self._one_at_a_time:
             turn.stop.check()
             recorder.write(ApprovalAsked(at=recorder.now(), id=approval, step=step, need=need, subject=subject))

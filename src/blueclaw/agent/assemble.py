@@ -72,7 +72,7 @@ class Assembly:
         config = settings.config
         self.router = Router([], config.model.retry_s, options.playback, options.on_text, options.throttle)
         self.use_model(options.model)
-        self.workspace = Workspace(options.workspace, settings.project, settings.home)
+        self.workspace = Workspace(options.workspace, settings.project, settings.home, options.kind == "test")
         self.approvals = Approvals(config.allow, options.allow, options.ask)
         self.inputs = options.inputs or self.read_inputs()
         self._watcher = self.sandbox = None

@@ -1,7 +1,5 @@
 """Keeps the conversation cheap and inside the model's window. The record keeps what it takes out."""
 
-import os
-
 from msgspec.structs import replace
 
 from blueclaw.agent import masking
@@ -12,6 +10,7 @@ from blueclaw.agent.routing import Router, Turn
 from blueclaw.config.schema import ContextConfig
 from blueclaw.record.events import MAIN_PURPOSE, Compacted
 from blueclaw.record.messages import Block, Message, Text, ToolResult, shared_prefix, user
+from blueclaw.record.writer import short_id
 
 UNKNOWN_WINDOW = 128_000
 NEARLY_FULL, ROOMY, TAIL_SHARE = 0.8, 0.5, 0.3
@@ -93,7 +92,7 @@ class ContextKeeper:
             turn.recorder.write(
                 Compacted(
                     at=turn.recorder.now(),
-                    id=os.urandom(6).hex(),
+                    id=short_id(),
                     strategy=strategy,
                     reason=reason,
                     tokens_before=tokens_of(before),

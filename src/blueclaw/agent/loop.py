@@ -20,7 +20,8 @@ from blueclaw.config.schema import Limits
 from blueclaw.errors import BlueclawError
 from blueclaw.record.events import CallEnded, RunEnded, RunStarted, StepStarted
 from blueclaw.record.messages import Message, ToolCall, ToolResult, system, text_of, user
-from blueclaw.store.recorder import Listener, Recorder, new_id
+from blueclaw.record.writer import new_id
+from blueclaw.store.recorder import Listener, Recorder
 from blueclaw.store.store import Store
 
 FINISHED = ("end_turn", "tool_use", "stop_sequence")
@@ -87,6 +88,8 @@ class Agent:
                 if not whole:
                     turn.stop.check()
                     raise Stopped("error", reply.error or f"The reply was cut off ({reply.stop_reason}).")
+                if not self._said and not self._steps:
+                    raise Stopped("error", "The model's reply was empty.")
                 return
             results: dict[str, ToolResult] = {}
             try:

@@ -18,6 +18,7 @@ from blueclaw.record.clock import to_datetime
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Noted, Route
 from blueclaw.record.messages import Block, ToolCall, system, text_of, user
 from blueclaw.record.usage import Usage
+from blueclaw.record.writer import short_id
 from blueclaw.store import switches
 from blueclaw.store.recorder import Recorder
 
@@ -34,7 +35,7 @@ class Turn:
         self.recorder, self.session_id, self.stop = recorder, session_id, stop
 
     def note(self, name: str, message: str) -> None:
-        self.recorder.write(Noted(at=self.recorder.now(), id=os.urandom(6).hex(), name=name, message=message))
+        self.recorder.write(Noted(at=self.recorder.now(), id=short_id(), name=name, message=message))
 
 
 class Throttle:
@@ -140,7 +141,7 @@ class Router:
             replace(
                 started,
                 at=recorder.now(),
-                id=os.urandom(6).hex(),
+                id=short_id(),
                 model_id=endpoint.model_id,
                 provider=endpoint.provider,
                 effort=model.effort,
@@ -156,6 +157,8 @@ class Router:
             draft.stop_reason, failure = "interrupted", Failure(stopped.reason, "unknown", "none")
         except Exception as error:
             failure = classify(error)
+            if failure.error_class == "auth":
+                failure = replace(failure, message=f"{failure.message.rstrip('.')}. Check {endpoint.key_variable}.")
             draft.stop_reason = OVERFLOW if failure.remedy == "compact" else None
         unbilled = failure and (failure.refused or not draft.sent)
         ended = CallEnded(
@@ -176,7 +179,7 @@ class Router:
         return recorder.write(ended), failure
 
     def _play(self, turn: Turn, started: CallStarted, played: CallEnded) -> CallEnded:
-        recorder, call_id = turn.recorder, os.urandom(6).hex()
+        recorder, call_id = turn.recorder, short_id()
         recorder.write(replace(started, at=recorder.now(), id=call_id, model_id=played.model_id, route="primary"))
         if started.purpose == MAIN_PURPOSE:
             self._on_text(text_of(played.reply))

@@ -1,12 +1,16 @@
 """The folder that the agent works in, and the things in it that are not the agent's."""
 
 import os
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from blueclaw.agent.changes import UNWATCHED
 from blueclaw.config.paths import CONFIG_FILE, ENV_FILE
 from blueclaw.errors import UsageError
 
 MEMORY_FILE, INSTRUCTIONS_FILE = "CONTEXT.md", "AGENTS.md"
+SEARCHED_FOLDERS = 1000
 ENV_TEMPLATES = (".example", ".sample", ".template", ".dist")
 GIT_CONTROLS = (".git/hooks", ".git/config")  # each can make git run a program outside the sandbox
 
@@ -16,7 +20,8 @@ class OutOfBounds(Exception):
 
 
 class Workspace:
-    def __init__(self, root: Path, project: Path, data_home: Path) -> None:
+    def __init__(self, root: Path, project: Path, data_home: Path, is_scratch: bool = False) -> None:
+        """A scratch workspace holds only what was put there for the agent."""
         if root == data_home:
             raise UsageError(f"The workspace cannot be the data folder, {data_home}. Choose another with -w.")
         try:
@@ -26,12 +31,12 @@ class Workspace:
         self.root, self.project, self.data_home = root, project, data_home
         self.holds_project = project.is_relative_to(root)
         # Outside the project, what the agent makes in this session is its own.
-        self._found = [*_env_files(root), *(root / name for name in (CONFIG_FILE, *GIT_CONTROLS))]
-        self._found = [path for path in self._found if path.exists()]
+        found = [*_nested_env_files(root), *(root / name for name in (CONFIG_FILE, *GIT_CONTROLS))]
+        self._found = [] if is_scratch else [path for path in found if path.exists()]
 
     @property
     def settings_files(self) -> list[Path]:
-        return [self.project / CONFIG_FILE, self.project / ENV_FILE] if self.holds_project else []
+        return [self.project / name for name in (CONFIG_FILE, ENV_FILE, GIT_CONTROLS[0])] if self.holds_project else []
 
     def hidden(self) -> list[Path]:
         """Neither read nor written."""
@@ -63,6 +68,18 @@ class Workspace:
         if write and (in_hooks or any(_inside(path, frozen) for frozen in self.frozen())):
             raise OutOfBounds(f"{name} is the user's to change, not the agent's.")
         return path
+
+
+def _nested_env_files(root: Path) -> list[Path]:
+    found, folders = [], [root]
+    for folder in folders:  # it grows, level by level
+        with suppress(OSError), os.scandir(folder) as entries:
+            found += _env_files(folder)
+            below = (
+                Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name not in UNWATCHED
+            )
+            folders += islice(below, SEARCHED_FOLDERS - len(folders))
+    return found
 
 
 def _env_files(folder: Path) -> list[Path]:

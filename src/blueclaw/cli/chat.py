@@ -18,6 +18,7 @@ from blueclaw.cli import turns
 from blueclaw.cli.chat_commands import COMMANDS, run_command
 from blueclaw.cli.keyboard import Keyboard
 from blueclaw.cli.memory import BackgroundMemory
+from blueclaw.cli.opening import forward_in_background
 from blueclaw.cli.output import note, show_lines, warn
 from blueclaw.config.schema import Need
 from blueclaw.errors import BlueclawError
@@ -99,6 +100,8 @@ class Chat:
         show_lines([*text.wrapped(turns.footer(run), style="dim"), ""])
         if run.summary.status == "success" and self.assembly.settings.config.memory.update:
             self._memory.update(outcome.run_id)
+        if self.assembly.settings.config.forward.endpoint:
+            forward_in_background()
 
     def _greet(self) -> None:
         assembly = self.assembly

@@ -17,7 +17,8 @@ from blueclaw.errors import UsageError
 from blueclaw.record.messages import system
 from blueclaw.record.query import Filter
 from blueclaw.record.run import Run
-from blueclaw.store.recorder import Recorder, new_id
+from blueclaw.record.writer import new_id
+from blueclaw.store.recorder import Recorder
 from blueclaw.views import text
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines, usage_text

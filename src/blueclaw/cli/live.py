@@ -30,6 +30,10 @@ def markdown(source: str) -> Markdown:
     for token in rendered.parsed:
         for child in token.children or ():
             child.content = text.safe(child.content)  # a link or an entity may decode to a control character
+            if child.type == "softbreak":
+                child.type = "hardbreak"
+            elif child.markup in ("_", "__") and child.tag:  # far more often __init__.py than emphasis
+                child.type, child.tag, child.nesting, child.content = "text", "", 0, child.markup
     return rendered
 
 

@@ -22,7 +22,9 @@ COMMANDS = {
     "history": "trace_query:history",
     "trace": "trace:trace",
     "test": "test:test",
-    "import": "transfer:import_",
+    "import": "importing:import_",
+    "serve": "serve:serve",
+    "forward": "serve:forward",
     "memory": "memory:memory",
     "model": "model:model",
 }
@@ -61,8 +63,8 @@ def main() -> NoReturn:
     try:
         status = _status_of_command()
         sys.stdout.flush()
-    except BrokenPipeError:
-        status = 0
+    except OSError as error:  # on standard output
+        status = 0 if isinstance(error, BrokenPipeError) else 1
     with suppress(OSError):
         sys.stderr.flush()
     # All is committed and closed by now. Tearing an SDK's modules down would take another quarter second.
@@ -87,7 +89,7 @@ def _status_of_command() -> int:
     except (BlueclawError, OSError) as error:
         from blueclaw.cli.output import note
 
-        plain = isinstance(error, OSError) and error.strerror and f"{error.strerror}: {error.filename or '.'}"
+        plain = isinstance(error, OSError) and error.strerror and f"{error.strerror}: {error.filename or 'here'}"
         note(f"Error: {plain or error}", "red")
         return getattr(error, "exit_status", 1)
     return 0

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from blueclaw.cli.opening import open_store
+from blueclaw.cli.opening import in_background, open_store
 from blueclaw.cli.options import json_option, workspace_option
 from blueclaw.cli.output import note, show
 from blueclaw.config.schema import ModelName
@@ -164,14 +164,7 @@ class BackgroundMemory:
 
     def update(self, run_id: str) -> None:
         if self._worker is None or self._worker.poll() is not None:
-            self._worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "blueclaw", "memory", "follow"],  # -P: import nothing from this folder
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                bufsize=0,
-                start_new_session=True,
-            )
+            self._worker = in_background("memory", "follow", stdin=subprocess.PIPE)
         assert self._worker.stdin
         with suppress(BrokenPipeError):
             self._worker.stdin.write(f"{run_id}\n".encode())

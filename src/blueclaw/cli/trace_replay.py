@@ -101,7 +101,7 @@ def _exact(reference: str) -> Json:
     from blueclaw.views.diff import exact_replay_shape
 
     settings = load_settings()
-    run = open_store(settings).run(reference, messages=True)
+    run = open_store(settings, forwarding=False).run(reference, messages=True)
     with Store(None, redactor_for(settings)) as nowhere, tempfile.TemporaryDirectory() as empty:
         playback = Exact(run, nowhere.redactor)
         with rerun(settings, nowhere, run, playback, Path(empty), live_model=False, live_tools=False) as again:

@@ -31,6 +31,7 @@ from blueclaw.views import text
 from blueclaw.views.shapes import run_shape, summary_shape
 from blueclaw.views.show import totals
 
+RECENT_RUNS = 500
 MAX_INPUT_BYTES = 4_000_000
 STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -69,7 +70,9 @@ def open_conversation(
 
 def _earlier_run(store: Store, settings: Settings, reference: str | None) -> Run:
     if reference is None:
-        found = store.summaries(Filter(own=True, kind="work", begun_in=str(settings.project)), 1)
+        found = store.summaries(Filter(own=True, kind="work", begun_in=str(settings.project)), RECENT_RUNS)
+        forks = {run.session_id for run in found if run.parent_run_id}  # they work in scratch copies
+        found = [run for run in found if run.session_id not in forks]
         if not found:
             raise UsageError("No conversation has begun in this folder. `blueclaw history` lists the others.")
     else:
@@ -146,6 +149,8 @@ def report_progress(event: Event) -> None:
         note(*said)
     elif isinstance(event, StepStarted):
         note(text.fit(f"→ {event.tool_name} {text.gist(event.input)}", text.width()), "dim")
+    elif isinstance(event, StepEnded) and event.recorded:
+        note("  answered from the record, not run", "dim")
     elif isinstance(event, StepEnded) and event.error:
         note(f"  {text.mark(event.status)[0]} {event.error[:300]}", text.mark(event.status)[1])
 

@@ -142,6 +142,12 @@ class SandboxConfig(Struct, frozen=True):
     env: list[str] = []
 
 
+class ForwardConfig(Struct, frozen=True):
+    endpoint: Url | None = None
+    headers: dict[str, str] = {}
+    content: bool = False
+
+
 class Config(Struct, frozen=True):
     model: ModelConfig = field(default_factory=ModelConfig)
     workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
@@ -153,4 +159,5 @@ class Config(Struct, frozen=True):
     limits: Limits = field(default_factory=Limits)
     timeouts: Timeouts = field(default_factory=Timeouts)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
+    forward: ForwardConfig = field(default_factory=ForwardConfig)
     prices: dict[str, Rates] = {}

@@ -57,6 +57,8 @@ def load_settings(project: Path | None = None) -> Settings:
 def read_config(project: Path) -> Config:
     path = project / CONFIG_FILE
     if not path.exists():
+        if path.with_suffix(".yml").exists():
+            raise UsageError(f"{path.with_suffix('.yml')} would be ignored. Rename it {CONFIG_FILE}.")
         return Config()
     from blueclaw.config.document import Document
 

@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, resolved
-from blueclaw.config.schema import Config, SandboxConfig, WorkspaceConfig
+from blueclaw.config.schema import Config, ForwardConfig, SandboxConfig, WorkspaceConfig
 
 TRUST_VARIABLE = "BLUECLAW_TRUST"
 # From .env, only keys and these are ever used.
@@ -43,6 +43,9 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
     add("model.base_url", config.model.base_url, "sends your key and prompts there")
     add("model.api_key_env", config.model.api_key_env, "sends that variable as the key")
     found += servers_in(CONFIG_FILE, config.tools)
+    if config.forward.endpoint:
+        what = "every run in the store, with its content," if config.forward.content else "a record of every run"
+        add("forward", json.dumps(asdict(config.forward)), f"sends {what} there")
     add("allow", ", ".join(config.allow), "approves without asking")
     for path in config.sandbox.read:
         add("sandbox.read", resolved(path, project), "lets commands read it")
@@ -94,6 +97,7 @@ def without(config: Config, pending: list[Sensitive]) -> Config:
         config,
         model=replace(config.model, **model),
         tools=[tool for tool in config.tools if tool not in servers],
+        forward=ForwardConfig() if "forward" in names else config.forward,
         allow=[] if "allow" in names else config.allow,
         allowlist_domains=[] if "allowlist_domains" in names else config.allowlist_domains,
         sandbox=replace(config.sandbox, **defaults),

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 MILLISECOND = 1_000
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+LATEST = 253_370_764_800_000_000 - 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -21,6 +22,12 @@ def to_datetime(at: int) -> datetime:
 def from_datetime(moment: datetime) -> int:
     """A time without a zone is read as UTC."""
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // MICROSECOND
+
+
+def checked(at: int) -> int:
+    if not 0 <= at <= LATEST:
+        raise ValueError("a time before 1970 or after 9998")
+    return at
 
 
 def iso(at: int | None) -> str | None:

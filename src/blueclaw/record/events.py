@@ -4,24 +4,29 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from blueclaw.record.clock import DAY, LATEST
 from blueclaw.record.messages import Block, Json, Message
 from blueclaw.record.usage import Count, Price, Rates, Usage
 
 OWN_SOURCE = "blueclaw"
+MAX_OUTPUT_BYTES = 4_000_000
 MAIN_PURPOSE = "agent"
+SUBAGENT = "agent:"  # begins the id of a span that stands for a subagent
 
 Kind = Literal["work", "test", "replay", "demo"]
 RunStatus = Literal["running", "success", "error", "interrupted", "limit", "crashed"]
 StepStatus = Literal["running", "success", "error", "denied", "interrupted"]
 Route = Literal["primary", "fallback", "error"]
 ErrorClass = Literal["timeout", "rate_limit", "auth", "not_found", "schema", "network", "sandbox", "exit", "unknown"]
-Time = Annotated[int, Meta(ge=0, le=253_370_764_800_000_000)]  # up to the year 9999
+Time = Annotated[int, Meta(ge=0, le=LATEST + DAY)]
 
 
 class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     at: Time
     id: str = ""  # the source's id for the call, step or approval that this is about
     part: str = ""  # tells apart several reports of one fact; the fold merges them
+    rank: int = 0  # of several reports the lowest rank is believed, and the others fill its gaps
+    shared: bool = False  # the id is unique everywhere, so a copy under another run is the same fact
 
     @property
     def key(self) -> str:
@@ -55,11 +60,12 @@ class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
     inputs: dict[str, str] = {}  # what the system prompt was built from
     parent_run_id: str | None = None
     process: Process | None = None
+    timed: bool = True  # false where the source has no clock, so that times give only the order
     attributes: Json = {}
 
 
 class RunEnded(_Event, frozen=True, kw_only=True, tag="run_end"):
-    status: RunStatus
+    status: RunStatus  # `running` withdraws an earlier end
     answer: str | None = None
     error: str | None = None
     # For sources that keep only totals:
@@ -93,6 +99,7 @@ class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
     model_id: str | None = None
     provider: str | None = None
     served_model: str | None = None
+    alias: str | None = None  # the id by which other reports know this call; one with `usage:` holds within the run
     reply: tuple[Block, ...] = ()
     stop_reason: str | None = None
     error: str | None = None
@@ -144,8 +151,28 @@ class Compacted(_Event, frozen=True, kw_only=True, tag="compaction"):
     tokens_after: int | None = None
 
 
+class Alias(_Event, frozen=True, kw_only=True, tag="alias"):
+    """`id` is another key for this run, under which other reports of it may arrive."""
+
+
+class Span(_Event, frozen=True, kw_only=True, tag="span"):
+    """A place in a tree of work. Calls and steps name these as parents, and the fold follows the tree."""
+
+    parent: str | None = None
+    name: str = ""
+    end: Time | None = None
+    is_agent: bool = False
+    error: str | None = None
+    attributes: Json = {}
+    # What it tells of the run as a whole:
+    source: str | None = None
+    session_id: str | None = None
+    goal: str | None = None
+    answer: str | None = None
+
+
 class Noted(_Event, frozen=True, kw_only=True, tag="note"):
-    """Anything else worth keeping: a warning, an escalation, a span that nothing maps."""
+    """Anything else worth keeping: a warning, an escalation, a log line."""
 
     name: str
     message: str | None = None
@@ -164,6 +191,8 @@ Event = (
     | ApprovalDecided
     | Compacted
     | Noted
+    | Alias
+    | Span
 )
 
 Batch = dict[str, list[Event]]  # events by the key of their run
@@ -182,3 +211,14 @@ def class_of_http_status(status: int) -> ErrorClass:
         504: "timeout",
     }
     return classes.get(status, "network" if status >= 500 else "unknown")
+
+
+def kept_output(output: str) -> tuple[str, int]:
+    """What the record keeps of a step's output, and how many bytes it drops from the middle."""
+    if len(output) * 4 <= MAX_OUTPUT_BYTES:
+        return output, 0
+    data, half = output.encode(errors="replace"), MAX_OUTPUT_BYTES // 2
+    dropped = max(0, len(data) - MAX_OUTPUT_BYTES)
+    if dropped:
+        data = data[:half] + f"\n[{dropped:,} bytes here were not kept]\n".encode() + data[-half:]
+    return data.decode(errors="replace"), dropped

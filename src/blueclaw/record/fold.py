@@ -1,12 +1,6 @@
 """Makes a run of its events, whatever their order and whichever are repeated or missing."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from functools import reduce
-from operator import attrgetter
-from typing import Any, TypeVar
-
-from msgspec.structs import astuple, replace
 
 from blueclaw.record.events import (
     MAIN_PURPOSE,
@@ -18,32 +12,30 @@ from blueclaw.record.events import (
     Context,
     Event,
     Noted,
-    RunEnded,
-    RunStarted,
     RunStatus,
+    Span,
     StepEnded,
     StepStarted,
 )
+from blueclaw.record.facts import Facts, in_order
 from blueclaw.record.prices import PriceBook
 from blueclaw.record.run import Approval, ModelCall, Run, Step, Summary
 from blueclaw.record.usage import Usage
 
-E = TypeVar("E", bound=Event)
-in_order = attrgetter("at", "id", "part")
+ABANDONED = "The record stops before the run's end: its process is gone, or has long been silent."
 
 
 def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, gone: bool = False) -> Run:
     """`gone` says that the process which was writing the run no longer exists."""
-    facts = _Facts(events)
-    started = facts.of(RunStarted).get("") or RunStarted(at=facts.first, source="unknown")
-    ended = facts.of(RunEnded).get("")
+    facts = Facts(events)
+    started, ended = facts.started, facts.ended
     status: RunStatus = ended.status if ended else "crashed" if gone else "running"
     steps = _steps(facts, still_running=status == "running")
     calls = _calls(facts, prices or PriceBook())
     # A call that is still under way has no bill yet. One that will never end has an unknown bill.
     billed = [call for call in calls if call.end is not None or (status != "running" and call.purpose == MAIN_PURPOSE)]
     usages = [call.usage for call in billed if call.usage is not None]
-    usage = sum(usages, Usage()) if usages or not billed else None
+    usage = Usage.sum(usages) if usages or not billed else None
     tokens = usage.total if usage else None
     known_cost = sum(call.cost or 0.0 for call in billed)
     cost_is_known = all(call.cost is not None for call in billed)
@@ -64,6 +56,7 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         status=status,
         start=started.at,
         end=ended.at if ended else facts.last if gone else None,
+        timed=started.timed,
         step_count=len(steps),
         failed_steps=sum(step.status == "error" for step in steps),
         call_count=len(calls),
@@ -77,50 +70,18 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         started=started,
         last_seen=facts.last,
         answer=ended.answer if ended else None,
-        error=ended.error if ended else "The process ended before the run did." if gone else None,
+        error=ended.error if ended else ABANDONED if gone else None,
         steps=steps,
         calls=calls,
         approvals=_approvals(facts),
         compactions=list(facts.of(Compacted).values()),
         notes=list(facts.of(Noted).values()),
+        spans=[span for span in facts.of(Span).values() if span.name],
         contexts=facts.of(Context),
     )
 
 
-class _Facts:
-    """One event for each fact, by type and id, in order of time."""
-
-    def __init__(self, events: Iterable[Event]) -> None:
-        ordered = sorted(events, key=in_order)
-        self.first, self.last = ordered[0].at, ordered[-1].at
-        self._by_type: dict[type, dict[str, Any]] = defaultdict(dict)
-        repeated: dict[tuple[type, str], dict[str, Event]] = {}
-        for event in ordered:
-            first = self._by_type[type(event)].setdefault(event.id, event)
-            if first is not event:
-                repeated.setdefault((type(event), event.id), {first.part: first}).setdefault(event.part, event)
-        for (kind, subject), parts in repeated.items():
-            self._by_type[kind][subject] = reduce(_merged, parts.values())
-
-    def of(self, kind: type[E]) -> dict[str, E]:
-        return self._by_type[kind]
-
-
-def _merged(earlier: Any, later: Any) -> Any:
-    """Of two reports, a beginning keeps the earlier and an ending the later. The other fills its gaps."""
-    is_ending = isinstance(later, RunEnded | CallEnded | StepEnded)
-    kept, other = (later, earlier) if is_ending else (earlier, later)
-    gaps = {name: getattr(other, name) for name in kept.__struct_fields__ if not getattr(kept, name)}
-    merged = replace(kept, **{name: value for name, value in gaps.items() if value})
-    if not isinstance(merged, CallEnded):
-        return merged
-    reply = (*earlier.reply, *(block for block in later.reply if block not in earlier.reply))
-    if earlier.usage and later.usage:
-        merged = replace(merged, usage=Usage(*map(max, astuple(earlier.usage), astuple(later.usage))))
-    return replace(merged, reply=reply)
-
-
-def _steps(facts: _Facts, still_running: bool) -> list[Step]:
+def _steps(facts: Facts, still_running: bool) -> list[Step]:
     starts, ends = facts.of(StepStarted), facts.of(StepEnded)
     lost = [StepStarted(at=end.at, id=id, tool_name="unknown") for id, end in ends.items() if id not in starts]
     steps = []
@@ -136,7 +97,8 @@ def _steps(facts: _Facts, still_running: bool) -> list[Step]:
                 tool_name=start.tool_name,
                 input=start.input,
                 call=start.call,
-                parent=start.parent,
+                parent=facts.step_above(start.parent),
+                timed=facts.started.timed,
                 status=outcome.status,
                 output=outcome.output,
                 error=outcome.error,
@@ -152,7 +114,7 @@ def _steps(facts: _Facts, still_running: bool) -> list[Step]:
     return steps
 
 
-def _calls(facts: _Facts, prices: PriceBook) -> list[ModelCall]:
+def _calls(facts: Facts, prices: PriceBook) -> list[ModelCall]:
     starts, ends = facts.of(CallStarted), facts.of(CallEnded)
     lost = [CallStarted(at=end.at, id=id) for id, end in ends.items() if id not in starts]
     calls = []
@@ -170,7 +132,8 @@ def _calls(facts: _Facts, prices: PriceBook) -> list[ModelCall]:
             route=start.route,
             route_reason=start.route_reason,
             context=start.context,
-            parent=start.parent,
+            parent=facts.step_above(start.parent),
+            timed=facts.started.timed,
             masked_tokens=start.masked_tokens,
         )
         if end:
@@ -198,7 +161,7 @@ def _settle(call: ModelCall, end: CallEnded, prices: PriceBook) -> None:
         call.masked_tokens = 0
 
 
-def _approvals(facts: _Facts) -> list[Approval]:
+def _approvals(facts: Facts) -> list[Approval]:
     decisions = facts.of(ApprovalDecided)
     return [
         Approval(

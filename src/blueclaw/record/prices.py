@@ -117,9 +117,11 @@ def _listed(provider: str | None, model_id: str) -> ModelInfo | None:
     from genai_prices.data_snapshot import get_snapshot
 
     # A gateway that speaks one provider's protocol often serves another's models.
-    for provider_id in dict.fromkeys((provider, None)):
+    prefix, _, rest = model_id.partition("/")
+    provider = "aws" if ".anthropic." in f".{model_id}" and not rest else provider  # Bedrock's ids, with its prices
+    for provider_id, name in dict.fromkeys([(provider, model_id), (None, model_id), *[(prefix, rest)] * bool(rest)]):
         try:
-            return get_snapshot().find_provider_model(model_id, None, provider_id, None)[1]
+            return get_snapshot().find_provider_model(name, None, provider_id, None)[1]
         except LookupError:
             continue
     return None

@@ -42,12 +42,17 @@ OPAQUE_FIELDS = frozenset({"id", "signature", "extra", "sha256"})
 
 def secret_values(variables: Mapping[str, str | None]) -> set[str]:
     """The values of those environment variables that are named like secrets."""
-    return {
-        value
-        for name, value in variables.items()
-        if value and SECRET_VARIABLE.search(name) and len(value) >= SHORTEST_SECRET
-        if name.upper().endswith("API_KEY") or _looks_random(value)
-    }
+    return {value for name, value in variables.items() if value and _is_secret(name, value)}
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if len(value) < SHORTEST_SECRET or not SECRET_VARIABLE.search(name):
+        return False
+    if not SECRET_FIELD.search(name):  # such as SORT_KEY or TOKEN_URL
+        return _looks_random(value)
+    # A password like `postgres` would take that word out of every record.
+    is_a_word = re.fullmatch("[a-z]{,10}", value) and not name.upper().endswith("API_KEY")
+    return not (is_a_word or (os.path.isabs(value) and os.path.exists(value)))
 
 
 def _looks_random(value: str) -> bool:
@@ -57,7 +62,9 @@ def _looks_random(value: str) -> bool:
 
 
 class Redactor:
-    def __init__(self, known: Iterable[str] = ()) -> None:
+    def __init__(self, known: Iterable[str] = (), published: str = "") -> None:
+        """What only looks like a secret is left alone if it stands in `published`."""
+        self._published = published.encode(errors="replace")
         self.known = sorted({*known, *secret_values(os.environ)}, key=len, reverse=True)
 
     def text(self, text: str) -> str:
@@ -67,18 +74,22 @@ class Redactor:
             for value in self.known:
                 data = data.replace(value.encode(errors="replace"), b"[REDACTED:key]")
             for kind, pattern in self._patterns.items():
-                data = _redact_matches(data, kind, pattern)
+                data = _redact_matches(data, kind, pattern, self._published)
         return data.decode()
 
     def __call__(self, value: T) -> T:
         """Redacts every string in an event, a message or plain data."""
-        try:
-            if not self._suspect.Match(msgspec.msgpack.encode(value)):
-                return value
-        except (UnicodeEncodeError, OverflowError):
-            pass
-        redacted: T = self._walk(value)
+        redacted: T = value if self._is_clean(value) else self._walk(value)
         return redacted
+
+    def each(self, values: list[T]) -> list[T]:
+        return values if len(values) > 1 and self._is_clean(values) else [self(value) for value in values]
+
+    def _is_clean(self, value: object) -> bool:
+        try:
+            return not self._suspect.Match(msgspec.msgpack.encode(value))
+        except (UnicodeEncodeError, OverflowError):
+            return False
 
     def _walk(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -89,7 +100,7 @@ class Redactor:
             return {self.text(str(name)): self._field(str(name), item) for name, item in value.items()}
         if not isinstance(value, msgspec.Struct):
             return value
-        names = (name for name in value.__struct_fields__ if name not in OPAQUE_FIELDS)
+        names = (name for name in value.__struct_fields__ if name not in OPAQUE_FIELDS and getattr(value, name))
         redacted = replace(value, **{name: self._walk(getattr(value, name)) for name in names})
         if isinstance(redacted, Thinking) and redacted != value:
             return replace(redacted, signature="")
@@ -97,7 +108,8 @@ class Redactor:
 
     def _field(self, name: str, value: Any) -> Any:
         named_secret = isinstance(value, str) and len(value) >= SHORTEST_SECRET and SECRET_FIELD.search(name)
-        return "[REDACTED:secret]" if named_secret and _looks_random(value) else self._walk(value)
+        hidden = named_secret and _looks_random(value) and value.encode(errors="replace") not in self._published
+        return "[REDACTED:secret]" if hidden else self._walk(value)
 
     @cached_property
     def _patterns(self) -> dict[str, Any]:
@@ -127,10 +139,10 @@ def _bytes_mode() -> Any:
     return options
 
 
-def _redact_matches(data: bytes, kind: str, pattern: Any) -> bytes:
+def _redact_matches(data: bytes, kind: str, pattern: Any, published: bytes) -> bytes:
     pieces, position = [], 0
     for match in pattern.finditer(data):
-        if kind != "secret" or _looks_random(match.group(1).decode()):
+        if match.group(1) not in published and (kind != "secret" or _looks_random(match.group(1).decode())):
             pieces += [data[position : match.start(1)], f"[REDACTED:{kind}]".encode()]
             position = match.end(1)
     return b"".join([*pieces, data[position:]])

@@ -15,23 +15,25 @@ from blueclaw.record.events import (
     Route,
     RunStarted,
     RunStatus,
+    Span,
     StepStatus,
 )
 from blueclaw.record.messages import Block, Json, Message
 from blueclaw.record.usage import Usage
 
 
-class _Span(Struct, kw_only=True):
-    id: str
+class _Period(Struct, kw_only=True):
     start: int
     end: int | None
+    timed: bool = True
 
     @property
     def duration(self) -> int | None:
-        return None if self.end is None else max(0, self.end - self.start)
+        return max(0, self.end - self.start) if self.timed and self.end is not None else None
 
 
-class Approval(_Span, kw_only=True):
+class Approval(_Period, kw_only=True):
+    id: str
     step: str | None
     need: str
     subject: str
@@ -39,7 +41,8 @@ class Approval(_Span, kw_only=True):
     by: str | None
 
 
-class Step(_Span, kw_only=True):
+class Step(_Period, kw_only=True):
+    id: str
     index: int
     tool_name: str
     input: Json
@@ -57,7 +60,8 @@ class Step(_Span, kw_only=True):
     parent: str | None = None
 
 
-class ModelCall(_Span, kw_only=True):
+class ModelCall(_Period, kw_only=True):
+    id: str
     index: int
     model_id: str | None
     provider: str | None
@@ -85,7 +89,7 @@ class ModelCall(_Span, kw_only=True):
         return self.purpose == MAIN_PURPOSE and not self.parent and self.end is not None and not self.error
 
 
-class Summary(Struct, kw_only=True, omit_defaults=True):
+class Summary(_Period, kw_only=True, omit_defaults=True):
     run_id: str
     session_id: str | None
     source: str
@@ -95,8 +99,6 @@ class Summary(Struct, kw_only=True, omit_defaults=True):
     project: str | None
     parent_run_id: str | None
     status: RunStatus
-    start: int
-    end: int | None
     step_count: int
     failed_steps: int
     call_count: int
@@ -104,10 +106,6 @@ class Summary(Struct, kw_only=True, omit_defaults=True):
     total_tokens: int | None
     total_cost: float | None  # None as soon as one call's cost is unknown
     known_cost: float
-
-    @property
-    def duration(self) -> int | None:
-        return None if self.end is None else max(0, self.end - self.start)
 
 
 class Run(Struct, kw_only=True):
@@ -121,6 +119,7 @@ class Run(Struct, kw_only=True):
     approvals: list[Approval]
     compactions: list[Compacted]
     notes: list[Noted]
+    spans: list[Span]
     contexts: dict[str, Context]  # in order of time
 
     def messages(self, context_id: str | None) -> list[Message] | None:

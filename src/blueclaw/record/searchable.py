@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from blueclaw.record.events import Event, RunEnded, RunStarted, StepEnded, StepStarted
+from blueclaw.record.events import Event, RunEnded, RunStarted, Span, StepEnded, StepStarted
 
 
 def texts_of(event: Event) -> Iterator[str]:
@@ -15,6 +15,8 @@ def texts_of(event: Event) -> Iterator[str]:
         yield from values_in(event.input)
     elif isinstance(event, RunStarted):
         yield event.goal
+    elif isinstance(event, Span):
+        yield from filter(None, (event.goal, event.answer))
     elif isinstance(event, RunEnded):
         yield from filter(None, (event.answer, event.error))
 

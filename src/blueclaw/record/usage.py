@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 Price = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=10**12)]
@@ -31,13 +32,9 @@ class Usage(Struct, frozen=True):
     def total(self) -> int:
         return self.prompt + self.output_tokens
 
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.cache_read_tokens + other.cache_read_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
-            self.output_tokens + other.output_tokens,
-        )
+    @classmethod
+    def sum(cls, usages: list[Usage]) -> Usage:
+        return cls(*map(sum, zip(*map(astuple, usages), strict=True)))
 
 
 class Rates(Struct, frozen=True, omit_defaults=True):

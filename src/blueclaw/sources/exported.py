@@ -1,6 +1,6 @@
 """blueclaw's own JSON export: a run's events, whole."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -32,8 +32,8 @@ def document(key: str, events: list[Event], view: Json, prices: PriceBook) -> Js
     return {"format": FORMAT, "version": 1, **view, "key": key, "events": [portable(event) for event in events]}
 
 
-def recognises(data: Json) -> bool:
-    return data.get("format") == FORMAT
+def recognises(data: Any) -> bool:
+    return isinstance(data, dict) and data.get("format") == FORMAT
 
 
 def translate(data: Json) -> Batch:

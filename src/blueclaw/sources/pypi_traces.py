@@ -2,27 +2,19 @@
 
 import re
 from datetime import datetime
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from blueclaw.record.clock import MILLISECOND, from_datetime
-from blueclaw.record.events import Batch, ErrorClass, Event, RunEnded, RunStarted, StepEnded, StepStarted, StepStatus
+from blueclaw.record.events import Batch, Event, RunEnded, RunStarted, StepEnded, StepStarted, StepStatus
 from blueclaw.record.messages import Json
 from blueclaw.record.usage import Count, Price
+from blueclaw.sources.common import error_class_of
 
 SOURCE = "blueclaw-pypi"
 FAILED_OUTPUT = re.compile(r"\AError: |\[exit code: -?[1-9]\d*\]\Z")
-CLUES: dict[ErrorClass, str] = {
-    "exit": r"\[exit code: ",
-    "timeout": r"timed? ?out",
-    "rate_limit": r"\b429\b|rate.?limit",
-    "auth": r"\b40[13]\b|unauthori[sz]ed|forbidden",
-    "not_found": r"\b404\b|not found|no such file",
-    "sandbox": r"workspace|blocked|managed by",
-    "schema": r"validation|schema|unknown tool",
-    "network": r"connect|network|dns|resolve",
-}
 
 
 class _Step(Struct):
@@ -50,8 +42,8 @@ class _Trace(Struct):
     conversation_id: str | None = None
 
 
-def recognises(data: Json) -> bool:
-    return {"run_id", "goal", "steps"} <= data.keys() and "model_calls" not in data
+def recognises(data: Any) -> bool:
+    return isinstance(data, dict) and {"run_id", "goal", "steps"} <= data.keys() and "model_calls" not in data
 
 
 def translate(data: Json) -> Batch:
@@ -83,7 +75,7 @@ def translate(data: Json) -> Batch:
                 status=status,
                 output=step.output_summary,
                 error=step.error,
-                error_class=_error_class(step.error or step.output_summary or "") if status == "error" else None,
+                error_class=error_class_of(step.error or step.output_summary or "") if status == "error" else None,
                 sandbox=str(step.sandbox["mode"]) if step.sandbox and "mode" in step.sandbox else None,
             )
         )
@@ -105,7 +97,3 @@ def _status(step: _Step) -> StepStatus:
     # That package calls any step that returned text a success, even when the text says otherwise.
     failed = step.status != "success" or step.error or FAILED_OUTPUT.search(step.output_summary or "")
     return "error" if failed else "success"
-
-
-def _error_class(message: str) -> ErrorClass:
-    return next((name for name, clue in CLUES.items() if re.search(clue, message, re.I)), "unknown")

@@ -4,8 +4,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,14 +54,42 @@ class Database:
             except sqlite3.DatabaseError as error:
                 raise self._explained(error) from error
 
+    def rows_meanwhile(self, sql: str, values: Sequence[Any]) -> Callable[[], list[Any]]:
+        """Starts a long query on another core. Call the result for its rows."""
+        found: list[list[Any]] = []
+
+        def ask(path: Path) -> None:
+            with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as other:
+                found.append(other.execute(sql, values).fetchall())
+
+        if self.path is None:
+            return lambda: self.rows(sql, values)
+        thread = threading.Thread(target=ask, args=(self.path,), daemon=True)
+        thread.start()
+
+        def result() -> list[Any]:
+            thread.join()
+            return found[0] if found else self.rows(sql, values)  # which explains the failure
+
+        return result
+
     def value(self, sql: str, values: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, values)
         return rows[0][0] if rows else None
 
+    def insert(self, sql: str, values: Sequence[Any]) -> int:
+        """Returns the new row's number, or 0 if it was ignored."""
+        with self._guarded():
+            cursor = self._connection.execute(sql, values)
+            return (cursor.rowcount and cursor.lastrowid) or 0
+
     def many(self, sql: str, values: Iterable[Sequence[Any]]) -> int:
         """Returns the number of rows changed."""
-        with self._guarded():
-            return self._connection.executemany(sql, values).rowcount
+        with self._lock:
+            try:
+                return self._connection.executemany(sql, values).rowcount
+            except sqlite3.DatabaseError as error:
+                raise self._explained(error) from error
 
     def script(self, sql: str) -> None:
         with self._guarded():

@@ -2,15 +2,12 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable
-from itertools import count
-from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from blueclaw.record.clock import readable_id
-from blueclaw.record.events import Context, Event, RunStarted
+from blueclaw.record.events import Context, Event
 from blueclaw.record.messages import Message
 from blueclaw.store.database import Database
 
@@ -24,31 +21,31 @@ _decode_message = msgspec.json.Decoder(Message).decode
 _zstd = threading.local()
 
 
-def add_run(db: Database, key: str, events: list[Event], imported: bool) -> tuple[int, str]:
-    """Gives a new run its id: the one it came with, or else its start and a hash of its key."""
-    started = next((event for event in events if isinstance(event, RunStarted)), None)
-    start = started.at if started else min(event.at for event in events)
-    wanted = started.run_id if started else None
-    for attempt in count():
-        run_id = wanted or readable_id(start, hashlib.sha256(f"{attempt}:{key}".encode()).hexdigest()[:8])
-        sql = "INSERT OR IGNORE INTO runs (key, run_id, imported, stale) VALUES (?, ?, ?, ?) RETURNING n"
-        if run := db.value(sql, (key, run_id, imported, STALE_SUMMARY | STALE_INDEX)):
-            break
-        wanted = None
-    return run, run_id
+class Row(Struct, array_like=True):
+    key: str
+    body: bytes
+    session: str | None = None
+    messages: list[tuple[bytes, bytes]] = []  # digest and body
 
 
-def write(db: Database, run: int, events: Iterable[Event]) -> int:
+def row_of(event: Event) -> Row:
+    if not isinstance(event, Context):
+        return Row(event.key, _packed(_encode(event)))
+    bodies = map(_encode, event.added)
+    messages = [(hashlib.sha256(body).digest()[:DIGEST_BYTES], body) for body in bodies]
+    return Row(event.key, _encode(replace(event, added=())), event.session_id, messages)
+
+
+def write(db: Database, run: int, rows: list[Row]) -> int:
     """Returns how many of the events were new."""
-    rows: list[tuple[Any, ...]] = []
-    for event in events:
-        if not isinstance(event, Context):
-            rows.append((run, event.key, _packed(_encode(event)), None, None))
-            continue
-        digests = [_write_message(db, event.session_id, message) for message in event.added]
-        body = _encode(replace(event, added=()))
-        rows.append((run, event.key, body, event.session_id, b"".join(digests)))
-    return db.many("INSERT OR IGNORE INTO events (run, key, body, session, digests) VALUES (?,?,?,?,?)", rows)
+    values = []
+    for row in rows:
+        for digest, body in row.messages:
+            if not db.value("SELECT 1 FROM messages WHERE session = ? AND digest = ?", (row.session, digest)):
+                db.rows("INSERT INTO messages VALUES (?, ?, ?)", (row.session, digest, _packed(body)))
+        digests = None if row.session is None else b"".join(digest for digest, _ in row.messages)
+        values.append((run, row.key, row.body, row.session, digests))
+    return db.many("INSERT OR IGNORE INTO events (run, key, body, session, digests) VALUES (?,?,?,?,?)", values)
 
 
 def read(db: Database, run: int, messages: bool = False) -> dict[int, Event]:
@@ -75,19 +72,13 @@ def delete(db: Database, runs: list[int]) -> None:
     for run in runs:
         sessions.update(row[0] for row in db.rows("DELETE FROM events WHERE run = ? RETURNING session", (run,)))
         db.rows("DELETE FROM runs WHERE n = ?", (run,))
+    for table in ("run_keys", "forwarded"):
+        db.rows(f"DELETE FROM {table} WHERE run IN (SELECT value FROM json_each(?))", (str(runs),))
     for session in sessions - {None}:
         contexts = db.rows("SELECT digests FROM events WHERE session = ?", (session,))
         needed = {digest for (digests,) in contexts for digest in _split(digests)}
         held = db.rows("SELECT rowid, digest FROM messages WHERE session = ?", (session,))
         db.many("DELETE FROM messages WHERE rowid = ?", [(n,) for n, digest in held if digest not in needed])
-
-
-def _write_message(db: Database, session: str, message: Message) -> bytes:
-    body = _encode(message)
-    digest = hashlib.sha256(body).digest()[:DIGEST_BYTES]
-    if not db.value("SELECT 1 FROM messages WHERE session = ? AND digest = ?", (session, digest)):
-        db.rows("INSERT INTO messages VALUES (?, ?, ?)", (session, digest, _packed(body)))
-    return digest
 
 
 def _read_message(db: Database, session: str, digest: bytes) -> Message:

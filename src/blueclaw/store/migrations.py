@@ -2,15 +2,18 @@
 
 FIRST = (
     """CREATE TABLE runs (
-        n INTEGER PRIMARY KEY,
-        key TEXT NOT NULL UNIQUE,
+        n INTEGER PRIMARY KEY AUTOINCREMENT,
+        key TEXT NOT NULL,
         run_id TEXT NOT NULL UNIQUE,
+        anchored INTEGER NOT NULL,
         imported INTEGER NOT NULL,
         stale INTEGER NOT NULL,
         indexed_seq INTEGER NOT NULL DEFAULT 0,
         summary BLOB
     )""",
     "CREATE INDEX runs_stale ON runs (stale) WHERE stale > 0",
+    "CREATE TABLE run_keys (hash INTEGER PRIMARY KEY, run INTEGER NOT NULL)",
+    "CREATE INDEX run_keys_run ON run_keys (run)",
     """CREATE TABLE events (
         seq INTEGER PRIMARY KEY AUTOINCREMENT,
         run INTEGER NOT NULL,
@@ -50,6 +53,14 @@ FIRST = (
         text TEXT NOT NULL,
         PRIMARY KEY (workspace, version)
     )""",
+    "CREATE TABLE cursors (name TEXT PRIMARY KEY, stamp TEXT NOT NULL, state BLOB NOT NULL)",
+    """CREATE TABLE forwarded (
+        endpoint TEXT NOT NULL,
+        run INTEGER NOT NULL,
+        waiting INTEGER NOT NULL,
+        spans TEXT NOT NULL,
+        PRIMARY KEY (endpoint, run)
+    )""",
     # All that follows is a cache of the tables above.
     """CREATE TABLE facts (
         run INTEGER PRIMARY KEY,
@@ -64,11 +75,12 @@ FIRST = (
         kind TEXT NOT NULL,
         project TEXT,
         session TEXT,
-        lock TEXT
+        lock TEXT,
+        heard INTEGER
     )""",
     "CREATE INDEX facts_start ON facts (start)",
     "CREATE INDEX facts_session ON facts (session, start)",
-    "CREATE INDEX facts_live ON facts (lock) WHERE lock IS NOT NULL",
+    "CREATE INDEX facts_live ON facts (lock, heard) WHERE heard IS NOT NULL",
     """CREATE TABLE spend (
         run INTEGER NOT NULL,
         model TEXT NOT NULL,

@@ -8,17 +8,18 @@ from blueclaw.record.usage import Rates
 from blueclaw.store.database import Database
 from blueclaw.store.log import STALE_SUMMARY
 
+ByFolder = dict[str, dict[str, Rates]]
 PRICE_LIST = ""  # the "folder" of prices learnt from the published list
 
 
-def by_folder(db: Database) -> dict[str, dict[str, Rates]]:
-    prices: dict[str, dict[str, Rates]] = {}
+def by_folder(db: Database) -> ByFolder:
+    prices: ByFolder = {}
     for folder, model, rates in db.rows("SELECT folder, model, rates FROM prices ORDER BY rowid"):
         prices.setdefault(folder, {})[model] = msgspec.json.decode(rates, type=Rates)
     return prices
 
 
-def book(prices: dict[str, dict[str, Rates]], project: str | None) -> PriceBook:
+def book(prices: ByFolder, project: str | None) -> PriceBook:
     filling = {model: rates for folder in prices.values() for model, rates in folder.items()}
     return PriceBook(prices.get(project, {}) if project else {}, filling)
 

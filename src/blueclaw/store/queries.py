@@ -5,6 +5,7 @@ from bisect import bisect_left
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.query import Aggregates, Filter, Group, Grouping, RunTotals, Spend, Tally
@@ -58,32 +59,32 @@ def summaries(db: Database, where: Filter, limit: int | None) -> list[Summary]:
     sql, values = conditions(where)
     newest = f"SELECT run, start FROM facts WHERE {sql} ORDER BY start DESC, run DESC LIMIT ?"
     rows = db.rows(
-        f"SELECT summary FROM ({newest}) JOIN runs ON n = run ORDER BY start DESC, run DESC",
+        f"SELECT run_id, summary FROM ({newest}) JOIN runs ON n = run ORDER BY start DESC, run DESC",
         [*values, -1 if limit is None else limit],
     )
-    return [_decode_summary(body) for (body,) in rows]
+    return [replace(_decode_summary(body), run_id=run_id) for run_id, body in rows]
 
 
 def aggregates(db: Database, where: Filter, by: Grouping | None) -> Aggregates:
     sql, values = conditions(where)
     of_runs = f"+run IN (SELECT run FROM facts WHERE {sql})" if values else "TRUE"
+    tally_rows = db.rows_meanwhile(
+        f"SELECT facet, name, sum(count), sum(failed), sum(time), count(*) FROM tallies WHERE {of_runs} GROUP BY 1, 2",
+        values,
+    )
     *totals, durations = db.rows(
         "SELECT count(*), sum(steps), sum(failed), sum(failed > 0), count(cost), sum(cost), count(duration),"
         f" sum(duration), sum(tool_time), group_concat(duration) FROM facts WHERE {sql}",
         values,
     )[0]
-    tallies: dict[str, list[Tally]] = {}
-    for facet, *tally in db.rows(
-        f"SELECT facet, name, sum(count), sum(failed), sum(time), count(*) FROM tallies WHERE {of_runs}"
-        " GROUP BY facet, name",
-        values,
-    ):
-        tallies.setdefault(facet, []).append(Tally(*tally))
     groups = [] if by in (None, "tool") else _groups(db, by, sql, of_runs, values)
     if groups:
         spend = Spend(*(sum(getattr(group.spend, column) for group in groups) for column in SPEND_COLUMNS))
     else:
         spend = Spend(*db.rows(f"SELECT {SPEND_SUMS} FROM spend WHERE {of_runs}", values)[0])
+    tallies: dict[str, list[Tally]] = {}
+    for facet, *tally in tally_rows():
+        tallies.setdefault(facet, []).append(Tally(*tally))
     return Aggregates(
         totals=RunTotals(*(total or 0 for total in totals)),
         spend=spend,

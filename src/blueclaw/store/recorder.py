@@ -3,37 +3,29 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 from msgspec.structs import replace
 
-from blueclaw.record import clock
 from blueclaw.record.events import CallEnded, Context, Event, RunEnded, RunStarted
 from blueclaw.record.messages import Message, shared_prefix
 from blueclaw.record.prices import with_list_rates
 from blueclaw.record.run import Run
+from blueclaw.record.writer import EventWriter, short_id
 from blueclaw.store.store import Store
 
-E = TypeVar("E", bound=Event)
 Listener = Callable[[Event], None]
 
 
-def new_id() -> str:
-    return clock.readable_id(clock.now(), os.urandom(4).hex())
-
-
-class Recorder:
+class Recorder(EventWriter):
     """Each event is committed by the time that the method which writes it returns."""
 
     def __init__(self, store: Store, key: str, run_id: str, project: str | None, listener: Listener | None):
+        super().__init__(self._commit)
         self.store, self.key, self.run_id = store, key, run_id
         self.cost = 0.0
         self._prices = store.price_book(project)
         self._listener = listener
-        self._lock = threading.Lock()
-        self._latest = 0
         self._sent: list[Message] = []
         self._context_id: str | None = None
 
@@ -48,23 +40,16 @@ class Recorder:
         """For side calls that serve a run after it has ended."""
         run_id = run.summary.run_id
         recorder = cls(store, store.key_of(run_id), run_id, run.summary.project, listener)
-        recorder._latest = run.last_seen
+        recorder.latest = run.last_seen
         return recorder
 
-    def now(self) -> int:
-        """Never the same twice and never earlier, even when the system clock is set back."""
-        with self._lock:
-            self._latest = max(clock.now(), self._latest + 1)
-            return self._latest
-
-    def write(self, event: E) -> E:
+    def _commit(self, event: Event) -> None:
         if isinstance(event, CallEnded):
-            event = with_list_rates(event)  # type: ignore[assignment]
+            event = with_list_rates(event)
             self.cost += self._prices.cost(event) or 0.0
         self.store.append({self.key: [event]}, summarize=isinstance(event, RunEnded))
         if self._listener:
             self._listener(event)
-        return event
 
     def context(self, session_id: str, messages: list[Message], side: bool = False) -> str:
         """Records a list of messages as its difference from the last one, and returns its id."""
@@ -73,7 +58,7 @@ class Recorder:
             return self._context_id
         context = Context(
             at=self.now(),
-            id=os.urandom(6).hex(),
+            id=short_id(),
             session_id=session_id,
             base=self._context_id if keep else None,
             keep=keep,

@@ -12,13 +12,15 @@ from blueclaw.store.database import Database
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 
 
-def add(db: Database, run: int, events: Iterable[Event]) -> None:
-    db.rows("INSERT INTO search (rowid, text) VALUES (?, ?)", (run, _document(events)))
+def add(db: Database, documents: dict[int, str]) -> None:
+    db.many("INSERT INTO search (rowid, text) VALUES (?, ?)", sorted(documents.items()))
 
 
-def remove(db: Database, run: int, indexed: Iterable[Event]) -> None:
+def remove(db: Database, run: int, indexed_seq: int, events: dict[int, Event]) -> None:
     """An index without content has to be told the very words that it was given."""
-    db.rows("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", (run, _document(indexed)))
+    if indexed_seq:
+        indexed = document(event for seq, event in events.items() if seq <= indexed_seq)
+        db.rows("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", (run, indexed))
 
 
 def match_expression(text: str) -> str:
@@ -29,7 +31,7 @@ def match_expression(text: str) -> str:
     return " ".join(f'"{term}"*' for term in terms)
 
 
-def _document(events: Iterable[Event]) -> str:
+def document(events: Iterable[Event]) -> str:
     return "\n".join([_spaced(text) for event in events for text in texts_of(event)])
 
 

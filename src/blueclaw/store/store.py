@@ -8,21 +8,19 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from blueclaw.errors import UsageError
-from blueclaw.record.events import Batch, CallEnded, Event, Process, RunEnded, RunStarted, StepEnded
-from blueclaw.record.fold import fold
-from blueclaw.record.prices import PriceBook, with_list_rates
+from blueclaw.record.events import Batch, Event, Process, RunEnded, RunStarted, StepEnded
+from blueclaw.record.prices import PriceBook
 from blueclaw.record.query import Aggregates, Filter, Grouping
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run, Summary
-from blueclaw.record.usage import Rates
-from blueclaw.store import liveness, log, prices, queries, search, summaries
+from blueclaw.store import identity, intake, liveness, log, prices, queries, search, summaries
 from blueclaw.store.database import Database
+from blueclaw.store.intake import Arrival
 from blueclaw.store.log import STALE_INDEX, STALE_SUMMARY
 
 FILE_NAME = "store.db"
 RUNS_A_TRANSACTION = 200
 EVERYTHING = Filter()
-Prices = dict[str, dict[str, Rates]]
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
 
@@ -58,22 +56,14 @@ class Store:
 
         Without `summarize`, the next reader brings the summaries up to date.
         """
-        ready = {key: [self._prepared(event) for event in events] for key, events in batch.items() if events}
-        changed = {}
+        known_prices = prices.by_folder(self.db) if summarize else None
+        return self.commit(intake.prepare(batch, self.redactor, known_prices), imported, summarize)
+
+    def commit(self, arrivals: list[Arrival], imported: bool, summarize: bool = False) -> dict[str, str]:
+        """The second half of `append`, for when another process has done the first."""
         with self.db.transaction():
-            known_prices = prices.by_folder(self.db) if summarize else {}
-            for key, events in ready.items():
-                found = self.db.rows("SELECT n, run_id, stale FROM runs WHERE key = ?", (key,))
-                n, run_id, stale = found[0] if found else (*log.add_run(self.db, key, events, imported), None)
-                written = log.write(self.db, n, events)
-                if not written:
-                    continue
-                changed[key] = run_id
-                if found and stale != STALE_SUMMARY | STALE_INDEX:
-                    self.db.rows("UPDATE runs SET stale = ? WHERE n = ?", (STALE_SUMMARY | STALE_INDEX, n))
-                if summarize:
-                    at_hand = events if not found and written == len(events) else None
-                    self._refresh_run(n, STALE_SUMMARY | STALE_INDEX, known_prices, at_hand)
+            changed, outdated = intake.commit(self.db, arrivals, imported)
+            self._refresh_runs(sorted(outdated) if summarize else [], STALE_SUMMARY | STALE_INDEX)
         return changed
 
     def run(self, reference: str, messages: bool = False) -> Run:
@@ -83,7 +73,7 @@ class Store:
         gone = self._writer_is_gone(events)
         if gone:  # it may have finished between the read and the check
             events = list(log.read(self.db, n, messages).values())
-        return self._fold(run_id, events, prices.by_folder(self.db), gone)
+        return intake.folded(run_id, events, prices.by_folder(self.db), gone)
 
     def events(self, reference: str) -> tuple[str, list[Event]]:
         """A run's key and all its events."""
@@ -138,7 +128,7 @@ class Store:
                 rows = [row for run_id in chunk for row in self.db.rows(sql, (run_id,))]
                 for n, indexed_seq in rows:
                     summaries.delete(self.db, n)
-                    self._unindex(n, indexed_seq, log.read(self.db, n))
+                    search.remove(self.db, n, indexed_seq, log.read(self.db, n))
                 log.delete(self.db, [n for n, _ in rows])
         self.db.script(
             "INSERT INTO search (search) VALUES ('optimize');PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
@@ -154,45 +144,33 @@ class Store:
     def refresh(self, index: bool = False) -> None:
         wanted = STALE_SUMMARY | (STALE_INDEX if index else 0)
         stale = {n for (n,) in self.db.rows("SELECT n FROM runs WHERE stale > 0 AND stale & ?", (wanted,))}
-        live = self.db.rows("SELECT run, lock FROM facts WHERE lock IS NOT NULL")
-        stale.update(n for n, lock in live if not self._is_held(lock))
+        live = self.db.rows("SELECT run, lock, heard FROM facts WHERE heard IS NOT NULL")
+        stale.update(n for n, lock, heard in live if (not self._is_held(lock) if lock else intake.is_silent(heard)))
         for chunk in _chunks(sorted(stale)):
             with self.db.transaction():
-                known_prices = prices.by_folder(self.db)
-                for n in chunk:
-                    self._refresh_run(n, wanted, known_prices)
+                self._refresh_runs(chunk, wanted)
 
-    def _refresh_run(self, n: int, wanted: int, known: Prices, events: list[Event] | None = None) -> None:
-        found = self.db.rows("SELECT run_id, stale, indexed_seq, summary NOTNULL FROM runs WHERE n = ?", (n,))
-        if not found:
-            return
-        run_id, stale, indexed_seq, summarized = found[0]
-        numbered = {} if events else log.read(self.db, n) or log.read(self.db, n, messages=True)
-        events = events or list(numbered.values())
-        if summarized:
-            summaries.delete(self.db, n)
-        summaries.write(self.db, n, self._fold(run_id, events, known, self._writer_is_gone(events)))
-        if wanted & stale & STALE_INDEX:
-            self._unindex(n, indexed_seq, numbered)
-            search.add(self.db, n, events)
-            indexed_seq = self.position()
-        self.db.rows("UPDATE runs SET stale = ?, indexed_seq = ? WHERE n = ?", (stale & ~wanted, indexed_seq, n))
-
-    def _unindex(self, n: int, indexed_seq: int, events: dict[int, Event]) -> None:
-        if indexed_seq:
-            search.remove(self.db, n, (event for seq, event in events.items() if seq <= indexed_seq))
+    def _refresh_runs(self, runs: list[int], wanted: int) -> None:
+        known_prices = prices.by_folder(self.db) if runs else {}
+        for n in runs:
+            for stale, indexed_seq in self.db.rows("SELECT stale, indexed_seq FROM runs WHERE n = ?", (n,)):
+                numbered = log.read(self.db, n) or log.read(self.db, n, messages=True)
+                events = list(numbered.values())
+                summaries.delete(self.db, n)
+                if rows := summaries.rows_of(intake.folded("", events, known_prices, self._writer_is_gone(events))):
+                    summaries.write(self.db, {n: rows})
+                if wanted & stale & STALE_INDEX:
+                    search.remove(self.db, n, indexed_seq, numbered)
+                    search.add(self.db, {n: search.document(events)})
+                    indexed_seq = self.position()
+                self.db.rows(
+                    "UPDATE runs SET stale = ?, indexed_seq = ? WHERE n = ?", (stale & ~wanted, indexed_seq, n)
+                )
 
     def _event(self, run_id: str, like: E) -> E | None:
         sql = "SELECT body FROM events JOIN runs ON n = run WHERE run_id = ? AND events.key = ?"
         event = log.decode(body) if (body := self.db.value(sql, (run_id, like.key))) else None
         return event if isinstance(event, type(like)) else None
-
-    def _prepared(self, event: Event) -> Event:
-        return self.redactor(with_list_rates(event) if isinstance(event, CallEnded) else event)
-
-    def _fold(self, run_id: str, events: list[Event], known: Prices, gone: bool) -> Run:
-        project = next((event.project for event in events if isinstance(event, RunStarted)), None)
-        return fold(run_id, events, prices.book(known, project), gone)
 
     def _writer_is_gone(self, events: list[Event]) -> bool:
         process = next((event.process for event in events if isinstance(event, RunStarted)), None)
@@ -212,6 +190,7 @@ class Store:
             "SELECT n, run_id FROM runs WHERE run_id BETWEEN ? AND ? ORDER BY run_id LIMIT 6",
             (reference, reference + "\U0010ffff"),
         )
+        rows = rows or identity.merged_into(self.db, reference)
         if not rows or not reference:
             raise UsageError(f"No run has the id {reference!r}. `blueclaw trace list` shows the ids.")
         if len(rows) > 1 and rows[0][1] != reference:

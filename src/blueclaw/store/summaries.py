@@ -1,11 +1,14 @@
 """Writes the rows that let a query describe a run without reading its events."""
 
 from collections import defaultdict
+from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from blueclaw.record.clock import SECOND
+from blueclaw.record.facts import UNKNOWN_SOURCE
 from blueclaw.record.query import Spend
 from blueclaw.record.run import Run
 from blueclaw.record.timing import time_split
@@ -15,13 +18,24 @@ SLOT = 900 * SECOND  # every time zone's day begins on a quarter of an hour
 SPEND_COLUMNS = Spend.__struct_fields__
 
 
-def write(db: Database, n: int, run: Run) -> None:
-    summary, process = run.summary, run.started.process
+class Rows(Struct, array_like=True):
+    """Each lacks only the run's number, so that any process can work them out."""
+
+    summary: bytes
+    facts: tuple[Any, ...]
+    spend: list[tuple[Any, ...]]
+    tallies: list[tuple[Any, ...]]
+
+
+def rows_of(run: Run) -> Rows | None:
+    """None for stray facts that do not yet amount to a run."""
+    summary, process, running = run.summary, run.started.process, run.summary.status == "running"
+    if summary.source == UNKNOWN_SOURCE and not (run.calls or run.steps):
+        return None
     facts = (
-        n,
         summary.start,
         summary.duration,
-        None if summary.duration is None else time_split(run).tools,
+        None if summary.duration is None else time_split(run).tools if run.steps else 0,
         summary.step_count,
         summary.failed_steps,
         summary.total_cost,
@@ -30,14 +44,21 @@ def write(db: Database, n: int, run: Run) -> None:
         summary.kind,
         summary.project,
         summary.session_id,
-        process.lock if process and summary.status == "running" else None,
+        process.lock if process and running else None,
+        run.last_seen if running else None,
     )
-    db.rows("UPDATE runs SET summary = ? WHERE n = ?", (msgspec.json.encode(summary), n))
-    db.rows(f"INSERT INTO facts VALUES ({_marks(len(facts))})", facts)
-    spend = [(n, model, slot, *astuple(sums)) for (model, slot), sums in _spend(run).items()]
+    spend = [(*key, *astuple(sums)) for key, sums in _spend(run).items()]
+    tallies = [(*key, *sums) for key, sums in _tallies(run).items()]
+    return Rows(msgspec.json.encode(replace(summary, run_id="")), facts, spend, tallies)
+
+
+def write(db: Database, runs: dict[int, Rows]) -> None:
+    db.many("UPDATE runs SET summary = ? WHERE n = ?", [(rows.summary, n) for n, rows in runs.items()])
+    db.many(f"INSERT INTO facts VALUES ({_marks(14)})", [(n, *rows.facts) for n, rows in runs.items()])
+    spend = [(n, *row) for n, rows in runs.items() for row in rows.spend]
     db.many(f"INSERT INTO spend VALUES ({_marks(3 + len(SPEND_COLUMNS))})", spend)
-    tallies = [(facet, name, n, *sums) for (facet, name), sums in _tallies(run).items()]
-    db.many(f"INSERT INTO tallies VALUES ({_marks(6)})", tallies)
+    tallies = [(n, *row) for n, rows in runs.items() for row in rows.tallies]
+    db.many(f"INSERT INTO tallies (run, facet, name, count, failed, time) VALUES ({_marks(6)})", tallies)
 
 
 def delete(db: Database, n: int) -> None:
@@ -46,7 +67,7 @@ def delete(db: Database, n: int) -> None:
 
 
 def qualified(provider: str | None, model_id: str | None) -> str:
-    return f"{provider or ''}/{model_id or ''}"
+    return f"{(provider or '').replace('/', '.')}/{model_id or ''}"
 
 
 def _marks(count: int) -> str:

@@ -31,7 +31,9 @@ from blueclaw.checks.assertions import Evidence
 from blueclaw.checks.findings import Finding
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, ErrorClass, StepEnded, StepStatus
 from blueclaw.record.messages import Json, Text, ToolCall, ToolSpec, text_of
+from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Step
+from blueclaw.record.searchable import values_in
 from blueclaw.suite.spec import Case
 
 WORKSPACE, DATE, LINES = "{{workspace}}", "{{date}}", "$lines"
@@ -88,7 +90,7 @@ def recording_of(case: Case, assembly: Assembly, evidence: Evidence) -> Recordin
     pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
     replies = _each_text(replies, lambda text: pattern.sub(lambda found: names[found[0]], text))
     recording = Recording(1, case.prompts, str(assembly.model), evidence.cost, replies, *_setting(assembly))
-    return assembly.store.redactor(recording)
+    return _redactor(case, assembly)(recording)
 
 
 class Replay(Playback):
@@ -103,7 +105,7 @@ class Replay(Playback):
 
     def changes(self, case: Case, assembly: Assembly) -> list[Finding]:
         """The recorded replies answer these prompts, instructions and tools, and no others."""
-        old, redact = self.recording, assembly.store.redactor
+        old, redact = self.recording, _redactor(case, assembly)
         system, tools, servers = redact(_setting(assembly))
         compared = {
             "goal": (old.prompts, redact(case.prompts)),
@@ -205,6 +207,11 @@ def _read(path: Path) -> Recording | Finding:
     except (OSError, ValueError, TypeError, RecursionError, msgspec.MsgspecError) as error:
         return Finding("recording", f"a readable recording at {path}", str(error), hint="Run with --record.")
     return recording
+
+
+def _redactor(case: Case, assembly: Assembly) -> Redactor:
+    """A dummy credential that the spec itself holds is no secret from a file beside it."""
+    return Redactor(assembly.store.redactor.known, published="\n".join(values_in(msgspec.to_builtins(case))))
 
 
 def _setting(assembly: Assembly) -> tuple[str, dict[str, str], list[str]]:

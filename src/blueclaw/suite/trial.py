@@ -22,10 +22,11 @@ from blueclaw.checks.findings import Finding
 from blueclaw.config.schema import Limits
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError
-from blueclaw.record.events import ErrorClass, Noted
-from blueclaw.record.messages import Json
+from blueclaw.record.events import CallEnded, ErrorClass, Event, Noted
+from blueclaw.record.messages import Block, Json, ToolCall
+from blueclaw.record.redaction import PLACEHOLDER
 from blueclaw.record.run import Run
-from blueclaw.store.recorder import Recorder
+from blueclaw.store.recorder import Listener, Recorder
 from blueclaw.store.store import Store
 from blueclaw.suite.recording import Recording, Replay, recording_of
 from blueclaw.suite.spec import Case
@@ -69,14 +70,37 @@ class Trial(Struct, kw_only=True):
         }
 
 
+class _Unredacted:
+    """What the model said, as it said it. Assertions are about that, and reports are redacted afterwards."""
+
+    def __init__(self, listener: Listener | None) -> None:
+        self._listener = listener
+        self._replies: dict[str, tuple[Block, ...]] = {}
+
+    def listen(self, event: Event) -> None:
+        if isinstance(event, CallEnded):
+            self._replies[event.id] = event.reply
+        if self._listener:
+            self._listener(event)
+
+    def restored(self, run: Run) -> Run:
+        for call in run.calls:
+            call.reply = self._replies.get(call.id, call.reply)
+        inputs = {block.id: block.input for call in run.calls for block in call.reply if isinstance(block, ToolCall)}
+        for step in run.steps:
+            step.input = inputs.get(step.id, step.input)
+        return run
+
+
 def run_trial(settings: Settings, store: Store, case: Case, options: Options, stop: Stop, record: bool) -> Trial:
     try:
         for name, content in case.files.items():
             (options.workspace / name).parent.mkdir(parents=True, exist_ok=True)
             (options.workspace / name).write_bytes(content.encode())
-        with Assembly(settings, store, options) as assembly:
+        unredacted = _Unredacted(options.listener)
+        with Assembly(settings, store, replace(options, listener=unredacted.listen)) as assembly:
             stop.call(assembly.warm_up)  # so that loading and connecting are not timed
-            return _judge(assembly, case, stop, record)
+            return _judge(assembly, case, stop, record, unredacted)
     except Stopped:
         return Trial(stopped=True)
     except (BlueclawError, OSError) as error:
@@ -92,7 +116,7 @@ def keep_result(workspace: Path, result: Json) -> None:
     (folder / "result.json").write_bytes(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
 
 
-def _judge(assembly: Assembly, case: Case, suite_stop: Stop, record: bool) -> Trial:
+def _judge(assembly: Assembly, case: Case, suite_stop: Stop, record: bool, unredacted: _Unredacted) -> Trial:
     replay = assembly.options.playback if isinstance(assembly.options.playback, Replay) else None
     if replay and (changed := replay.changes(case, assembly)):
         return Trial(failures=changed)
@@ -102,7 +126,7 @@ def _judge(assembly: Assembly, case: Case, suite_stop: Stop, record: bool) -> Tr
         assembly.agent.limits, stop = _limits_left(case, assembly.settings.config.limits, runs), Stop()
         with suite_stop.calling(partial(_pass_on, suite_stop, stop)):
             outcomes.append(assembly.agent.turn(prompt, stop))
-        runs.append(assembly.store.run(outcomes[-1].run_id))
+        runs.append(unredacted.restored(assembly.store.run(outcomes[-1].run_id)))
         if runs[-1].summary.status != "success":
             break
     costs = [run.summary.total_cost for run in runs]
@@ -123,6 +147,8 @@ def _judge(assembly: Assembly, case: Case, suite_stop: Stop, record: bool) -> Tr
     if trial.counts:
         trial.recording = recording_of(case, assembly, evidence) if record else None
         trial.notes = replay.drift(evidence.steps) if replay else []
+        if (played := replay.recording if replay else trial.recording) and PLACEHOLDER.search(str(played.replies)):
+            trial.notes.append("A secret was redacted in the recording, so a replay may differ from the live run.")
         trial.failures = check(case, evidence) + _verify(assembly, case, runs[-1], suite_stop)
     return trial
 

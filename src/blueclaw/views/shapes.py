@@ -119,6 +119,17 @@ def run_shape(run: Run) -> Json:
             }
             for event in run.compactions
         ],
+        "spans": [
+            {
+                "id": span.id,
+                "parent": span.parent,
+                "name": span.name,
+                "start_time": iso(span.at),
+                "end_time": iso(span.end),
+                "attributes": span.attributes,
+            }
+            for span in run.spans
+        ],
         "notes": [
             {"time": iso(note.at), "name": note.name, "message": note.message, "attributes": note.attributes}
             for note in run.notes

@@ -32,6 +32,7 @@ class Endpoint(Struct, frozen=True):
     model_id: str
     base_url: str | None
     api_key: str | None
+    key_variable: str
     effort: str | None
     max_tokens: int | None
     timeout: float

@@ -29,8 +29,9 @@ def connect(settings: Settings, name: ModelName) -> Model:
     settings.insist_on("OLLAMA_HOST" if name.provider == "ollama" else f"{prefix}_BASE_URL")
     settings.export_keys()
     base_url = own.base_url or (f"{ollama_address()}/v1" if name.provider == "ollama" else _address(prefix))
-    key = _key(name, own.api_key_env or f"{prefix}_API_KEY", optional=bool(base_url))
-    endpoint = Endpoint(*name, base_url, key, config.effort, own.max_tokens, config.timeout_s)
+    variable = own.api_key_env or f"{prefix}_API_KEY"
+    key, named = _key(name, variable, optional=bool(base_url)), "its key" if name.provider == "litellm" else variable
+    endpoint = Endpoint(*name, base_url, key, named, config.effort, own.max_tokens, config.timeout_s)
     if name.provider == "anthropic":
         return AnthropicModel(endpoint)
     if name.provider == "litellm":

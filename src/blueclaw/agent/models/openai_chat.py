@@ -9,10 +9,9 @@ import msgspec
 
 from blueclaw.agent.models.base import Draft, Endpoint, Request, import_heavy, sdk_client, tool_call
 from blueclaw.record.messages import Json, Message, Thinking
-from blueclaw.record.usage import Usage
+from blueclaw.record.responses import STOP_REASONS, counted
 
 WITHOUT_REASONING = re.compile(r"gpt-[34]|chatgpt-")
-STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -80,7 +79,7 @@ class ChatModel:
             draft.ensure_wanted()
             draft.served_model = chunk.model or draft.served_model
             if getattr(chunk, "usage", None):
-                draft.usage = _usage(chunk.usage)
+                draft.usage = counted(chunk.usage)["usage"]
             if tier := getattr(chunk, "service_tier", None):
                 draft.variant["service_tier"] = tier
             for choice in chunk.choices or ():
@@ -140,10 +139,3 @@ def _add_piece(calls: list[Json], piece: Any) -> None:
         arguments = piece.function.arguments or ""
         call["name"] = call["name"] or piece.function.name or ""
         call["arguments"].append(arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode())
-
-
-def _usage(usage: Any) -> Usage:
-    details = getattr(usage, "prompt_tokens_details", None)
-    written = getattr(details, "cache_write_tokens", 0) or getattr(details, "cache_creation_tokens", 0)
-    read = getattr(details, "cached_tokens", 0)
-    return Usage.from_inclusive(usage.prompt_tokens or 0, read or 0, written or 0, usage.completion_tokens or 0)

@@ -8,9 +8,7 @@ from blueclaw.agent.models.base import Draft, Endpoint, Request, sdk_client, too
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.openai_chat import WITHOUT_REASONING
 from blueclaw.record.messages import Block, Json, Text, Thinking, ToolCall, ToolResult
-from blueclaw.record.usage import Usage
-
-INCOMPLETE = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
+from blueclaw.record.responses import STOP_REASONS, counted
 
 
 class ResponsesModel:
@@ -93,15 +91,12 @@ class ResponsesModel:
 
 def _finish(response: Any, draft: Draft) -> None:
     draft.served_model = response.model
-    if usage := response.usage:
-        details = usage.input_tokens_details
-        read, written = getattr(details, "cached_tokens", 0), getattr(details, "cache_write_tokens", 0)
-        draft.usage = Usage.from_inclusive(usage.input_tokens, read or 0, written or 0, usage.output_tokens)
+    draft.usage = counted(response.usage).get("usage")
     if response.service_tier:
         draft.variant["service_tier"] = response.service_tier
     if response.error:
         raise StreamError(response.error.code, response.error.message)
     if response.status == "incomplete":
-        draft.stop_reason = INCOMPLETE.get(getattr(response.incomplete_details, "reason", ""), "incomplete")
+        draft.stop_reason = STOP_REASONS.get(getattr(response.incomplete_details, "reason", ""), "incomplete")
     else:
         draft.stop_reason = "tool_use" if any(isinstance(b, ToolCall) for b in draft.blocks) else "end_turn"

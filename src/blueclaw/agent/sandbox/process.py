@@ -19,8 +19,8 @@ from msgspec import Struct
 from blueclaw.agent.sandbox.launchers import Launcher
 from blueclaw.agent.sandbox.policy import Policy
 from blueclaw.agent.stop import Stop
+from blueclaw.record.events import MAX_OUTPUT_BYTES
 
-KEPT_BYTES = 4_000_000
 START_SECONDS = 10
 GRACE_SECONDS = 1
 # A command comes in as one quoted line. Its exit status goes out on stderr, which it does not inherit.
@@ -141,8 +141,8 @@ class _Capture:
 
     def add(self, chunk: bytes) -> None:
         self._total += len(chunk)
-        (self._head if len(self._head) < KEPT_BYTES // 2 else self._tail).extend(chunk)
-        del self._tail[: max(0, len(self._head) + len(self._tail) - KEPT_BYTES)]
+        (self._head if len(self._head) < MAX_OUTPUT_BYTES // 2 else self._tail).extend(chunk)
+        del self._tail[: max(0, len(self._head) + len(self._tail) - MAX_OUTPUT_BYTES)]
 
     def text(self) -> tuple[str, int]:
         head, tail = self._head, self._tail

@@ -14,8 +14,6 @@ from blueclaw.config.schema import Need
 from blueclaw.record.events import ErrorClass, StepEnded
 from blueclaw.record.messages import Json, ToolSpec
 
-MAX_OUTPUT_BYTES = 4_000_000
-
 
 class ToolError(Exception):
     def __init__(self, message: str, error_class: ErrorClass, output: str | None = None) -> None:

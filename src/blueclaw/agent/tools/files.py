@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from blueclaw.agent.tools.base import MAX_OUTPUT_BYTES, Scope, Tool, ToolError, tool
+from blueclaw.agent.tools.base import Scope, Tool, ToolError, tool
 from blueclaw.agent.workspace import MEMORY_FILE, Workspace
+from blueclaw.record.events import MAX_OUTPUT_BYTES
 from blueclaw.record.redaction import PLACEHOLDER
 
 MAX_EDITED_BYTES = 20_000_000
@@ -47,13 +48,11 @@ def file_tools(workspace: Workspace) -> list[Tool]:
 
     def write(arguments: FileWrite, _: Scope) -> str:
         path = workspace.resolve(arguments.path, write=True)
-        if path.exists() and PLACEHOLDER.search(arguments.content):
-            _keep_secrets(_editable_text(path, arguments.path), arguments.content)
-        notes = _editable_text(path, arguments.path) if path == workspace.root / MEMORY_FILE and path.exists() else ""
-        if set(notes.split()) - set(arguments.content.split()):
-            raise ToolError(
-                f"{MEMORY_FILE} holds the user's notes, which this would replace. Use file_edit.", "sandbox"
-            )
+        is_notes = path == workspace.root / MEMORY_FILE
+        if is_notes or PLACEHOLDER.search(arguments.content):
+            old = _editable_text(path, arguments.path) if path.exists() else ""
+            _keep_secrets(old, arguments.content)
+            _keep_notes(old if is_notes else "", arguments.content)
         data = arguments.content.encode()
         write_atomically(path, data)
         return f"Wrote {len(data):,} bytes to {arguments.path}."
@@ -69,6 +68,7 @@ def file_tools(workspace: Workspace) -> list[Tool]:
                 f"old_text occurs {found} times in {arguments.path}. {advice}", "schema" if found else "not_found"
             )
         _keep_secrets(old, new)
+        _keep_notes(text if path == workspace.root / MEMORY_FILE else "", text.replace(old, new))
         write_atomically(path, text.replace(old, new).encode(errors="surrogateescape"))
         return f"Edited {arguments.path}."
 
@@ -131,3 +131,10 @@ def _keep_secrets(old: str, new: str) -> None:
                 "value. Use file_edit on the other lines, and leave that one alone.",
                 "sandbox",
             )
+
+
+def _keep_notes(old: str, new: str) -> None:
+    if {line.strip() for line in old.splitlines()} - {"", *(line.strip() for line in new.splitlines())}:
+        raise ToolError(
+            f"{MEMORY_FILE} holds the user's notes. You may add lines to it, but not change any.", "sandbox"
+        )

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import subprocess
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -13,7 +15,8 @@ from blueclaw.agent.workspace import Workspace
 from blueclaw.config.schema import Config
 from blueclaw.record.events import ErrorClass, StepEnded, StepStatus
 
-GIT_SECONDS = 20
+GIT_SECONDS, MOST_PATHS = 20, 2000
+GIT_STATUS = "git --no-optional-locks --literal-pathspecs status --porcelain -z -unormal --ignore-submodules --".split()
 
 
 class ShellCommand(Struct):
@@ -34,13 +37,14 @@ def shell_tools(workspace: Workspace, sandbox: Sandbox | None, config: Config) -
             scope.require("unsandboxed", command)
         if arguments.network and not config.sandbox.network and sandbox.launcher.name != "none":
             scope.require("network", command)
-        if _loses_work(assess(command, workspace.root), sandbox, scope):
+        if _loses_work(assess(command, workspace.root), workspace.root, sandbox, scope):
             scope.require("wipe", command)
         absent = [path for path in workspace.settings_files if not os.path.lexists(path)]
         finished = sandbox.run(command, config.timeouts.command_s, scope.stop, arguments.network)
         status, error, error_class = _verdict(finished, scope, config.timeouts.command_s)
         # No mount can guard a file that does not exist.
-        for path in (path for path in absent if path.is_symlink() or path.is_file()):
+        made = [hook for path in absent if path.name == "hooks" for hook in path.glob("*") if not hook.suffix]
+        for path in (path for path in (*absent, *made) if path.is_symlink() or path.is_file()):
             path.replace(f"{path}.proposed")
             error = f"{path.name} is the user's to write, so yours was renamed {path.name}.proposed."
             status, error_class = "error", "sandbox"
@@ -68,11 +72,18 @@ def _verdict(finished: Finished, scope: Scope, timeout: float) -> tuple[StepStat
     return "error", f"Exit status {finished.exit_code}.", "exit"
 
 
-def _loses_work(damage: Damage, sandbox: Sandbox, scope: Scope) -> bool:
-    """Removing a folder loses work if git sees uncommitted changes to files that it tracks there."""
-    if damage.wipes or not damage.removed_folders:
+def _loses_work(damage: Damage, root: Path, sandbox: Sandbox, scope: Scope) -> bool:
+    """Removing loses work where git sees edits, or new files among tracked ones."""
+    repository = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
+    if damage.wipes or not damage.removed or repository is None:
         return damage.wipes
-    folders = shlex.join(map(str, damage.removed_folders))
-    query = f"git --no-optional-locks --literal-pathspecs status --porcelain -uno -- {folders} 2>/dev/null"
-    status = sandbox.run(query, GIT_SECONDS, scope.stop).output
-    return any("D" not in line[:2] for line in status.splitlines())
+    paths = [str(path.relative_to(repository)) for path in damage.removed[:MOST_PATHS]]
+    query = [*GIT_STATUS, *paths]
+    if repository == root:
+        status = sandbox.run(f"{shlex.join(query)} 2>/dev/null", GIT_SECONDS, scope.stop).output
+    else:  # out of the sandbox's sight, and so beyond the agent's changing
+        done = subprocess.run(query, cwd=repository, capture_output=True, timeout=GIT_SECONDS, check=False)
+        status = done.stdout.decode(errors="replace")
+    entries = [(entry[:2], entry[3:].rstrip("/")) for entry in status.split("\0") if entry]
+    within = tuple(f"{path}/" for path in paths)
+    return any(name.startswith(within) if state == "??" else "D" not in state for state, name in entries)

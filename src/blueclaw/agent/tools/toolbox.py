@@ -8,10 +8,10 @@ from blueclaw.agent.changes import ChangeWatcher
 from blueclaw.agent.routing import Turn
 from blueclaw.agent.sandbox.process import CannotStart
 from blueclaw.agent.stop import Stopped
-from blueclaw.agent.tools.base import MAX_OUTPUT_BYTES, Scope, Tool, ToolError
+from blueclaw.agent.tools.base import Scope, Tool, ToolError
 from blueclaw.agent.workspace import OutOfBounds
 from blueclaw.errors import BlueclawError
-from blueclaw.record.events import ErrorClass, StepEnded
+from blueclaw.record.events import ErrorClass, StepEnded, kept_output
 from blueclaw.record.messages import ToolCall, ToolSpec
 from blueclaw.record.redaction import PLACEHOLDER
 
@@ -82,8 +82,5 @@ class Toolbox:
 
 
 def _within_limit(outcome: StepEnded, output: str) -> StepEnded:
-    data, half = output.encode(errors="replace"), MAX_OUTPUT_BYTES // 2
-    dropped = max(0, len(data) - MAX_OUTPUT_BYTES)
-    if dropped:
-        data = data[:half] + f"\n[{dropped:,} bytes here were not kept]\n".encode() + data[-half:]
-    return replace(outcome, output=data.decode(errors="replace"), dropped_bytes=dropped)
+    kept, dropped = kept_output(output.encode(errors="replace").decode())
+    return replace(outcome, output=kept, dropped_bytes=dropped)

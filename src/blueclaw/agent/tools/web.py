@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import socket
 import time
+import warnings
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -132,6 +133,7 @@ def _readable(response: httpx2.Response, body: bytes) -> str:
     elif media_type.startswith(("image/", "audio/", "video/")) or (b"\0" in body[:1000] and "text" not in media_type):
         text = f"[{len(body):,} bytes of {media_type or 'binary data'}]"
     elif "html" in media_type and body.strip():
+        warnings.filterwarnings("ignore", "SOCKS support")  # urllib3 says so when trafilatura imports it
         import trafilatura
 
         page = body.decode(response.encoding or "utf-8", "replace") if response.charset_encoding else body

@@ -15,11 +15,14 @@ TOKEN = re.compile(
     r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*)
     | <<-?[ \t]*(?P<heredoc>'\w+'|"\w+"|\\?\w+)
     | (?P<redirect>\d*(?:>>?|<)&?[ \t]*[^\s;&|()<>]*)
-    | (?P<word>(?:\$\(pwd\)|`pwd`|'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>`'"\\])+)
+    | (?P<word>(?:\$\((?:pwd|ls(?:[ ]-\w+)*)\)|`(?:pwd|ls)`|'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>`'"\\])+)
     | (?P<operator>[\n;&|()`])""",
     re.X | re.S,
 )
 HERE = re.compile(r"\$\(pwd\)|`pwd`|\$\{PWD\}|\$PWD")
+LISTING = re.compile(r"\$\(ls(?: -\w+)*\)|`ls`")
+VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+BRACES = re.compile(r"([^{]*)\{([^{}]*,[^{}]*)\}(.*)", re.S)
 WRAPPERS = "sudo env command exec nice nohup time timeout then do else if while ! {".split()
 SHELLS = {"sh", "bash", "zsh", "dash"}
 FIND_TESTS = "-name -iname -path -ipath -regex -iregex -wholename -empty -mtime -mmin -newer -size".split()
@@ -28,7 +31,7 @@ MAX_NESTING = 5
 
 class Damage(Struct):
     wipes: bool = False
-    removed_folders: list[Path] = []
+    removed: list[Path] = []
 
 
 def assess(command: str, root: Path) -> Damage:
@@ -41,8 +44,13 @@ def assess(command: str, root: Path) -> Damage:
 def _assess(script: str, root: Path, cwd: Path, damage: Damage, depth: int) -> None:
     outer: list[Path] = []
     previous: list[str] = []
-    for words, operator in _commands(script):
-        words = [str(cwd).join(HERE.split(word)) for word in _unwrapped(words)]
+    variables = {"HOME": "/tmp/home", "TMPDIR": "/tmp/home"}  # any other is empty, unless the script sets it
+    for written, operator in _commands(script):
+        written = [_expanded(word, cwd, variables) for word in written]
+        variables |= {name: value or "?" for name, is_set, value in (w.partition("=") for w in written) if is_set}
+        words = _unwrapped(written)
+        if words[:1] in (["for"], ["read"]):
+            variables |= dict.fromkeys(words[1:], "?") | dict.fromkeys(words[1:2], words[3] if words[3:] else "?")
         program, arguments = (os.path.basename(words[0]), words[1:]) if words else ("", [])
         if program in ("cd", "pushd") and _operands(arguments):
             destination = Path(os.path.normpath(cwd / _operands(arguments)[0]))
@@ -65,6 +73,11 @@ def _assess(script: str, root: Path, cwd: Path, damage: Damage, depth: int) -> N
         elif operator == ")" and outer:
             cwd = outer.pop()
         previous = words
+
+
+def _expanded(word: str, cwd: Path, variables: dict[str, str]) -> str:
+    word = LISTING.sub("*", str(cwd).join(HERE.split(word)))
+    return VARIABLE.sub(lambda found: variables.get(found[1] or found[2], ""), word)[:4096]
 
 
 def _commands(script: str) -> Iterator[tuple[list[str], str]]:
@@ -113,16 +126,18 @@ def _found_everything(arguments: list[str]) -> list[str]:
 
 
 def _assess_removal(targets: list[str], recursive: bool, root: Path, cwd: Path, damage: Damage) -> None:
-    for target in targets:
-        everything = re.fullmatch(r"(.*/)?(\*+|\{.*\*.*\})/?", target)
+    braced = (found for target in targets if (found := BRACES.fullmatch(target)))
+    alternatives = [found[1] + choice + found[3] for found in braced for choice in found[2].split(",")]
+    paths = set()
+    for target in (*targets, *alternatives):
+        everything = re.fullmatch(r"(.*/)?\*+/?", target)
         if recursive or everything:
             pattern = (everything[1] or ".") if everything else target
-            for match in glob.glob(pattern, root_dir=cwd):
-                path = Path(os.path.realpath(cwd / match))
-                if root.is_relative_to(path) or path == root / ".git":
-                    damage.wipes = True
-                elif path.is_dir() and path.is_relative_to(root):
-                    damage.removed_folders.append(path)
+            paths |= {Path(os.path.realpath(cwd / match)) for match in glob.glob(pattern, root_dir=cwd)}
+    visible = {root / name for name in glob.glob("*", root_dir=root)} if alternatives else set()
+    damage.wipes |= any(root.is_relative_to(path) or path == root / ".git" for path in paths)
+    damage.wipes |= len(visible) > 1 and visible <= paths
+    damage.removed += sorted(path for path in paths if path.is_relative_to(root))
 
 
 def _git_discards(arguments: list[str], cwd: Path) -> bool:

@@ -1,0 +1,140 @@
+"""Reduces a run's events to one for each fact, however many reports there are of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from msgspec.structs import astuple, replace
+
+from blueclaw.record.events import (
+    SUBAGENT,
+    CallEnded,
+    CallStarted,
+    Event,
+    RunEnded,
+    RunStarted,
+    Span,
+    StepEnded,
+    StepStarted,
+)
+from blueclaw.record.usage import Usage
+
+E = TypeVar("E", bound=Event)
+UNKNOWN_SOURCE = "unknown"
+ENDINGS = (RunEnded, CallEnded, StepEnded)
+in_order = attrgetter("at", "id", "part")
+
+
+class Facts:
+    def __init__(self, events: Iterable[Event]) -> None:
+        ordered = sorted(events, key=in_order)
+        self.first, self.last = ordered[0].at, ordered[-1].at
+        self._by_type: dict[type, dict[str, Any]] = defaultdict(dict)
+        aliases = {event.alias: event.id for event in ordered if type(event) is CallEnded and event.alias}
+        repeated: dict[tuple[type, str], dict[str, Event]] = {}
+        for event in ordered:
+            if event.id in aliases and isinstance(event, CallStarted | CallEnded):
+                event = replace(event, id=aliases[event.id])
+            first = self._by_type[type(event)].setdefault(event.id, event)
+            if first is not event:
+                repeated.setdefault((type(event), event.id), {first.part: first}).setdefault(event.part, event)
+        for (kind, subject), parts in repeated.items():
+            self._by_type[kind][subject] = _merged(list(parts.values()))
+        self._steps_above: dict[str, str | None] = {}
+        self.started: RunStarted = self._by_type[RunStarted].get("") or self._start_from_spans()
+        ended = self._by_type[RunEnded].get("") or self._end_from_spans()
+        self.ended: RunEnded | None = None if ended and ended.status == "running" else ended
+        if self.of(Span):
+            self._drop_wrappers()
+
+    def of(self, kind: type[E]) -> dict[str, E]:
+        """By id, in order of time."""
+        return self._by_type[kind]
+
+    def step_above(self, parent: str | None) -> str | None:
+        """The step that a span lies under. A subagent whose step is not known stands for itself."""
+        if parent is None:
+            return None
+        path, step = [], None
+        for node in self._ancestry(parent):
+            if node in self._steps_above or node in self.of(StepStarted):
+                step = self._steps_above.get(node, node)
+                break
+            path.append(node)
+        self._steps_above.update(dict.fromkeys(path, step))
+        return step or (parent if parent.startswith(SUBAGENT) else None)
+
+    def _ancestry(self, node: str | None) -> Iterable[str]:
+        spans, seen = self.of(Span), set()
+        while node is not None and node not in seen:
+            seen.add(node)
+            yield node
+            node = spans[node].parent if node in spans else None
+
+    def _drop_wrappers(self) -> None:
+        """A span around calls repeats their usage. A call under a tool is a subagent's, and repeats nothing."""
+        spans, passed = self.of(Span), set()
+        for call in [call for call in self.of(CallEnded).values() if call.usage and call.id in spans]:
+            for node in self._ancestry(spans[call.id].parent):
+                if node in passed or node in self.of(StepStarted) or node == call.id:
+                    break
+                passed.add(node)
+                wrapper = self.of(CallStarted).pop(node, None)
+                self.of(CallEnded).pop(node, None)
+                if wrapper and call.id in self.of(CallStarted):  # it may be what carries the route
+                    inner = self.of(CallStarted)[call.id]
+                    self.of(CallStarted)[call.id] = _filled(inner, replace(wrapper, parent=None))
+
+    def _telling(self) -> list[Span]:
+        return [span for span in self.of(Span).values() if span.source]
+
+    def _start_from_spans(self) -> RunStarted:
+        spans = sorted(self._telling(), key=lambda span: (span.at, -(span.end or 0)))
+        if not spans:
+            return RunStarted(at=self.first, source=UNKNOWN_SOURCE)
+        return RunStarted(
+            at=self.first,
+            source=spans[0].source or UNKNOWN_SOURCE,
+            goal=next((span.goal for span in spans if span.goal), max(spans, key=attrgetter("is_agent")).name),
+            session_id=next((span.session_id for span in spans if span.session_id), None),
+        )
+
+    def _end_from_spans(self) -> RunEnded | None:
+        """Spans arrive as they end, so the run is over once the root, or an agent around all the rest, is here."""
+        spans = sorted(self._telling(), key=lambda span: (-(span.end or 0), span.at))
+        outermost = [span for span in spans if span.parent is None or (span.is_agent and span.at <= self.first)]
+        if not outermost:
+            return None
+        outer_agent = [span for span in spans if span.is_agent][:1]
+        error = next((span.error for span in (*outer_agent, *outermost) if span.error), None)
+        answers = sorted(
+            (span for span in spans if span.answer), key=lambda span: (span.at > self.first, not span.is_agent)
+        )
+        answer = answers[0].answer if answers else None
+        return RunEnded(
+            at=spans[0].end or self.last, status="error" if error else "success", answer=answer, error=error
+        )
+
+
+def _merged(reports: list[Any]) -> Any:
+    """Of equal ranks, a beginning keeps its earliest report and an ending its latest."""
+    preferred = sorted(reports[::-1] if isinstance(reports[0], ENDINGS) else reports, key=attrgetter("rank"))
+    best = preferred[0]
+    if isinstance(best, RunEnded | StepEnded):  # a report that was superseded has nothing to add
+        preferred = [best, *(other for other in preferred if other.rank > best.rank and other.status == best.status)]
+    merged = reduce(_filled, preferred)
+    if not isinstance(merged, CallEnded):
+        return merged
+    usages = [astuple(report.usage) for report in reports if report.usage]
+    reply: list[Any] = []
+    for report in reports:
+        reply += [block for block in report.reply if block not in reply]
+    usage = Usage(*map(max, zip(*usages, strict=True))) if usages else None
+    return replace(merged, reply=tuple(reply), usage=usage)
+
+
+def _filled(kept: Any, other: Any) -> Any:
+    gaps = (name for name in kept.__struct_fields__ if not getattr(kept, name) and name not in ("rank", "part"))
+    return replace(kept, **{name: value for name in gaps if (value := getattr(other, name))})

@@ -1,0 +1,404 @@
+"""Claude Code's transcripts.
+
+A run's key is the uuid of its prompt's row, which copies in forks keep. A call's id is its message's id.
+"""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blueclaw.record import clock
+from blueclaw.record.events import (
+    SUBAGENT,
+    Alias,
+    CallEnded,
+    CallStarted,
+    Compacted,
+    RunEnded,
+    RunStarted,
+    RunStatus,
+    Span,
+    StepStarted,
+    StepStatus,
+    class_of_http_status,
+)
+from blueclaw.record.messages import Json, Text, Thinking
+from blueclaw.record.usage import Usage
+from blueclaw.sources.claude_rows import PASSED_OVER, SOURCE, Attachment, Part, Row, Said, decode_relayed, decode_row
+from blueclaw.sources.common import Harvest, as_input, as_text, digest, error_class_of, step_ended
+
+NO_PROMPT = re.compile(
+    r"\s*<(local-command-|bash-(input|stdout|stderr)>|task-notification>|system-reminder>.*</system-reminder>\s*\Z)",
+    re.S,
+)
+COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.S)
+INTERRUPT = "[Request interrupted by user"
+REFUSED = re.compile(
+    r"The user doesn't want to (proceed|take)|Permission to use .* denied|Claude requested permissions"
+)
+EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b")
+AGENT_ID = re.compile(rb'"agentId": ?"([\w-]{1,80})"')
+STOPS = ("end_turn", "stop_sequence", None)  # older versions give no stop reason
+
+
+def recognises(row: Json) -> bool:
+    return isinstance(row.get("type"), str) and ("sessionId" in row or "parentUuid" in row or "leafUuid" in row)
+
+
+def prompt_key(prompt_id: str) -> str:
+    return f"claude:prompt:{prompt_id}"
+
+
+def row_key(uuid: str) -> str:
+    return f"claude:row:{uuid}"
+
+
+def request_key(request_id: str | None, usage: Usage | None) -> str | None:
+    """How telemetry knows a call. Behind a gateway that gives no request id, only its counts tell it."""
+    return request_id or (f"usage:{digest(usage)}" if usage and usage.total else None)
+
+
+class Thread(Struct):
+    """The main conversation, or one subagent's, within its present run."""
+
+    key: str
+    latest: int
+    parent: str | None = None
+    rank: int = 0
+    rows: int = 0
+    last_row: str = ""
+    status: RunStatus = "running"
+    answer: str = ""
+    error: str | None = None
+    started: RunStarted | None = None
+    prompt_id: str | None = None  # not yet known to be its own: a fork gives its own id to every copied row
+    call: CallEnded | None = None
+    running_tools: list[str] = []
+
+
+class ClaudeTranscript(Struct, tag="claude-code"):
+    fallback_time: int
+    started_by: str | None = None  # the step that this subagent's file belongs to
+    threads: dict[str, Thread] = {}
+    command: tuple[str, RunStarted, str | None] | None = None  # a slash command: a prompt only if the model answers it
+    side_call: tuple[int, str | None] | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> "ClaudeTranscript":
+        transcript = cls(path.stat().st_mtime_ns // 1000)
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            transcript.started_by = str(json.loads(path.with_suffix(".meta.json").read_bytes())["toolUseId"])
+        return transcript
+
+    def take(self, line: bytes, harvest: Harvest) -> None:
+        row = decode_row(line)
+        if row.type not in PASSED_OVER:
+            self._take(row, harvest)
+
+    def pause(self, harvest: Harvest) -> None:
+        for thread in self.threads.values():
+            _report(thread, harvest, closing=False)
+
+    def _take(self, row: Row, harvest: Harvest) -> None:
+        if row.type == "user" and row.message:
+            self._user(row, row.message.parts, harvest)
+        elif row.type == "assistant" and row.message:
+            self._assistant(row, row.message, harvest)
+        elif row.type == "attachment" and row.attachment:
+            self._attachment(row, row.attachment, harvest)
+        elif row.type == "system":
+            self._system(row, harvest)
+        elif row.type == "call-started":
+            if "" in self.threads and row.tool_use_id:
+                self.threads[""].running_tools.append(row.tool_use_id)
+        elif row.type == "progress":
+            relayed = decode_relayed(row.data) if row.data else None
+            if relayed and isinstance(relayed.message, Row):
+                agent = relayed.agent_id or row.parent_tool_use_id
+                moment = relayed.message.timestamp or row.timestamp
+                inner = replace(relayed.message, is_sidechain=True, agent_id=agent, timestamp=moment)
+                self._take(replace(inner, parent_tool_use_id=row.parent_tool_use_id), harvest)
+        else:
+            harvest.unknown[row.type[:40]] += 1
+        if row.uuid and not row.is_sidechain and "" in self.threads:
+            self.threads[""].last_row = row.uuid
+
+    def _user(self, row: Row, parts: list[Part], harvest: Harvest) -> None:
+        results = [part for part in parts if part.type == "tool_result"]
+        for result in results:
+            self._result(row, result, harvest)
+        words = [part.text if part.type == "text" else f"[{part.type}]" for part in parts if part.type != "tool_result"]
+        typed = [word for word in words if not NO_PROMPT.match(word)]
+        text, injected = (
+            "\n".join(typed),
+            isinstance(row.origin, dict) and row.origin.get("kind") == "task-notification",
+        )
+        if text.startswith(INTERRUPT):
+            thread, _ = self._advance(row, harvest)
+            thread.status, thread.error = "interrupted", "Interrupted."
+        elif results:
+            return
+        elif row.is_sidechain:
+            self._side_prompt(row, text, harvest)
+        elif not typed or row.is_meta or row.is_compact_summary or injected:
+            if row.prompt_id and "" in self.threads and (injected or row.is_compact_summary):
+                harvest.add(self.threads[""].key, Alias(at=self.threads[""].latest, id=prompt_key(row.prompt_id)))
+            if injected:
+                self._advance(row, harvest)
+        elif text.startswith("<command-"):
+            goal = " ".join(found[2].strip() for found in COMMAND.finditer(text[:20_000])).strip()
+            self.command = (row_key(row.uuid or digest(row.timestamp, text)), self._start(row, goal), row.prompt_id)
+        else:
+            self._begin(
+                row_key(row.uuid or digest(row.timestamp, text)), self._start(row, text), row.prompt_id, harvest
+            )
+
+    def _side_prompt(self, row: Row, text: str, harvest: Harvest) -> None:
+        if row.agent_id == "model-calls":  # one file holds the side calls of a whole session
+            key = prompt_key(row.prompt_id) if row.prompt_id else row_key(row.uuid)
+            self.threads[row.agent_id] = Thread(key, self._time(row), rank=1)
+            return
+        thread, _ = self._advance(row, harvest)
+        if thread.rows == 1 and "" not in self.threads:  # this stands only if its parent is never found
+            harvest.add(thread.key, replace(self._start(row, text), rank=1, part=thread.parent or ""))
+
+    def _start(self, row: Row, goal: str) -> RunStarted:
+        about = {name: value for name, value in (("version", row.version), ("git_branch", row.git_branch)) if value}
+        return RunStarted(
+            at=self._time(row),
+            part=row.session_id or "",
+            source=SOURCE,
+            goal=goal,
+            session_id=row.session_id,
+            project=row.cwd,
+            attributes=about,
+        )
+
+    def _begin(self, key: str, started: RunStarted, prompt_id: str | None, harvest: Harvest) -> None:
+        for thread in self.threads.values():
+            _report(thread, harvest, closing=True)
+        self.threads = {"": Thread(key, started.at, started=replace(started, goal=""), prompt_id=prompt_id)}
+        self.command = None
+        harvest.add(key, started)
+
+    def _advance(self, row: Row, harvest: Harvest) -> tuple[Thread, int]:
+        """The row's thread, and its time: later than the last row's, whatever the timestamps say."""
+        name = (row.agent_id or "sidechain") if row.is_sidechain else ""
+        thread = self.threads.get(name) or self.threads.setdefault(name, self._adopt(row, name, harvest))
+        thread.latest, thread.rows = max(self._time(row), thread.latest + 1), thread.rows + 1
+        return thread, thread.latest
+
+    def _adopt(self, row: Row, agent: str, harvest: Harvest) -> Thread:
+        """For rows whose prompt is elsewhere: a subagent's, or those of a file that begins in mid-run."""
+        at, main = self._time(row) - 1, self.threads.get("")
+        if not agent:
+            thread = Thread(row_key(row.parent_uuid or row.uuid), at, rank=1)
+            harvest.add(thread.key, replace(self._start(row, ""), rank=1, part="headless"))
+            return thread
+        thread = Thread(main.key if main else _agent_key(row.agent_id or row.uuid), at, SUBAGENT + agent, rank=1)
+        if step := row.parent_tool_use_id or self.started_by:
+            harvest.add(thread.key, Span(at=at, id=SUBAGENT + agent, parent=step), Alias(at=at, id=step))
+        if row.prompt_id and not main:
+            harvest.add(thread.key, Alias(at=at, id=prompt_key(row.prompt_id), rank=1))
+        return thread
+
+    def _time(self, row: Row) -> int:
+        if row.timestamp:
+            return clock.checked(clock.from_datetime(row.timestamp))
+        return max((thread.latest + 1 for thread in self.threads.values()), default=self.fallback_time)
+
+    def _assistant(self, row: Row, said: Said, harvest: Harvest) -> None:
+        text = "\n\n".join([part.text for part in said.parts if part.type == "text" and part.text])
+        if said.model == "<synthetic>" and not row.is_api_error_message:
+            main = self.threads.get("")
+            if main and main.status == "running" and not row.is_sidechain:  # a filler, written on resuming
+                main.status, main.error = "crashed", "Claude Code ended before the run did."
+            return
+        if self.command and not row.is_sidechain:
+            self._begin(*self.command, harvest)
+        earlier = self.threads.get((row.agent_id or "sidechain") if row.is_sidechain else "")
+        asked_at = earlier.latest + 1 if earlier else None
+        thread, at = self._advance(row, harvest)
+        _settle_origin(thread, row, harvest)
+        if row.is_api_error_message or said.model == "<synthetic>":
+            _failed_call(thread, row.request_id or row.uuid, text, row.api_error_status, harvest)
+            thread.status, thread.error = "error", text
+            return
+        call_id, previous = said.id or row.request_id or row.uuid, thread.call
+        if previous is None or previous.id != call_id:
+            effort = row.effort if isinstance(row.effort, str) else None
+            start = CallStarted(
+                at=asked_at or at, id=call_id, shared=True, rank=thread.rank, effort=effort, parent=thread.parent
+            )
+            harvest.add(thread.key, *[previous] if previous else (), start)
+            previous, thread.answer = None, ""
+        counted = said.usage.fields() if said.usage else {}
+        if previous and previous.usage and (not said.usage or previous.usage.total > counted["usage"].total):
+            counted = {
+                name: getattr(previous, name) for name in ("usage", "cache_write_1h_tokens", "web_searches", "variant")
+            }
+        thoughts = [Thinking(part.thinking) for part in said.parts if part.thinking]
+        thread.call = CallEnded(
+            at=at,
+            id=call_id,
+            part=row.uuid[:8],
+            shared=True,
+            rank=thread.rank,
+            model_id=said.model,
+            provider="anthropic",
+            alias=request_key(row.request_id, counted.get("usage")),
+            reply=(*(previous.reply if previous else ()), *thoughts, *[Text(text)] * bool(text)),
+            stop_reason="interrupted" if row.is_aborted_mid_stream else said.stop_reason,
+            **counted,
+        )
+        calls = [part for part in said.parts if part.type == "tool_use"]
+        for part in calls:
+            thread.latest += 1
+            harvest.add(
+                thread.key,
+                StepStarted(
+                    at=thread.latest,
+                    id=part.id,
+                    shared=True,
+                    rank=thread.rank,
+                    tool_name=part.name,
+                    input=as_input(part.input),
+                    call=call_id,
+                    parent=thread.parent,
+                ),
+            )
+        thread.answer = "" if calls else "\n\n".join(filter(None, (thread.answer, text)))
+        thread.status, thread.error = "success" if thread.answer and said.stop_reason in STOPS else "running", None
+        if said.stop_reason == "end_turn" and not calls:
+            thread.status = "success"
+        elif said.stop_reason in ("max_tokens", "refusal", "model_context_window_exceeded") and not calls:
+            thread.status, thread.error = "error", f"The reply was cut off ({said.stop_reason})."
+
+    def _result(self, row: Row, result: Part, harvest: Harvest) -> None:
+        thread, at = self._advance(row, harvest)
+        output, step = as_text(result.content), result.tool_use_id
+        status: StepStatus = "error" if result.is_error else "success"
+        if result.is_error and (row.tool_denial_kind or REFUSED.match(output)):
+            status = "interrupted" if step in thread.running_tools else "denied"
+        elif output.startswith(INTERRUPT):
+            status = "interrupted"
+        exited = EXIT_CODE.match(output) if result.is_error else None
+        ended = step_ended(
+            at, step, status, output, exit_code=int(exited[1]) if exited else None, shared=True, rank=thread.rank
+        )
+        harvest.add(thread.key, ended)
+        thread.running_tools = [other for other in thread.running_tools if other != step]
+        thread.status, thread.answer = "running", ""
+        if row.tool_use_result and (agent := AGENT_ID.search(row.tool_use_result)):
+            name = agent[1].decode()
+            harvest.add(thread.key, Span(at=at, id=SUBAGENT + name, parent=step), Alias(at=at, id=_agent_key(name)))
+
+    def _attachment(self, row: Row, attached: Attachment, harvest: Harvest) -> None:
+        if attached.type == "queued_command" and attached.command_mode in (None, "prompt") and not row.is_sidechain:
+            text, main = as_text(attached.prompt), self.threads.get("")
+            if text and not NO_PROMPT.match(text):
+                if main and main.status == "running":  # the work goes on, in the run of the new prompt
+                    main.status = "success"
+                self._begin(row_key(row.uuid), self._start(row, text), None, harvest)
+        elif attached.type == "model_call" and attached.sent:
+            self.side_call = (self._time(row), attached.sent.model)
+        elif attached.type == "model_call" and attached.came and attached.came.usage:
+            came, at, thread = attached.came, self._time(row), self.threads.get("model-calls")
+            began, model = self.side_call or (at, None)
+            call: dict[str, Any] = {"id": came.request_id or row.uuid, "shared": True}
+            purpose = "summary" if attached.source == "compact" else str(attached.source)
+            harvest.add(
+                thread.key if thread else row_key(row.uuid),
+                replace(self._start(row, ""), rank=3, part=row.uuid, at=began),
+                CallStarted(at=began, purpose=purpose, **call),
+                CallEnded(
+                    at=at,
+                    model_id=model,
+                    provider="anthropic",
+                    stop_reason=came.stop_reason,
+                    **call,
+                    **attached.came.usage.fields(),
+                ),
+            )
+
+    def _system(self, row: Row, harvest: Harvest) -> None:
+        if row.subtype == "api_error":
+            error = row.error if isinstance(row.error, dict) else {}
+            message, status = error.get("formatted") or error.get("message") or "API error", error.get("status")
+            thread, _ = self._advance(row, harvest)
+            _failed_call(
+                thread,
+                str(error.get("requestId") or row.uuid),
+                str(message),
+                status if isinstance(status, int) else None,
+                harvest,
+            )
+        elif row.subtype in ("compact_boundary", "microcompact_boundary"):
+            about, at = row.compact_metadata or {}, self._time(row)
+            thread = self.threads.get(row.agent_id or "" if row.is_sidechain else "") or self._advance(row, harvest)[0]
+            before, after = (
+                n if isinstance(n := about.get(name), int) else None for name in ("preTokens", "postTokens")
+            )
+            strategy, reason = (
+                "summarize" if row.subtype == "compact_boundary" else "mask",
+                str(about.get("trigger", "")),
+            )
+            harvest.add(
+                thread.key,
+                Compacted(
+                    at=at,
+                    id=f"size:{after}" if after else row.uuid,
+                    strategy=strategy,
+                    reason=reason or None,
+                    tokens_before=before,
+                    tokens_after=after,
+                ),
+            )
+
+
+def _agent_key(agent_id: str) -> str:
+    return f"claude:agent:{agent_id}"
+
+
+def _settle_origin(thread: Thread, row: Row, harvest: Harvest) -> None:
+    """The first reply shows whether this run is a fork's copy, and so whose session and prompt id it has."""
+    if thread.started and row.request_session_id not in (None, thread.started.session_id):
+        harvest.add(thread.key, replace(thread.started, part="!original", session_id=row.request_session_id))
+    elif thread.started and thread.prompt_id:
+        harvest.add(thread.key, Alias(at=thread.started.at, id=prompt_key(thread.prompt_id)))
+    thread.started = None
+
+
+def _failed_call(thread: Thread, call_id: str, message: str, status: int | None, harvest: Harvest) -> None:
+    call: dict[str, Any] = {"at": thread.latest, "id": call_id, "shared": True, "rank": thread.rank}
+    error_class = class_of_http_status(status) if status else error_class_of(message)
+    failure = CallEnded(
+        error=message or "API error", error_class=error_class, usage=Usage(), provider="anthropic", **call
+    )
+    harvest.add(thread.key, CallStarted(parent=thread.parent, **call), failure)
+
+
+def _report(thread: Thread, harvest: Harvest, closing: bool) -> None:
+    if thread.call:
+        harvest.add(thread.key, thread.call)
+    if thread.last_row and not closing:
+        harvest.add(
+            thread.key, Alias(at=thread.latest, id=row_key(thread.last_row))
+        )  # for a file that goes on from here
+    if not thread.rows and thread.rank:
+        return
+    status, error = thread.status, thread.error
+    if closing and status == "running":
+        status, error = "interrupted", "A new prompt came before the run's end."
+    # The part sorts a later report after an earlier one of the same moment. A subagent's end is not the run's.
+    part = f"{thread.rows:08}{status != 'running':d}{closing:d}{thread.parent or ''}"
+    rank = 2 if thread.parent else 0
+    harvest.add(
+        thread.key,
+        RunEnded(at=thread.latest, part=part, rank=rank, status=status, answer=thread.answer or None, error=error),
+    )

@@ -1,0 +1,1 @@
+"""OpenTelemetry: reading spans and logs, and writing spans."""

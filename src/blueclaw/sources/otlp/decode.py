@@ -1,0 +1,241 @@
+"""OTLP as JSON or protobuf, and flat lists of spans, in one plain form."""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from blueclaw.record import clock
+from blueclaw.record.messages import Json
+
+ENVELOPES = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs", "resourceMetrics")
+BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==", re.ASCII)
+STATUS_ERROR = 2
+
+
+class Signal(Struct, kw_only=True):
+    """A span, or a log record: that has no end, and its `span_id` is the span that it was written in."""
+
+    trace_id: str
+    span_id: str
+    name: str
+    start: int
+    end: int | None = None
+    parent_id: str | None = None
+    error: str | None = None
+    attributes: Json = {}
+    resource: Json = {}
+    events: list[tuple[str, int, Json]] = []
+    body: Any = None
+
+
+class Signals(Struct):
+    spans: list[Signal] = []
+    logs: list[Signal] = []
+    rejected: int = 0  # spans without the ids that they must have
+
+    def add_span(self, span: Signal) -> None:
+        if span.trace_id.strip("0") and span.span_id.strip("0"):
+            span.start, span.end = span.start or span.end or clock.now(), max(span.start, span.end or clock.now())
+            span.parent_id = span.parent_id if (span.parent_id or "").strip("0") else None
+            self.spans.append(span)
+        else:
+            self.rejected += 1
+
+
+def recognises(data: Any) -> bool:
+    first = data[0] if isinstance(data, list) and data else data
+    return isinstance(first, dict) and (any(name in first for name in ENVELOPES) or _is_flat_span(first))
+
+
+def from_json(data: Any) -> Signals:
+    signals = Signals()
+    for item in data if isinstance(data, list) else [data]:
+        if _is_flat_span(item):
+            signals.add_span(_json_span(item, _attributes(_either(item, "resource") or {})))
+        for resource, span in _within(item, ("resourceSpans", "batches"), "scopeSpans", "spans"):
+            signals.add_span(_json_span(span, resource))
+        for resource, log in _within(item, ("resourceLogs",), "scopeLogs", "logRecords"):
+            signals.logs.append(
+                Signal(
+                    trace_id=_id(_either(log, "traceId")),
+                    span_id=_id(_either(log, "spanId")),
+                    name=str(_either(log, "eventName") or ""),
+                    start=_time(_either(log, "timeUnixNano")) or _time(_either(log, "observedTimeUnixNano")),
+                    attributes=_attributes(log.get("attributes")),
+                    resource=resource,
+                    body=_value(log.get("body")),
+                )
+            )
+    return signals
+
+
+def _is_flat_span(item: Json) -> bool:
+    return "name" in item and ("span_id" in item or "spanId" in item or ("context" in item and "start_time" in item))
+
+
+def _within(item: Json, envelopes: tuple[str, ...], scopes: str, records: str) -> Iterator[tuple[Json, Json]]:
+    for group in (group for envelope in envelopes for group in _either(item, envelope) or ()):
+        resource = _attributes((group.get("resource") or {}).get("attributes"))
+        for scope in _either(group, scopes) or group.get("instrumentationLibrarySpans") or ():
+            yield from ((resource, record) for record in _either(scope, records) or ())
+
+
+_SNAKE: dict[str, str] = {}
+
+
+def _either(data: Json, camel: str) -> Any:
+    """Exports spell a field in camel case or in snake case."""
+    if camel in data:
+        return data[camel]
+    return data.get(_SNAKE.get(camel) or _SNAKE.setdefault(camel, re.sub("[A-Z]", lambda m: f"_{m[0].lower()}", camel)))
+
+
+def _json_span(span: Json, resource: Json) -> Signal:
+    ids, status = span.get("context") or span, span.get("status") or {}
+    failed = str(status.get("code") or status.get("status_code")) in (str(STATUS_ERROR), "STATUS_CODE_ERROR", "ERROR")
+    return Signal(
+        trace_id=_id(_either(ids, "traceId")),
+        span_id=_id(_either(ids, "spanId")),
+        parent_id=_id(_either(span, "parentSpanId") or span.get("parent_id")),
+        name=str(span.get("name") or ""),
+        start=_time(_either(span, "startTimeUnixNano") or span.get("start_time")),
+        end=_time(_either(span, "endTimeUnixNano") or span.get("end_time")),
+        error=str(status.get("message") or status.get("description") or "error") if failed else None,
+        attributes=_attributes(span.get("attributes")),
+        resource=resource.get("attributes", resource),
+        events=[
+            (
+                str(event.get("name") or event.get("event_name")),
+                _time(_either(event, "timeUnixNano") or event.get("timestamp")),
+                _attributes(event.get("attributes")),
+            )
+            for event in span.get("events") or span.get("span_events") or ()
+        ],
+    )
+
+
+def _id(given: str | None) -> str:
+    if given and BASE64_ID.fullmatch(given):
+        return base64.urlsafe_b64decode(given.replace("+", "-").replace("/", "_")).hex()
+    return (given or "").lower().removeprefix("0x")[:64]
+
+
+def _time(given: Any) -> int:
+    if isinstance(given, str) and not given.isdigit():
+        return clock.checked(clock.from_datetime(datetime.fromisoformat(given)))
+    return clock.checked(int(given or 0) // 1000)
+
+
+def _attributes(given: Any) -> Json:
+    return dict(given) if isinstance(given, dict) else {str(a["key"]): _value(a.get("value")) for a in given or ()}
+
+
+def _value(given: Any) -> Any:
+    for kind, value in given.items() if isinstance(given, dict) else ():
+        match kind[:3]:
+            case "int":
+                return int(value)
+            case "arr":
+                return [_value(item) for item in value.get("values") or ()]
+            case "kvl":
+                return _attributes(value.get("values"))
+        return value
+    return None
+
+
+def from_any_protobuf(data: bytes) -> Signals | None:
+    """A file does not say which signal it holds, and the three begin alike. None if it is no OTLP."""
+    from google.protobuf.message import DecodeError
+
+    if not data.startswith(b"\n"):
+        return None
+    from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+
+    with suppress(DecodeError):
+        groups = ExportMetricsServiceRequest.FromString(data).resource_metrics
+        if any(
+            metric.name and metric.WhichOneof("data") for g in groups for s in g.scope_metrics for metric in s.metrics
+        ):
+            return Signals()
+    for read in (from_trace_protobuf, from_log_protobuf):
+        with suppress(ValueError):
+            if (signals := read(data)).spans or any(log.start for log in signals.logs):
+                return signals
+    return None
+
+
+def from_trace_protobuf(data: bytes) -> Signals:
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    signals = Signals()
+    for group in _parse(ExportTraceServiceRequest, data).resource_spans:
+        resource = _proto_attributes(group.resource.attributes)
+        for span in (span for scope in group.scope_spans for span in scope.spans):
+            signals.add_span(
+                Signal(
+                    trace_id=span.trace_id.hex(),
+                    span_id=span.span_id.hex(),
+                    parent_id=span.parent_span_id.hex(),
+                    name=span.name,
+                    start=span.start_time_unix_nano // 1000,
+                    end=span.end_time_unix_nano // 1000,
+                    error=span.status.message or "error" if span.status.code == STATUS_ERROR else None,
+                    attributes=_proto_attributes(span.attributes),
+                    resource=resource,
+                    events=[(e.name, e.time_unix_nano // 1000, _proto_attributes(e.attributes)) for e in span.events],
+                )
+            )
+    return signals
+
+
+def from_log_protobuf(data: bytes) -> Signals:
+    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+
+    signals = Signals()
+    for group in _parse(ExportLogsServiceRequest, data).resource_logs:
+        resource = _proto_attributes(group.resource.attributes)
+        signals.logs += [
+            Signal(
+                trace_id=log.trace_id.hex(),
+                span_id=log.span_id.hex(),
+                name=log.event_name,
+                start=(log.time_unix_nano or log.observed_time_unix_nano) // 1000,
+                attributes=_proto_attributes(log.attributes),
+                resource=resource,
+                body=_proto_value(log.body),
+            )
+            for scope in group.scope_logs
+            for log in scope.log_records
+        ]
+    return signals
+
+
+def _parse(message: Any, data: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message.FromString(data)
+    except DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _proto_attributes(attributes: Any) -> Json:
+    return {attribute.key: _proto_value(attribute.value) for attribute in attributes}
+
+
+def _proto_value(value: Any) -> Any:
+    match kind := value.WhichOneof("value"):
+        case None:
+            return None
+        case "array_value":
+            return [_proto_value(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return _proto_attributes(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+    return getattr(value, kind)
