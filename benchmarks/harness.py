@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -35,16 +36,18 @@ class Bench:
     program: str
     home: Path
     server: ModelServer
+    printed: str = ""
 
     @property
     def environment(self) -> dict[str, str]:
         return {
-            "PATH": f"/usr/local/bin:{os.defpath}",
+            "PATH": os.pathsep.join([os.path.dirname(shutil.which("node") or "/usr/local/bin/"), os.defpath]),
             "HOME": str(self.home),
             "CLAUDE_CONFIG_DIR": str(self.home / ".claude"),
             "BLUECLAW_HOME": str(self.home / "data"),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
+            "DO_NOT_TRACK": "1",
             "ANTHROPIC_API_KEY": "dummy",
             "ANTHROPIC_BASE_URL": self.server.url,
         }
@@ -61,6 +64,7 @@ class Bench:
             [self.program, *map(str, arguments)], cwd=self.home, env=self.environment, input=b"", capture_output=True
         )
         assert done.returncode == 0, (done.stdout + done.stderr).decode()[-2000:]
+        self.printed = done.stdout.decode()
         assert not self.server.refused, self.server.refused
         return time.perf_counter() - started
 
@@ -96,7 +100,11 @@ def side_by_side(times: int, measure: Callable[[str], float], other: str) -> tup
 def report(what: str, ours: float, theirs: float | None = None, unit: str = "s") -> None:
     def shown(value: float) -> str:
         if unit == "s":
-            return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.{1 if value < 0.1 else 0}f} ms"
+            return (
+                f"{value:.2f} s"
+                if value >= 1
+                else f"{value * 1000:.{2 if value < 0.001 else 1 if value < 0.1 else 0}f} ms"
+            )
         return f"${value:.4f}" if unit == "$" else f"{value:,.0f} {unit}"
 
     beside = f"{shown(theirs)} | {max(theirs, 1e-9) / ours:.1f}x" if theirs else " |"

@@ -211,6 +211,7 @@ def test_each_step_has_its_own_file_changes(world, other_files):
 
 
 WIPES = [
+    *("rm -rf ./$UNSET/*", "rm -rf $(ls)", 'for f in *; do rm -rf "$f"; done', "rm -rf {src,build}", "D=.; rm -rf $D"),
     *(
         "rm -rf .",
         "rm -rf ./",
@@ -240,6 +241,7 @@ WIPES = [
     ),
 ]
 HARMLESS = [
+    *("D=build; rm -rf ./$D/*", 'T=$(mktemp -d); rm -rf "$T"/*', "for d in build dist; do rm -rf $d/*; done"),
     *("rm -rf build", "rm -rf build/*", "rm *.pyc", "echo sudo", "echo 'rm -rf .'", 'git commit -m "git reset --hard"'),
     *(
         "cd src && rm -rf *",

@@ -185,6 +185,10 @@ class _Handler(BaseHTTPRequestHandler):
         ]
         seen.usage = say.usage or {**server.count(seen), "output": 10 + len(say.text + str(say.calls)) // 4}
         protocol = {"messages": _anthropic, "completions": _chat, "responses": _responses}[seen.path.rpartition("/")[2]]
+        if not seen.body.get("stream") and protocol is _anthropic:
+            return self._send(
+                200, "application/json", json.dumps(_whole_message(say, calls, seen.usage, seen.body["model"])), {}
+            )
         events = list(protocol(say, calls, seen.usage, seen.body["model"]))
         if say.fault:
             events = events[: -3 if protocol is _chat else -2]
@@ -253,6 +257,20 @@ def _anthropic(say, calls, usage, model):
     stop = say.stop or ("tool_use" if calls else "end_turn")
     yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": usage["output"]}}
     yield {"type": "message_stop"}
+
+
+def _whole_message(say, calls, usage, model):
+    message = next(_anthropic(say, calls, usage, model))["message"]
+    content = _blocks(say.text or None) + [
+        {"type": "tool_use", "id": i, "name": n, "input": json.loads(a)} for i, n, a in calls
+    ]
+    stop = say.stop or ("tool_use" if calls else "end_turn")
+    return {
+        **message,
+        "content": content,
+        "stop_reason": stop,
+        "usage": {**message["usage"], "output_tokens": usage["output"]},
+    }
 
 
 def _chat(say, calls, usage, model):

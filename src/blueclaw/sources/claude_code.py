@@ -125,7 +125,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
                 self._take(replace(inner, parent_tool_use_id=row.parent_tool_use_id), harvest)
         else:
             harvest.unknown[row.type[:40]] += 1
-        if row.uuid and not row.is_sidechain and "" in self.threads:
+        if row.uuid and not row.is_sidechain and "" in self.threads and not self.command:
             self.threads[""].last_row = row.uuid
 
     def _user(self, row: Row, parts: list[Part], harvest: Harvest) -> None:
@@ -149,6 +149,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             if row.prompt_id and "" in self.threads and (injected or row.is_compact_summary):
                 harvest.add(self.threads[""].key, Alias(at=self.threads[""].latest, id=prompt_key(row.prompt_id)))
             if injected:
+                self.command = None
                 self._advance(row, harvest)
         elif text.startswith("<command-"):
             goal = " ".join(found[2].strip() for found in COMMAND.finditer(text[:20_000])).strip()
@@ -186,6 +187,10 @@ class ClaudeTranscript(Struct, tag="claude-code"):
         self.command = None
         harvest.add(key, started)
 
+    def _answer_command(self, row: Row, harvest: Harvest) -> None:
+        if self.command and not row.is_sidechain:
+            self._begin(*self.command, harvest)
+
     def _advance(self, row: Row, harvest: Harvest) -> tuple[Thread, int]:
         """The row's thread, and its time: later than the last row's, whatever the timestamps say."""
         name = (row.agent_id or "sidechain") if row.is_sidechain else ""
@@ -219,8 +224,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             if main and main.status == "running" and not row.is_sidechain:  # a filler, written on resuming
                 main.status, main.error = "crashed", "Claude Code ended before the run did."
             return
-        if self.command and not row.is_sidechain:
-            self._begin(*self.command, harvest)
+        self._answer_command(row, harvest)
         earlier = self.threads.get((row.agent_id or "sidechain") if row.is_sidechain else "")
         asked_at = earlier.latest + 1 if earlier else None
         thread, at = self._advance(row, harvest)
@@ -328,6 +332,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
 
     def _system(self, row: Row, harvest: Harvest) -> None:
         if row.subtype == "api_error":
+            self._answer_command(row, harvest)
             error = row.error if isinstance(row.error, dict) else {}
             message, status = error.get("formatted") or error.get("message") or "API error", error.get("status")
             thread, _ = self._advance(row, harvest)

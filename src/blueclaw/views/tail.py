@@ -34,6 +34,7 @@ def update_lines(update: Json) -> Iterator[str]:
             sign, said = ("▶", "bold"), f"{update['run_id']} {update['goal']}"
         case "model_call":
             sign, said = (text.mark("error") if update["error"] else ("·", "dim"), update["error"] or call_text(update))
+            said = said if update["purpose"] == "agent" else f"({update['purpose']}) {said}"
         case "step_started":
             sign, said = (text.mark("running"), f"{update['index']} {update['tool_name']} {text.gist(update['input'])}")
         case "step_ended":

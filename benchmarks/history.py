@@ -1,0 +1,84 @@
+"""Importing a Claude Code history, and its cost by day.
+
+The history is copies of some transcripts with fresh ids: those in $BLUECLAW_BENCH_TRANSCRIPTS, or else made-up
+ones. $BLUECLAW_BENCH_MB sets its size.
+"""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from itertools import count, cycle
+from pathlib import Path
+
+from benchmarks.harness import OURS, PEERS, Bench, bench, peer, report
+from benchmarks.queries import WORDS
+from tests.support.transcripts import Claude, lines, use
+
+FILE_BYTES = 1_230_000
+IDS = re.compile(rb'((?:[uU]uid|promptId|agentId)": ?"|"(?:msg|req|toolu)_)')
+SESSION = re.compile(rb'"sessionId": ?"[^"]*"')
+PEAK_MEMORY = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+
+
+def samples() -> list[bytes]:
+    if folder := os.environ.get("BLUECLAW_BENCH_TRANSCRIPTS"):
+        texts = [path.read_bytes() for path in sorted(Path(folder).rglob("*.jsonl"))]
+        return [text.rstrip() + b"\n" for text in texts if b'"parentUuid"' in text]
+    chance, talk = random.Random(1), Claude()
+    for turn in range(20):
+        talk.user(" ".join(chance.choices(WORDS, k=20)))
+        for step in (f"toolu_{turn}_{n}" for n in range(12)):
+            output = " ".join(chance.choices(WORDS, k=int(chance.expovariate(1 / 250))))
+            talk.reply(step, "Looking.", use(step, command="ls")).result(step, output, toolUseResult={"stdout": output})
+        talk.reply(f"end{turn}", "Done.", stop="end_turn")
+    return [lines(talk.rows)]
+
+
+def copies() -> Iterator[bytes]:
+    for number, sample in zip(count(), cycle(samples())):
+        yield IDS.sub(rb"\g<1>%x-" % number, sample)
+
+
+def write_history(folder: Path, total_bytes: int, file_bytes: int = FILE_BYTES) -> None:
+    supply = copies()
+    for number in range(max(1, total_bytes // file_bytes)):
+        path = folder / f"project-{number % 12}" / f"{number:08}-0000-4000-8000-000000000000.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            while file.tell() < file_bytes:
+                file.write(SESSION.sub(b'"sessionId":"%s"' % path.stem.encode(), next(supply)))
+
+
+def megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def ccusage() -> str:
+    program = PEERS / "ccusage/node_modules/.bin/ccusage"
+    if not program.exists():
+        subprocess.run(["npm", "install", "--silent", "--prefix", PEERS / "ccusage", "ccusage@20.0.24"], check=True)
+    return str(program)
+
+
+def main() -> None:
+    size = int(os.environ.get("BLUECLAW_BENCH_MB", 336))
+    with bench(OURS) as ours:
+        write_history(ours.home / ".claude/projects", size * 10**6)
+        agentsview = Bench(peer("agentsview==0.46.1", "agentsview"), ours.home, ours.server)
+        usage = Bench(ccusage(), ours.home, ours.server)
+        report(f"First import of {size} MB", ours.run("import"), agentsview.run("sync"))
+        report("On disk", megabytes(ours.home / "data"), megabytes(ours.home / ".agentsview"), "MB")
+        report("Import with nothing new", ours.median("import"))
+        by_day, daily = ("trace", "stats", "--by", "day", "--json"), ("claude", "daily", "--offline", "--json")
+        report("Cost by day", ours.median(*by_day), usage.median(*daily))
+        tokens = json.loads(ours.printed)["total_tokens"]
+        report("Tokens counted", tokens, json.loads(usage.printed)["totals"]["totalTokens"], "")
+    with bench(OURS) as ours:
+        write_history(ours.home / ".claude/projects", size * 3 * 10**6, size * 3 * 10**6)
+        measured = Bench(sys.executable, ours.home, ours.server)
+        report(f"First import of one {size * 3:,} MB file", measured.run("-c", PEAK_MEMORY, OURS, "import"))
+        report("Its largest process", int(measured.printed.split()[-1]) / 1024, unit="MB")
