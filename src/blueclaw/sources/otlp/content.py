@@ -17,10 +17,9 @@ PLAIN_KEYS = ("input", "task", "query", "question", "prompt", "output", "answer"
 
 def conversation(span: Signal, is_model: bool) -> tuple[str | None, str | None]:
     """The latest thing that the user said, and what came back."""
-    attributes = dict(span.attributes)
+    attributes = _with_details(span)
     prompt = reply = None
     for name, _, details in span.events:
-        attributes |= details if name == "gen_ai.client.inference.operation.details" else {}
         if name == "gen_ai.user.message":
             prompt = _words(parsed(details.get("content"))) or prompt
         elif name == "gen_ai.choice":
@@ -35,6 +34,34 @@ def conversation(span: Signal, is_model: bool) -> tuple[str | None, str | None]:
         return prompt, reply
     given, result = (parsed(first(attributes, *names)) for names in (["input.value"], ["final_result", "output.value"]))
     return _plain(given, USERS) or prompt, _plain(result, ("assistant", "ai")) or reply
+
+
+def tool_exchange(span: Signal) -> tuple[Any, Any]:
+    """A tool's arguments and result, from a sender that tells them as messages."""
+    attributes = _with_details(span)
+    given = _part(attributes.get("gen_ai.input.messages"), "tool_call", "arguments")
+    result = _part(attributes.get("gen_ai.output.messages"), "tool_call_response", "response")
+    for name, _, details in span.events:
+        if name == "gen_ai.tool.message":
+            given = given or details.get("content")
+        elif name == "gen_ai.choice":
+            result = result or parsed(details.get("message"))
+    return given, result
+
+
+def _with_details(span: Signal) -> dict[str, Any]:
+    attributes = dict(span.attributes)
+    for name, _, details in span.events:
+        if name == "gen_ai.client.inference.operation.details":
+            attributes |= details
+    return attributes
+
+
+def _part(messages: Any, kind: str, field: str) -> Any:
+    match parsed(messages):
+        case [{"parts": [{"type": found} as part, *_]}, *_] if found == kind:
+            return part.get(field)
+    return None
 
 
 def _flattened(attributes: dict[str, Any]) -> tuple[list[Any], list[Any]]:

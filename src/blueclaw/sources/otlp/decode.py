@@ -15,6 +15,7 @@ from blueclaw.record.messages import Json
 ENVELOPES = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs", "resourceMetrics")
 BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==", re.ASCII)
 STATUS_ERROR = 2
+UNEXPLAINED = "error"  # stands for the message of an error status that has none
 
 
 class Signal(Struct, kw_only=True):
@@ -105,7 +106,7 @@ def _json_span(span: Json, resource: Json) -> Signal:
         name=str(span.get("name") or ""),
         start=_time(_either(span, "startTimeUnixNano") or span.get("start_time")),
         end=_time(_either(span, "endTimeUnixNano") or span.get("end_time")),
-        error=str(status.get("message") or status.get("description") or "error") if failed else None,
+        error=str(status.get("message") or status.get("description") or UNEXPLAINED) if failed else None,
         attributes=_attributes(span.get("attributes")),
         resource=resource.get("attributes", resource),
         events=[
@@ -184,7 +185,7 @@ def from_trace_protobuf(data: bytes) -> Signals:
                     name=span.name,
                     start=span.start_time_unix_nano // 1000,
                     end=span.end_time_unix_nano // 1000,
-                    error=span.status.message or "error" if span.status.code == STATUS_ERROR else None,
+                    error=span.status.message or UNEXPLAINED if span.status.code == STATUS_ERROR else None,
                     attributes=_proto_attributes(span.attributes),
                     resource=resource,
                     events=[(e.name, e.time_unix_nano // 1000, _proto_attributes(e.attributes)) for e in span.events],

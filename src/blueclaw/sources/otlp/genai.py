@@ -3,24 +3,28 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
+from msgspec.structs import replace
+
 from blueclaw.record.events import (
     MAIN_PURPOSE,
     CallEnded,
     CallStarted,
+    ErrorClass,
     Event,
     Noted,
     Route,
     Span,
     StepStarted,
     StepStatus,
+    class_of_http_status,
 )
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.responses import STOP_REASONS
 from blueclaw.record.usage import Usage
 from blueclaw.sources.common import as_input, as_text, digest, error_class_of, parsed, step_ended
 from blueclaw.sources.otlp.attributes import count, first, number, text
-from blueclaw.sources.otlp.content import conversation
-from blueclaw.sources.otlp.decode import Signal
+from blueclaw.sources.otlp.content import conversation, tool_exchange
+from blueclaw.sources.otlp.decode import UNEXPLAINED, Signal
 
 SOURCE = "otlp"
 ROLES = {
@@ -42,6 +46,7 @@ CACHE_WRITE = (
     "gen_ai.usage.details.cache_write_tokens",
     "llm.token_count.prompt_details.cache_write",
 )
+CACHE_WRITE_1H = ("blueclaw.cache_write_1h_tokens", "anthropic.usage.cache_creation.ephemeral_1h_input_tokens")
 TOOL_INPUT = ("gen_ai.tool.call.arguments", "input.value", "tool_arguments", "gcp.vertex.agent.tool_call_args")
 TOOL_OUTPUT = ("gen_ai.tool.call.result", "output.value", "tool_response", "gcp.vertex.agent.tool_response")
 
@@ -51,6 +56,8 @@ def trace_key(trace_id: str) -> str:
 
 
 def span_events(span: Signal) -> Iterator[Event]:
+    if span.error == UNEXPLAINED:
+        span = replace(span, error=_explanation(span))
     attributes = span.attributes
     role = ROLES.get(text(attributes, "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind") or "")
     role = role or ("model" if "llm.request.type" in attributes else None)
@@ -121,6 +128,25 @@ def usage_of(attributes: Json) -> Usage | None:
     return Usage.from_inclusive(prompt, read, written, count(attributes, *OUTPUT))
 
 
+def _explanation(span: Signal) -> str:
+    """What else a failed span says, where its status has no message."""
+    raised = next((details for name, _, details in reversed(span.events) if name == "exception"), {})
+    answered = f"HTTP {status}" if (status := _refusal(span)) else None
+    kind = text(span.attributes, "error.type")
+    return text(raised, "exception.message", "exception.type") or answered or kind or UNEXPLAINED
+
+
+def _refusal(span: Signal) -> int | None:
+    status = count(span.attributes, "http.response.status_code")
+    return status if status >= 400 else None
+
+
+def _error_class(span: Signal) -> ErrorClass:
+    if status := _refusal(span):
+        return class_of_http_status(status)
+    return error_class_of(f"{span.attributes.get('error.type', '')} {span.error}")
+
+
 def _call(span: Signal, reply: str | None) -> Iterator[Event]:
     attributes = span.attributes
     route: Any = text(attributes, "blueclaw.route")
@@ -133,7 +159,7 @@ def _call(span: Signal, reply: str | None) -> Iterator[Event]:
         route=route if route in get_args(Route) else None,
         route_reason=text(attributes, "blueclaw.route_reason"),
     )
-    stop = text(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason")
+    stop = text(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason", "anthropic.message.stop_reason")
     served = text(attributes, "gen_ai.response.model")
     yield CallEnded(
         at=span.end or span.start,
@@ -144,9 +170,9 @@ def _call(span: Signal, reply: str | None) -> Iterator[Event]:
         reply=(Text(reply),) if reply else (),
         stop_reason=STOP_REASONS.get(stop or "", stop),
         error=span.error,
-        error_class=error_class_of(f"{attributes.get('error.type', '')} {span.error}") if span.error else None,
+        error_class=_error_class(span) if span.error else None,
         usage=usage_of(attributes) or (Usage() if span.error else None),
-        cache_write_1h_tokens=min(count(attributes, "blueclaw.cache_write_1h_tokens"), count(attributes, *CACHE_WRITE)),
+        cache_write_1h_tokens=min(count(attributes, *CACHE_WRITE_1H), count(attributes, *CACHE_WRITE)),
         reported_cost=number(attributes, "blueclaw.cost"),
     )
 
@@ -154,14 +180,20 @@ def _call(span: Signal, reply: str | None) -> Iterator[Event]:
 def _step(span: Signal) -> Iterator[Event]:
     attributes = span.attributes
     given, result = first(attributes, *TOOL_INPUT), first(attributes, *TOOL_OUTPUT)
-    for name, _, details in span.events:
-        if name == "gen_ai.tool.message":
-            given = given or details.get("content")
-        elif name == "gen_ai.choice":
-            result = result or parsed(details.get("message"))
+    if given is None or result is None:
+        told_given, told_result = tool_exchange(span)
+        given, result = told_given if given is None else given, told_result if result is None else result
     tool = text(attributes, "gen_ai.tool.name", "tool.name") or span.name.removeprefix("execute_tool ")
     yield StepStarted(at=span.start, id=span.span_id, tool_name=tool, input=as_input(given), parent=span.parent_id)
     stated: Any = text(attributes, "blueclaw.status", "gen_ai.tool.status")
     error = span.error or text(attributes, "error.type")
     status: Any = stated if stated in get_args(StepStatus)[1:] else "error" if error else "success"
-    yield step_ended(span.end or span.start, span.span_id, status, None if result is None else as_text(result), error)
+    yield step_ended(span.end or span.start, span.span_id, status, None if result is None else _output(result), error)
+
+
+def _output(result: Any) -> str:
+    """Strands wraps a tool's text in a list of one block. Any other JSON is the tool's own, and stays."""
+    match parsed(result):
+        case [{"text": str(words), **rest}] if not rest:
+            return words
+    return as_text(result)
