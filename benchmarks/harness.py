@@ -47,7 +47,9 @@ class Bench:
             "BLUECLAW_HOME": str(self.home / "data"),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
-            "DO_NOT_TRACK": "1",
+            "AGENTSVIEW_NO_DAEMON": "1",
+            "AGENTSVIEW_TELEMETRY_ENABLED": "0",
+            "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1",
             "ANTHROPIC_API_KEY": "dummy",
             "ANTHROPIC_BASE_URL": self.server.url,
         }

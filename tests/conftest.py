@@ -16,7 +16,7 @@ from blueclaw.cli.opening import redactor_for
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import load_settings
 from blueclaw.store import prices
-from blueclaw.store.log import _unpacked
+from blueclaw.store.codec import unpacked
 from blueclaw.store.store import Store
 from tests.support.helpers import BLUECLAW, KEY
 from tests.support.model_server import ModelServer
@@ -94,7 +94,7 @@ class World:
         """The store's files as they are, and every body in it unpacked."""
         bodies = self.store().db.rows("SELECT body FROM events UNION ALL SELECT body FROM messages")
         files = subprocess.run(["cat", *self.data.glob("store.db*")], capture_output=True, check=True).stdout
-        return files + b"".join(_unpacked(body) for (body,) in bodies)
+        return files + b"".join(unpacked(body) for (body,) in bodies)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The manual covers every command and key, and its YAML is valid."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -45,6 +47,13 @@ def test_yaml_examples_are_valid(tmp_path, example):
     path = tmp_path / "example.yaml"
     path.write_text(example)
     assert Spec(path).cases if "tests:" in example else Document(path, Config).value != Config()
+
+
+def test_the_sdk_example_runs(world):
+    (example,) = re.findall(r"```python\n(.*?)```", PAGES["sdk.md"], re.S)
+    subprocess.run([sys.executable, "-c", example], check=True)
+    run = world.json("trace", "show", "last")
+    assert (run["source"], run["step_count"], run["answer"]) == ("support-bot", 1, "Done.")
 
 
 def test_links_lead_somewhere():

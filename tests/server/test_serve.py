@@ -71,8 +71,25 @@ def test_replies_follow_the_specification(world, serving):
         serving.post("/v1/traces", {"authorization": "Bearer wrong"}, content=body),
         httpx2.get(f"{serving.url}/api/models"),
         httpx2.get(f"{serving.url}/health"),
+        serving.post("/v1/traces", {"authorization": f"Bearer%20{serving.token}"}, content=body),
+        serving.post("/v1/traces", json=traces(*[{}] * 20_001)),
     ]
-    assert [reply.status_code for reply in replies] == [200, 200, 400, 400, 400, 400, 413, 413, 415, 401, 401, 200]
+    assert [reply.status_code for reply in replies] == [
+        200,
+        200,
+        400,
+        400,
+        400,
+        400,
+        413,
+        413,
+        415,
+        401,
+        401,
+        200,
+        200,
+        413,
+    ]
     assert len(world.json("trace", "list")) == 1
 
 

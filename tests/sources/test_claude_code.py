@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from blueclaw.record import clock
 from blueclaw.store.store import Store
-from tests.support.helpers import eventually
+from tests.support.helpers import KEY, eventually
 from tests.support.transcripts import MODEL, START, Claude, attributes, lines, load, shapes, span, traces, use, write
 
 
@@ -216,6 +216,17 @@ def test_damage_costs_only_its_own_line(world):
     assert (report["damaged_lines"], report["unknown_rows"]) == ({str(path): 3}, {"novelty": 1})
     (run,) = world.json("trace", "list")
     assert (run["goal"], run["total_tokens"]) == ("a\u2028b \ufffd 🦀", Claude.TOKENS)
+
+
+def test_no_secret_is_stored_and_a_purge_leaves_no_reply(world):
+    deep = {"a": json.loads("[" * 300 + "]" * 300)}
+    rows = Claude().user("Go").reply("a", use("t", **deep)).reply("b", f"zebrafinch {KEY}").rows
+    world.cli("import", write(world.project / "s.jsonl", rows))
+    assert KEY.encode() not in world.stored_bytes()
+    assert world.json("trace", "search", "zebrafinch")[0]["step_count"] == 1
+    world.cli("trace", "purge", "--source", "claude-code")
+    assert b"ebrafinch" not in world.stored_bytes()
+    assert [world.json("import", ".", *more)["imported"] for more in ([], ["--again"])] == [0, 1]
 
 
 def test_histories_are_found_followed_and_outlived(world):

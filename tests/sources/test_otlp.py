@@ -135,6 +135,21 @@ def test_late_repeated_and_unordered_spans_give_the_same_run(spans):
     assert run_of(*map(traces, spans)) == run_of(traces(*SPANS))
 
 
+def test_what_a_providers_own_span_adds():
+    written = {
+        "gen_ai.usage.cache_write.input_tokens": 1000,
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 1000,
+    }
+    refused = {
+        **span("chat", 3, 0, 2, 3, {"gen_ai.operation.name": "chat", "http.response.status_code": 401}),
+        "status": {"code": 2},
+    }
+    outer = span("chat", 1, 0, 0, 1, {**CHAT, "gen_ai.completion.0.content": "Hi."})
+    answered, failed = run_of(traces(outer, span("create", 2, 1, 0, 1, CHAT | written), refused))["model_calls"]
+    assert (answered["text"], answered["cost"]) == ("Hi.", pytest.approx(0.00615))
+    assert (failed["error"], failed["error_class"]) == ("HTTP 401", "auth")
+
+
 def test_files_in_every_encoding_are_the_same_run(world):
     encoded = [
         {

@@ -57,7 +57,7 @@ class Seen:
             elif message.get("role") == "tool":
                 yield "result", message["tool_call_id"], message["content"]
             elif "role" in message:
-                for block in _blocks(message["content"]):
+                for block in _blocks(message.get("content")):
                     if block["type"] == "tool_use":
                         yield "call", block["id"], None
                     elif block["type"] == "tool_result":

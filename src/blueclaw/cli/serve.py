@@ -65,8 +65,6 @@ def serve(host: str, port: int) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     show_lines(_environment_lines(f"http://{shown}:{listener.getsockname()[1]}", token))
-    if "," in token:
-        warn("Claude Code cannot send a token that has a comma in it. Choose another BLUECLAW_API_KEY.")
     if host not in ("127.0.0.1", "localhost", "::1"):
         warn("This address can be reached from other machines, without TLS. Put a proxy with TLS in front.")
     threading.Thread(target=_upkeep, args=(settings, store), daemon=True).start()
@@ -96,8 +94,6 @@ def _environment_lines(url: str, token: str) -> list[str]:
         "# For Claude Code, these too. The last line adds prompts and tool arguments:",
         "export CLAUDE_CODE_ENABLE_TELEMETRY=1 CLAUDE_CODE_ENHANCED_TELEMETRY_BETA=1",
         "export OTEL_LOGS_EXPORTER=otlp OTEL_TRACES_EXPORTER=otlp",
-        # Claude Code sends the value as it stands, without the decoding that OpenTelemetry specifies.
-        f"export OTEL_EXPORTER_OTLP_HEADERS={shlex.quote(f'Authorization=Bearer {token}')}",
         "# export OTEL_LOG_USER_PROMPTS=1 OTEL_LOG_TOOL_DETAILS=1",
         "# For blueclaw's Python SDK:",
         f"export BLUECLAW_URL={url} BLUECLAW_API_KEY={shlex.quote(token)}",

@@ -81,11 +81,12 @@ class Facts:
                 if node in passed or node in self.of(StepStarted) or node == call.id:
                     break
                 passed.add(node)
-                wrapper = self.of(CallStarted).pop(node, None)
-                self.of(CallEnded).pop(node, None)
-                if wrapper and call.id in self.of(CallStarted):  # it may be what carries the route
-                    inner = self.of(CallStarted)[call.id]
-                    self.of(CallStarted)[call.id] = _filled(inner, replace(wrapper, parent=None))
+                start, end = self.of(CallStarted).pop(node, None), self.of(CallEnded).pop(node, None)
+                # The outer span is often the one that has the route and the reply.
+                if start and call.id in self.of(CallStarted):
+                    self.of(CallStarted)[call.id] = _filled(self.of(CallStarted)[call.id], replace(start, parent=None))
+                if end and end.reply and not call.reply and not call.error and call.id in self.of(CallEnded):
+                    self.of(CallEnded)[call.id] = replace(call, reply=end.reply)
 
     def _telling(self) -> list[Span]:
         return [span for span in self.of(Span).values() if span.source]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Json = dict[str, Any]
+MAX_INPUT_DEPTH = 64
 
 
 class _Block(Struct, frozen=True, omit_defaults=True, tag_field="type"):
@@ -91,3 +92,11 @@ def shared_prefix(before: list[Message], after: list[Message]) -> int:
         return len(before)
     pairs = enumerate(zip(before, after, strict=False))
     return next((index for index, (old, new) in pairs if old != new), len(after))
+
+
+def nests_too_deep(value: Any, allowed: int = MAX_INPUT_DEPTH) -> bool:
+    """Whatever reads a tool's input may then recurse through it."""
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return allowed == 0 or any(nests_too_deep(item, allowed - 1) for item in items if type(item) is not str)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from blueclaw.record.messages import Text
-from blueclaw.record.usage import Usage
+from blueclaw.record.usage import MOST_TOKENS, Usage
 
 STOP_REASONS = {
     "stop": "end_turn",
@@ -26,7 +26,7 @@ def counted(usage: Any) -> dict[str, Any]:
     """A `usage` as the fields of a call's end. OpenAI's prompt count includes the cache; Anthropic's does not."""
 
     def count(*path: str) -> int:
-        return max(0, min(int(get(usage, *path) or 0), 10**12))
+        return max(0, min(int(get(usage, *path) or 0), MOST_TOKENS))
 
     if not usage:
         return {}

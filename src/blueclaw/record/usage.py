@@ -8,16 +8,17 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 Price = Annotated[float, Meta(ge=0, le=1e9)]
-Count = Annotated[int, Meta(ge=0, le=10**12)]
+MOST_TOKENS = 10**12  # in one call: sums of these stay within a database's integers
+Count = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
 
 
 class Usage(Struct, frozen=True):
     """The four counts do not overlap."""
 
-    input_tokens: Count = 0
-    cache_read_tokens: Count = 0
-    cache_write_tokens: Count = 0
-    output_tokens: Count = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
 
     @classmethod
     def from_inclusive(cls, prompt: int, cache_read: int, cache_write: int, output: int) -> Usage:

@@ -27,7 +27,8 @@ class Client:
         self._source = str(source)
         self._url, self._api_key = url or os.environ.get("BLUECLAW_URL"), api_key or os.environ.get("BLUECLAW_API_KEY")
         self._start_afresh()
-        os.register_at_fork(after_in_child=self._start_afresh)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
         atexit.register(self.flush)
 
     def run(self, goal: str, *, session: str | None = None) -> Run:

@@ -26,7 +26,7 @@ from blueclaw.record.events import (
     class_of_http_status,
     kept_output,
 )
-from blueclaw.record.messages import text_of
+from blueclaw.record.messages import MAX_INPUT_DEPTH, nests_too_deep, text_of
 from blueclaw.record.responses import described
 from blueclaw.record.usage import Usage
 from blueclaw.record.writer import EventWriter, new_id, short_id
@@ -247,6 +247,8 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
             plain[name] = (
                 value if type(value) is str else msgspec.json.decode(msgspec.json.encode(value, enc_hook=_described))
             )
+            if nests_too_deep(plain[name], MAX_INPUT_DEPTH - 1):
+                raise RecursionError
         except Exception:
             plain[name] = f"<{type(value).__name__}>"
     return plain

@@ -4,8 +4,8 @@ import asyncio
 import hmac
 import json
 import zlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
 
 import msgspec
 from msgspec.structs import replace
@@ -29,7 +29,7 @@ from blueclaw.store.store import Store
 
 MAX_BODY_BYTES = 16_000_000
 MAX_HELD_BYTES = 32_000_000  # in all the requests that are being read or wait their turn
-MAX_WAITING = 64
+MAX_WAITING, MAX_RECORDS = 64, 20_000
 READ_SECONDS = 30
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 RETRY_SOON = {"Retry-After": "1"}
@@ -55,8 +55,10 @@ class Receiver:
         return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})
 
     def _authorize(self, request: Request) -> None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if not hmac.compare_digest(f"{scheme.lower()} {token.strip()}".encode("latin-1"), self._authorization):
+        given = request.headers.get("authorization", "")
+        # Claude Code sends OTEL_EXPORTER_OTLP_HEADERS without the decoding that OpenTelemetry specifies.
+        scheme, _, token = (given if " " in given else unquote(given)).partition(" ")
+        if not hmac.compare_digest(f"{scheme.lower()} {token.strip()}".encode(), self._authorization):
             raise HTTPException(401, "Send the header `Authorization: Bearer <token>`.", {"WWW-Authenticate": "Bearer"})
 
     def _models(self, request: Request) -> Response:
@@ -118,8 +120,10 @@ class Receiver:
             data = _inflated(body) if compressed else bytes(body)
             if kind == "metrics":
                 return 0
-            signals = decode.Signals() if kind == "events" else _reader(kind, media_type)(data)
+            signals = decode.Signals() if kind == "events" else _signals(kind, media_type, data)
             self._store.append(_sdk_events(data) if kind == "events" else mapping.translate(signals), imported=True)
+        except decode.TooMany:
+            raise HTTPException(413, f"A request may have {MAX_RECORDS:,} spans or log records.") from None
         except (*BAD_DATA, zlib.error) as error:
             raise HTTPException(400, f"The body is not valid: {str(error)[:200]}") from None
         except StoreError as error:
@@ -127,10 +131,10 @@ class Receiver:
         return signals.rejected
 
 
-def _reader(kind: str, media_type: str) -> Callable[[bytes], decode.Signals]:
+def _signals(kind: str, media_type: str, data: bytes) -> decode.Signals:
     if media_type == JSON:
-        return lambda data: decode.from_json(json.loads(data or b"{}"))
-    return decode.from_trace_protobuf if kind == "traces" else decode.from_log_protobuf
+        return decode.from_json(json.loads(data or b"{}"), MAX_RECORDS)
+    return (decode.from_trace_protobuf if kind == "traces" else decode.from_log_protobuf)(data, MAX_RECORDS)
 
 
 def _sdk_events(data: bytes) -> Batch:

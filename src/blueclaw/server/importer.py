@@ -147,7 +147,9 @@ def _prepared(job: Job, redactor: Redactor, known_prices: prices.ByFolder) -> It
     try:
         for harvest, cursor in files.harvests(Path(job.path), job.cursor):
             arrivals = intake.prepare(harvest.batch, redactor, known_prices)
-            yield Piece(arrivals, cursor, harvest.damaged, dict(harvest.unknown))
+            # It holds the reply that was being read, so it is redacted like all else that is stored.
+            stored_cursor = msgspec.msgpack.encode(redactor(cursor)) if cursor else None
+            yield Piece(arrivals, stored_cursor, harvest.damaged, dict(harvest.unknown))
         yield Piece(is_last=True)
     except (files.Unreadable, RecursionError) as problem:
         yield Piece(is_last=True, problem=str(problem))

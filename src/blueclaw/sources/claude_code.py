@@ -13,72 +13,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.record import clock
-from blueclaw.record.events import (
-    SUBAGENT,
-    Alias,
-    CallEnded,
-    CallStarted,
-    Compacted,
-    RunEnded,
-    RunStarted,
-    RunStatus,
-    Span,
-    StepStarted,
-    StepStatus,
-    class_of_http_status,
-)
-from blueclaw.record.messages import Json, Text, Thinking
-from blueclaw.record.usage import Usage
+from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Compacted, RunStarted, Span
+from blueclaw.record.messages import Json
 from blueclaw.sources.claude_rows import PASSED_OVER, SOURCE, Attachment, Part, Row, Said, decode_relayed, decode_row
-from blueclaw.sources.common import Harvest, as_input, as_text, digest, error_class_of, step_ended
+from blueclaw.sources.claude_thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
+from blueclaw.sources.common import Harvest, as_text, digest
 
 NO_PROMPT = re.compile(
     r"\s*<(local-command-|bash-(input|stdout|stderr)>|task-notification>|system-reminder>.*</system-reminder>\s*\Z)",
     re.S,
 )
 COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.S)
-INTERRUPT = "[Request interrupted by user"
-REFUSED = re.compile(
-    r"The user doesn't want to (proceed|take)|Permission to use .* denied|Claude requested permissions"
-)
-EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b")
-AGENT_ID = re.compile(rb'"agentId": ?"([\w-]{1,80})"')
-STOPS = ("end_turn", "stop_sequence", None)  # older versions give no stop reason
 
 
 def recognises(row: Json) -> bool:
     return isinstance(row.get("type"), str) and ("sessionId" in row or "parentUuid" in row or "leafUuid" in row)
-
-
-def prompt_key(prompt_id: str) -> str:
-    return f"claude:prompt:{prompt_id}"
-
-
-def row_key(uuid: str) -> str:
-    return f"claude:row:{uuid}"
-
-
-def request_key(request_id: str | None, usage: Usage | None) -> str | None:
-    """How telemetry knows a call. Behind a gateway that gives no request id, only its counts tell it."""
-    return request_id or (f"usage:{digest(usage)}" if usage and usage.total else None)
-
-
-class Thread(Struct):
-    """The main conversation, or one subagent's, within its present run."""
-
-    key: str
-    latest: int
-    parent: str | None = None
-    rank: int = 0
-    rows: int = 0
-    last_row: str = ""
-    status: RunStatus = "running"
-    answer: str = ""
-    error: str | None = None
-    started: RunStarted | None = None
-    prompt_id: str | None = None  # not yet known to be its own: a fork gives its own id to every copied row
-    call: CallEnded | None = None
-    running_tools: list[str] = []
 
 
 class ClaudeTranscript(Struct, tag="claude-code"):
@@ -102,7 +51,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
 
     def pause(self, harvest: Harvest) -> None:
         for thread in self.threads.values():
-            _report(thread, harvest, closing=False)
+            thread.report(harvest, closing=False)
 
     def _take(self, row: Row, harvest: Harvest) -> None:
         if row.type == "user" and row.message:
@@ -131,7 +80,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
     def _user(self, row: Row, parts: list[Part], harvest: Harvest) -> None:
         results = [part for part in parts if part.type == "tool_result"]
         for result in results:
-            self._result(row, result, harvest)
+            self._advance(row, harvest)[0].take_result(row, result, harvest)
         words = [part.text if part.type == "text" else f"[{part.type}]" for part in parts if part.type != "tool_result"]
         typed = [word for word in words if not NO_PROMPT.match(word)]
         text, injected = (
@@ -182,7 +131,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
 
     def _begin(self, key: str, started: RunStarted, prompt_id: str | None, harvest: Harvest) -> None:
         for thread in self.threads.values():
-            _report(thread, harvest, closing=True)
+            thread.report(harvest, closing=True)
         self.threads = {"": Thread(key, started.at, started=replace(started, goal=""), prompt_id=prompt_id)}
         self.command = None
         harvest.add(key, started)
@@ -205,7 +154,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             thread = Thread(row_key(row.parent_uuid or row.uuid), at, rank=1)
             harvest.add(thread.key, replace(self._start(row, ""), rank=1, part="headless"))
             return thread
-        thread = Thread(main.key if main else _agent_key(row.agent_id or row.uuid), at, SUBAGENT + agent, rank=1)
+        thread = Thread(main.key if main else agent_key(row.agent_id or row.uuid), at, SUBAGENT + agent, rank=1)
         if step := row.parent_tool_use_id or self.started_by:
             harvest.add(thread.key, Span(at=at, id=SUBAGENT + agent, parent=step), Alias(at=at, id=step))
         if row.prompt_id and not main:
@@ -228,79 +177,12 @@ class ClaudeTranscript(Struct, tag="claude-code"):
         earlier = self.threads.get((row.agent_id or "sidechain") if row.is_sidechain else "")
         asked_at = earlier.latest + 1 if earlier else None
         thread, at = self._advance(row, harvest)
-        _settle_origin(thread, row, harvest)
+        thread.settle_origin(row, harvest)
         if row.is_api_error_message or said.model == "<synthetic>":
-            _failed_call(thread, row.request_id or row.uuid, text, row.api_error_status, harvest)
+            thread.take_failure(row.request_id or row.uuid, text, row.api_error_status, harvest)
             thread.status, thread.error = "error", text
             return
-        call_id, previous = said.id or row.request_id or row.uuid, thread.call
-        if previous is None or previous.id != call_id:
-            effort = row.effort if isinstance(row.effort, str) else None
-            start = CallStarted(
-                at=asked_at or at, id=call_id, shared=True, rank=thread.rank, effort=effort, parent=thread.parent
-            )
-            harvest.add(thread.key, *[previous] if previous else (), start)
-            previous, thread.answer = None, ""
-        counted = said.usage.fields() if said.usage else {}
-        if previous and previous.usage and (not said.usage or previous.usage.total > counted["usage"].total):
-            counted = {
-                name: getattr(previous, name) for name in ("usage", "cache_write_1h_tokens", "web_searches", "variant")
-            }
-        thoughts = [Thinking(part.thinking) for part in said.parts if part.thinking]
-        thread.call = CallEnded(
-            at=at,
-            id=call_id,
-            part=row.uuid[:8],
-            shared=True,
-            rank=thread.rank,
-            model_id=said.model,
-            provider="anthropic",
-            alias=request_key(row.request_id, counted.get("usage")),
-            reply=(*(previous.reply if previous else ()), *thoughts, *[Text(text)] * bool(text)),
-            stop_reason="interrupted" if row.is_aborted_mid_stream else said.stop_reason,
-            **counted,
-        )
-        calls = [part for part in said.parts if part.type == "tool_use"]
-        for part in calls:
-            thread.latest += 1
-            harvest.add(
-                thread.key,
-                StepStarted(
-                    at=thread.latest,
-                    id=part.id,
-                    shared=True,
-                    rank=thread.rank,
-                    tool_name=part.name,
-                    input=as_input(part.input),
-                    call=call_id,
-                    parent=thread.parent,
-                ),
-            )
-        thread.answer = "" if calls else "\n\n".join(filter(None, (thread.answer, text)))
-        thread.status, thread.error = "success" if thread.answer and said.stop_reason in STOPS else "running", None
-        if said.stop_reason == "end_turn" and not calls:
-            thread.status = "success"
-        elif said.stop_reason in ("max_tokens", "refusal", "model_context_window_exceeded") and not calls:
-            thread.status, thread.error = "error", f"The reply was cut off ({said.stop_reason})."
-
-    def _result(self, row: Row, result: Part, harvest: Harvest) -> None:
-        thread, at = self._advance(row, harvest)
-        output, step = as_text(result.content), result.tool_use_id
-        status: StepStatus = "error" if result.is_error else "success"
-        if result.is_error and (row.tool_denial_kind or REFUSED.match(output)):
-            status = "interrupted" if step in thread.running_tools else "denied"
-        elif output.startswith(INTERRUPT):
-            status = "interrupted"
-        exited = EXIT_CODE.match(output) if result.is_error else None
-        ended = step_ended(
-            at, step, status, output, exit_code=int(exited[1]) if exited else None, shared=True, rank=thread.rank
-        )
-        harvest.add(thread.key, ended)
-        thread.running_tools = [other for other in thread.running_tools if other != step]
-        thread.status, thread.answer = "running", ""
-        if row.tool_use_result and (agent := AGENT_ID.search(row.tool_use_result)):
-            name = agent[1].decode()
-            harvest.add(thread.key, Span(at=at, id=SUBAGENT + name, parent=step), Alias(at=at, id=_agent_key(name)))
+        thread.take_reply(row, said, text, asked_at or at, harvest)
 
     def _attachment(self, row: Row, attached: Attachment, harvest: Harvest) -> None:
         if attached.type == "queued_command" and attached.command_mode in (None, "prompt") and not row.is_sidechain:
@@ -336,8 +218,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             error = row.error if isinstance(row.error, dict) else {}
             message, status = error.get("formatted") or error.get("message") or "API error", error.get("status")
             thread, _ = self._advance(row, harvest)
-            _failed_call(
-                thread,
+            thread.take_failure(
                 str(error.get("requestId") or row.uuid),
                 str(message),
                 status if isinstance(status, int) else None,
@@ -364,46 +245,3 @@ class ClaudeTranscript(Struct, tag="claude-code"):
                     tokens_after=after,
                 ),
             )
-
-
-def _agent_key(agent_id: str) -> str:
-    return f"claude:agent:{agent_id}"
-
-
-def _settle_origin(thread: Thread, row: Row, harvest: Harvest) -> None:
-    """The first reply shows whether this run is a fork's copy, and so whose session and prompt id it has."""
-    if thread.started and row.request_session_id not in (None, thread.started.session_id):
-        harvest.add(thread.key, replace(thread.started, part="!original", session_id=row.request_session_id))
-    elif thread.started and thread.prompt_id:
-        harvest.add(thread.key, Alias(at=thread.started.at, id=prompt_key(thread.prompt_id)))
-    thread.started = None
-
-
-def _failed_call(thread: Thread, call_id: str, message: str, status: int | None, harvest: Harvest) -> None:
-    call: dict[str, Any] = {"at": thread.latest, "id": call_id, "shared": True, "rank": thread.rank}
-    error_class = class_of_http_status(status) if status else error_class_of(message)
-    failure = CallEnded(
-        error=message or "API error", error_class=error_class, usage=Usage(), provider="anthropic", **call
-    )
-    harvest.add(thread.key, CallStarted(parent=thread.parent, **call), failure)
-
-
-def _report(thread: Thread, harvest: Harvest, closing: bool) -> None:
-    if thread.call:
-        harvest.add(thread.key, thread.call)
-    if thread.last_row and not closing:
-        harvest.add(
-            thread.key, Alias(at=thread.latest, id=row_key(thread.last_row))
-        )  # for a file that goes on from here
-    if not thread.rows and thread.rank:
-        return
-    status, error = thread.status, thread.error
-    if closing and status == "running":
-        status, error = "interrupted", "A new prompt came before the run's end."
-    # The part sorts a later report after an earlier one of the same moment. A subagent's end is not the run's.
-    part = f"{thread.rows:08}{status != 'running':d}{closing:d}{thread.parent or ''}"
-    rank = 2 if thread.parent else 0
-    harvest.add(
-        thread.key,
-        RunEnded(at=thread.latest, part=part, rank=rank, status=status, answer=thread.answer or None, error=error),
-    )

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from blueclaw.record.events import Batch, ErrorClass, Event, StepEnded, StepStatus, kept_output
-from blueclaw.record.messages import Json
+from blueclaw.record.messages import Json, nests_too_deep
 
 CLUES: dict[ErrorClass, str] = {
     "exit": r"^exit code:? -?\d|\[exit code: |ShellError",
@@ -73,6 +73,8 @@ def parsed(value: Any) -> Any:
 
 def as_input(value: Any) -> Json:
     given = parsed(value)
+    if nests_too_deep(given):
+        return {"input": msgspec.json.encode(given).decode()}
     return given if isinstance(given, dict) else {} if given in (None, "") else {"input": given}
 
 

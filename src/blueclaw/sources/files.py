@@ -11,8 +11,11 @@ from typing import IO, Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from blueclaw.record.events import Batch, Event, RunStarted
+from blueclaw.record.events import Batch, CallEnded, Event, RunStarted, StepStarted
+from blueclaw.record.messages import nests_too_deep
+from blueclaw.record.usage import Count
 from blueclaw.sources import chat_logs, claude_code, codex, exported, pypi_traces
 from blueclaw.sources.claude_code import ClaudeTranscript
 from blueclaw.sources.codex import CodexRollout
@@ -40,7 +43,7 @@ class Cursor(Struct):
     before: str = ""  # a digest of the bytes just before the offset, which tells growth from a rewrite
 
 
-def harvests(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[Harvest, bytes | None]]:
+def harvests(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[Harvest, Cursor | None]]:
     """A few megabytes at a time. A transcript's each come with the cursor to go on from."""
     try:
         with path.open("rb") as file:
@@ -92,7 +95,7 @@ def _first_rows(file: IO[bytes]) -> list[dict[str, Any]]:
     return rows
 
 
-def _transcript(file: IO[bytes], cursor: Cursor) -> Iterator[tuple[Harvest, bytes]]:
+def _transcript(file: IO[bytes], cursor: Cursor) -> Iterator[tuple[Harvest, Cursor]]:
     while True:
         harvest, reader, size = Harvest(), cursor.reader, 0
         file.seek(cursor.offset)
@@ -108,7 +111,7 @@ def _transcript(file: IO[bytes], cursor: Cursor) -> Iterator[tuple[Harvest, byte
         reader.pause(harvest)
         cursor.offset = file.tell()
         cursor.before = _digest_before(file, cursor.offset)
-        yield harvest, msgspec.msgpack.encode(cursor)
+        yield harvest, cursor
         if size <= CHUNK_BYTES:
             return
 
@@ -197,4 +200,8 @@ def checked(batch: Batch) -> Batch:
         for event in events:
             if isinstance(event, RunStarted) and event.run_id is not None and not RUN_ID.fullmatch(event.run_id):
                 raise ValueError(f"{event.run_id[:80]!r} cannot be a run id")
+            if isinstance(event, CallEnded) and event.usage:
+                msgspec.convert(astuple(event.usage), list[Count])
+            if isinstance(event, StepStarted) and nests_too_deep(event.input):
+                raise ValueError("a tool's input nests too deeply")
     return batch

@@ -16,6 +16,11 @@ def save(db: Database, name: str, stamp: str, state: bytes) -> None:
     db.rows("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)", (name, stamp, state))
 
 
+def forget_content(db: Database) -> None:
+    """A transcript's cursor holds its last reply. Without one, a file that grows is read from its start."""
+    db.rows("UPDATE cursors SET state = x'' WHERE name NOT LIKE 'forward:%'")
+
+
 def to_forward(db: Database, endpoint: str) -> list[tuple[str, int, set[str]]]:
     """The finished runs that have grown since they were last sent, each with how far, and the spans already sent."""
     with db.transaction():

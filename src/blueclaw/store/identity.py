@@ -9,11 +9,8 @@ from itertools import count
 
 from blueclaw.record.clock import readable_id
 from blueclaw.store import log, search, summaries
+from blueclaw.store.codec import key_hash
 from blueclaw.store.database import Database
-
-
-def key_hash(key: str) -> int:
-    return int.from_bytes(hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest(), signed=True)
 
 
 def owners(db: Database, hashes: list[int]) -> dict[int, tuple[int, bool]]:

@@ -11,8 +11,8 @@ from blueclaw.record.prices import with_list_rates
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
 from blueclaw.store import identity, log, prices, search, summaries
+from blueclaw.store.codec import key_hash
 from blueclaw.store.database import Database
-from blueclaw.store.identity import key_hash
 from blueclaw.store.log import STALE_INDEX, STALE_SUMMARY
 
 LONGEST_SILENCE = 2 * 3600 * clock.SECOND  # after this, a run whose process cannot be checked reads crashed

@@ -1,7 +1,6 @@
 """The tables that are the record itself: runs, their events, and the messages that events name."""
 
 import hashlib
-import threading
 
 import msgspec
 from msgspec import Struct
@@ -9,20 +8,19 @@ from msgspec.structs import replace
 
 from blueclaw.record.events import Context, Event
 from blueclaw.record.messages import Message
+from blueclaw.store.codec import key_hash, packed, unpacked
 from blueclaw.store.database import Database
 
 STALE_SUMMARY, STALE_INDEX = 1, 2
-COMPRESS_ABOVE = 600
 DIGEST_BYTES = 16
 
 _encode = msgspec.json.Encoder().encode
 _decode_event = msgspec.json.Decoder(Event).decode
 _decode_message = msgspec.json.Decoder(Message).decode
-_zstd = threading.local()
 
 
 class Row(Struct, array_like=True):
-    key: str
+    key: int
     body: bytes
     session: str | None = None
     messages: list[tuple[bytes, bytes]] = []  # digest and body
@@ -30,10 +28,10 @@ class Row(Struct, array_like=True):
 
 def row_of(event: Event) -> Row:
     if not isinstance(event, Context):
-        return Row(event.key, _packed(_encode(event)))
+        return Row(key_hash(event.key), packed(_encode(event)))
     bodies = map(_encode, event.added)
     messages = [(hashlib.sha256(body).digest()[:DIGEST_BYTES], body) for body in bodies]
-    return Row(event.key, _encode(replace(event, added=())), event.session_id, messages)
+    return Row(key_hash(event.key), _encode(replace(event, added=())), event.session_id, messages)
 
 
 def write(db: Database, run: int, rows: list[Row]) -> int:
@@ -42,7 +40,7 @@ def write(db: Database, run: int, rows: list[Row]) -> int:
     for row in rows:
         for digest, body in row.messages:
             if not db.value("SELECT 1 FROM messages WHERE session = ? AND digest = ?", (row.session, digest)):
-                db.rows("INSERT INTO messages VALUES (?, ?, ?)", (row.session, digest, _packed(body)))
+                db.rows("INSERT INTO messages VALUES (?, ?, ?)", (row.session, digest, packed(body)))
         digests = None if row.session is None else b"".join(digest for digest, _ in row.messages)
         values.append((run, row.key, row.body, row.session, digests))
     return db.many("INSERT OR IGNORE INTO events (run, key, body, session, digests) VALUES (?,?,?,?,?)", values)
@@ -62,7 +60,7 @@ def read(db: Database, run: int, messages: bool = False) -> dict[int, Event]:
 
 
 def decode(body: bytes) -> Event:
-    event: Event = _decode_event(_unpacked(body))
+    event: Event = _decode_event(unpacked(body))
     return event
 
 
@@ -83,26 +81,8 @@ def delete(db: Database, runs: list[int]) -> None:
 
 def _read_message(db: Database, session: str, digest: bytes) -> Message:
     body = db.value("SELECT body FROM messages WHERE session = ? AND digest = ?", (session, digest))
-    return _decode_message(_unpacked(body))
+    return _decode_message(unpacked(body))
 
 
 def _split(digests: bytes) -> list[bytes]:
     return [digests[start : start + DIGEST_BYTES] for start in range(0, len(digests), DIGEST_BYTES)]
-
-
-def _packed(json: bytes) -> bytes:
-    packed: bytes = _codec().compressor.compress(json) if len(json) > COMPRESS_ABOVE else json
-    return packed
-
-
-def _unpacked(body: bytes) -> bytes:
-    json: bytes = body if body.startswith(b"{") else _codec().decompressor.decompress(body)
-    return json
-
-
-def _codec() -> threading.local:
-    if not hasattr(_zstd, "compressor"):
-        import zstandard
-
-        _zstd.compressor, _zstd.decompressor = zstandard.ZstdCompressor(), zstandard.ZstdDecompressor()
-    return _zstd

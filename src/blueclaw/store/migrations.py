@@ -17,7 +17,7 @@ FIRST = (
     """CREATE TABLE events (
         seq INTEGER PRIMARY KEY AUTOINCREMENT,
         run INTEGER NOT NULL,
-        key TEXT NOT NULL,
+        key INTEGER NOT NULL,
         body BLOB NOT NULL,
         session TEXT,
         digests BLOB,

@@ -13,7 +13,8 @@ from blueclaw.record.prices import PriceBook
 from blueclaw.record.query import Aggregates, Filter, Grouping
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run, Summary
-from blueclaw.store import identity, intake, liveness, log, prices, queries, search, summaries
+from blueclaw.store import cursors, identity, intake, liveness, log, prices, queries, search, summaries
+from blueclaw.store.codec import key_hash
 from blueclaw.store.database import Database
 from blueclaw.store.intake import Arrival
 from blueclaw.store.log import STALE_INDEX, STALE_SUMMARY
@@ -126,6 +127,8 @@ class Store:
             with self.db.transaction():
                 sql = "SELECT n, indexed_seq FROM runs WHERE run_id = ?"
                 rows = [row for run_id in chunk for row in self.db.rows(sql, (run_id,))]
+                if not all(map(self.is_own, chunk)):
+                    cursors.forget_content(self.db)
                 for n, indexed_seq in rows:
                     summaries.delete(self.db, n)
                     search.remove(self.db, n, indexed_seq, log.read(self.db, n))
@@ -169,7 +172,7 @@ class Store:
 
     def _event(self, run_id: str, like: E) -> E | None:
         sql = "SELECT body FROM events JOIN runs ON n = run WHERE run_id = ? AND events.key = ?"
-        event = log.decode(body) if (body := self.db.value(sql, (run_id, like.key))) else None
+        event = log.decode(body) if (body := self.db.value(sql, (run_id, key_hash(like.key)))) else None
         return event if isinstance(event, type(like)) else None
 
     def _writer_is_gone(self, events: list[Event]) -> bool:

@@ -13,11 +13,10 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
-from blueclaw.record.messages import Block, Json, Message, Text, ToolCall
+from blueclaw.record.messages import Block, Json, Message, Text, ToolCall, nests_too_deep
 from blueclaw.record.usage import Usage
 
 CONNECT_SECONDS = 10
-MAX_ARGUMENT_DEPTH = 64
 
 
 class Request(Struct, frozen=True):
@@ -96,7 +95,7 @@ def tool_call(id: str, name: str, arguments: str, extra: Json | None = None) -> 
         parsed = msgspec.json.decode(arguments.strip() or "{}", type=dict)
     except (msgspec.MsgspecError, RecursionError):
         parsed = None
-    if parsed is None or _depth_exceeded(parsed, MAX_ARGUMENT_DEPTH):
+    if parsed is None or nests_too_deep(parsed):
         return ToolCall(id, name, malformed=arguments, extra=extra)
     return ToolCall(id, name, parsed, extra=extra)
 
@@ -104,13 +103,6 @@ def tool_call(id: str, name: str, arguments: str, extra: Json | None = None) -> 
 def whole_characters(text: str) -> str:
     """Joins surrogate pairs that a stream split, and replaces halves that have no partner."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _depth_exceeded(value: Any, allowed: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return allowed == 0 or any(_depth_exceeded(item, allowed - 1) for item in items)
 
 
 _importing = threading.Lock()

@@ -22,8 +22,8 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.messages import Json
 from blueclaw.record.usage import Usage
-from blueclaw.sources.claude_code import prompt_key, request_key, row_key
 from blueclaw.sources.claude_rows import SOURCE
+from blueclaw.sources.claude_thread import prompt_key, request_key, row_key
 from blueclaw.sources.common import as_input, digest, error_class_of, step_ended
 from blueclaw.sources.otlp.attributes import count, number, text
 from blueclaw.sources.otlp.decode import Signal

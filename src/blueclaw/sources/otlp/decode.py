@@ -34,12 +34,26 @@ class Signal(Struct, kw_only=True):
     body: Any = None
 
 
+class TooMany(Exception):
+    pass
+
+
 class Signals(Struct):
+    most: int | None = None
     spans: list[Signal] = []
     logs: list[Signal] = []
     rejected: int = 0  # spans without the ids that they must have
 
+    def add_log(self, log: Signal) -> None:
+        self._make_room()
+        self.logs.append(log)
+
+    def _make_room(self) -> None:
+        if len(self.spans) + len(self.logs) + self.rejected == self.most:
+            raise TooMany
+
     def add_span(self, span: Signal) -> None:
+        self._make_room()
         if span.trace_id.strip("0") and span.span_id.strip("0"):
             span.start, span.end = span.start or span.end or clock.now(), max(span.start, span.end or clock.now())
             span.parent_id = span.parent_id if (span.parent_id or "").strip("0") else None
@@ -53,15 +67,15 @@ def recognises(data: Any) -> bool:
     return isinstance(first, dict) and (any(name in first for name in ENVELOPES) or _is_flat_span(first))
 
 
-def from_json(data: Any) -> Signals:
-    signals = Signals()
+def from_json(data: Any, most: int | None = None) -> Signals:
+    signals = Signals(most)
     for item in data if isinstance(data, list) else [data]:
         if _is_flat_span(item):
             signals.add_span(_json_span(item, _attributes(_either(item, "resource") or {})))
         for resource, span in _within(item, ("resourceSpans", "batches"), "scopeSpans", "spans"):
             signals.add_span(_json_span(span, resource))
         for resource, log in _within(item, ("resourceLogs",), "scopeLogs", "logRecords"):
-            signals.logs.append(
+            signals.add_log(
                 Signal(
                     trace_id=_id(_either(log, "traceId")),
                     span_id=_id(_either(log, "spanId")),
@@ -170,10 +184,10 @@ def from_any_protobuf(data: bytes) -> Signals | None:
     return None
 
 
-def from_trace_protobuf(data: bytes) -> Signals:
+def from_trace_protobuf(data: bytes, most: int | None = None) -> Signals:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-    signals = Signals()
+    signals = Signals(most)
     for group in _parse(ExportTraceServiceRequest, data).resource_spans:
         resource = _proto_attributes(group.resource.attributes)
         for span in (span for scope in group.scope_spans for span in scope.spans):
@@ -194,25 +208,24 @@ def from_trace_protobuf(data: bytes) -> Signals:
     return signals
 
 
-def from_log_protobuf(data: bytes) -> Signals:
+def from_log_protobuf(data: bytes, most: int | None = None) -> Signals:
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-    signals = Signals()
+    signals = Signals(most)
     for group in _parse(ExportLogsServiceRequest, data).resource_logs:
         resource = _proto_attributes(group.resource.attributes)
-        signals.logs += [
-            Signal(
-                trace_id=log.trace_id.hex(),
-                span_id=log.span_id.hex(),
-                name=log.event_name,
-                start=(log.time_unix_nano or log.observed_time_unix_nano) // 1000,
-                attributes=_proto_attributes(log.attributes),
-                resource=resource,
-                body=_proto_value(log.body),
+        for log in (log for scope in group.scope_logs for log in scope.log_records):
+            signals.add_log(
+                Signal(
+                    trace_id=log.trace_id.hex(),
+                    span_id=log.span_id.hex(),
+                    name=log.event_name,
+                    start=(log.time_unix_nano or log.observed_time_unix_nano) // 1000,
+                    attributes=_proto_attributes(log.attributes),
+                    resource=resource,
+                    body=_proto_value(log.body),
+                )
             )
-            for scope in group.scope_logs
-            for log in scope.log_records
-        ]
     return signals
 
 
