@@ -25,7 +25,7 @@ def bill(program: str, turns: int, steps: int, size: int) -> float:
         server, asked = scratch.server, []
 
         def script(seen: Seen) -> Say:
-            if seen.is_side_call or not seen.prompts[-1].startswith("Look into"):
+            if seen.is_side_call or "Look into" not in seen.prompts[-1]:
                 return Say("NONE")
             # The peer's chat sometimes sends a request twice. It is answered alike, and not billed again.
             if not asked or asked[-1] != seen.body:

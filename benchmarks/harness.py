@@ -25,7 +25,7 @@ def peer(requirement: str, program: str = "blueclaw") -> str:
     folder = PEERS / "".join(character if character.isalnum() else "-" for character in requirement)
     if not (folder / "bin" / program).exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", requirement], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirement.split()], check=True)
     return str(folder / "bin" / program)
 
 

@@ -72,6 +72,7 @@ def ingest(
                 with suppress(httpx2.ConnectError):
                     client.post("/v1/traces", content=b"")
                     break
+                assert server.poll() is None, f"{scratch.program} did not start"
                 time.sleep(0.1)
             started = time.perf_counter()
             for body in bodies:
@@ -83,7 +84,7 @@ def ingest(
 
 
 def phoenix() -> tuple[float, float]:
-    with bench(peer("arize-phoenix==20.26.1", "phoenix")) as scratch:
+    with bench(peer("arize-phoenix==20.24.0 opentelemetry-sdk<1.44", "phoenix")) as scratch:
 
         def stored(spans: int) -> None:
             with closing(sqlite3.connect(scratch.home / ".phoenix/phoenix.db")) as database:

@@ -108,9 +108,10 @@ def _groups(db: Database, by: Grouping | None, sql: str, of_runs: str, values: l
         spend_from = f"spend WHERE {of_runs}"
     else:
         key, runs_from, spend_from = (f"{by}", f"facts WHERE {sql}", f"facts JOIN spend USING (run) WHERE {sql}")
-    counts = db.rows(f"SELECT {key}, count(*), sum(steps) FROM {runs_from} GROUP BY 1", values)
-    groups = {name: Group(name, runs, steps, Spend()) for name, runs, steps in counts}
-    for name, *sums in db.rows(f"SELECT {key}, {SPEND_SUMS} FROM {spend_from} GROUP BY 1", values):
+    counts = db.rows_meanwhile(f"SELECT {key}, count(*), sum(steps) FROM {runs_from} GROUP BY 1", values)
+    spend = db.rows(f"SELECT {key}, {SPEND_SUMS} FROM {spend_from} GROUP BY 1", values)
+    groups = {name: Group(name, runs, steps, Spend()) for name, runs, steps in counts()}
+    for name, *sums in spend:
         groups.setdefault(name, Group(name, 0, 0, Spend())).spend = Spend(*sums)
     if by == "day":
         for day, group in groups.items():
