@@ -218,6 +218,14 @@ def test_damage_costs_only_its_own_line(world):
     assert (run["goal"], run["total_tokens"]) == ("a\u2028b \ufffd 🦀", Claude.TOKENS)
 
 
+def test_files_that_hold_no_conversation_yet_hide_nothing_and_raise_no_alarm(world):
+    snapshots = [{"type": "file-history-snapshot", "snapshot": {}}] * 30
+    for name, rows in {"empty": [], "bare": snapshots, "late": snapshots + Claude().user("Go").rows}.items():
+        write(world.project / f"{name}.jsonl", rows)
+    report = world.json("import", ".")
+    assert (report["imported"], report["skipped"], report["unknown_rows"]) == (1, [], {})
+
+
 def test_no_secret_is_stored_and_a_purge_leaves_no_reply(world):
     deep = {"a": json.loads("[" * 300 + "]" * 300)}
     rows = Claude().user("Go").reply("a", use("t", **deep)).reply("b", f"zebrafinch {KEY}").rows

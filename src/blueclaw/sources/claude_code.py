@@ -27,7 +27,8 @@ COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.S)
 
 
 def recognises(row: Json) -> bool:
-    return isinstance(row.get("type"), str) and ("sessionId" in row or "parentUuid" in row or "leafUuid" in row)
+    marked = any(name in row for name in ("sessionId", "parentUuid", "leafUuid", "snapshot"))
+    return marked and isinstance(row.get("type"), str)
 
 
 class ClaudeTranscript(Struct, tag="claude-code"):

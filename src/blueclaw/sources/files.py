@@ -90,7 +90,7 @@ def _first_rows(file: IO[bytes]) -> list[dict[str, Any]]:
     for line in islice(_lines(file), 20):
         with suppress(ValueError, RecursionError):
             rows += [json.loads(line.decode("utf-8-sig", "replace"))] if line.removeprefix(BOM).startswith(b"{") else []
-        if len(rows) == 3:
+        if rows and (claude_code.recognises(rows[-1]) or codex.recognises(rows[-1]) or file.tell() > CHUNK_BYTES):
             break
     return rows
 
@@ -133,6 +133,8 @@ def _documents(file: IO[bytes], path: Path, first_rows: int) -> Iterator[Harvest
     stat = path.stat()
     at, is_lines = stat.st_mtime_ns // 1000, first_rows > 1 or (first_rows and path.suffix.lower() == ".jsonl")
     file.seek(0)
+    if not stat.st_size and path.suffix == ".jsonl":  # a transcript that has only just been made
+        return
     if is_lines:
         yield from _document_lines(file, at)
         return

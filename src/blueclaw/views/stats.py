@@ -153,7 +153,7 @@ def _groups(stats: Json) -> Iterator[str]:
         [
             "…" + name[-33:] if len(name := group["name"] or "(unknown)") > 34 else name,
             f"{group['runs']:,}",
-            text.brief(group["total_tokens"]),
+            text.brief(group["total_tokens"] or (None if group["cost_is_partial"] else 0)),
             cost_text(group),
             (text.bar((group[measure] or 0) / largest, BAR_ROOM), "cyan"),
         ]
