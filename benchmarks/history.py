@@ -16,12 +16,12 @@ from pathlib import Path
 
 from benchmarks.harness import OURS, PEERS, Bench, bench, peer, report
 from benchmarks.queries import WORDS
+from tests.support.helpers import PEAK_MEMORY
 from tests.support.transcripts import Claude, lines, use
 
 FILE_BYTES = 1_230_000
 IDS = re.compile(rb'((?:[uU]uid|promptId|agentId)": ?"|"(?:msg|req|toolu)_)')
 SESSION = re.compile(rb'"sessionId": ?"[^"]*"')
-PEAK_MEMORY = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
 
 
 def samples() -> list[bytes]:

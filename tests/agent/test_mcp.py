@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.helpers import eventually, started_by_us
 from tests.support.model_server import call
+from tests.support.serving import free_port
 
 SERVER = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_server.py")]
 
@@ -23,8 +24,7 @@ def entry(request, world):
     if request.param == "stdio":
         yield f"mcp:{shlex.join([*SERVER, 'stdio'])}"
         return
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with subprocess.Popen(
         [*SERVER, request.param, str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as server:

@@ -13,7 +13,7 @@ import pytest
 from blueclaw.agent.sandbox.sandbox import Sandbox
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.schema import SandboxConfig
-from tests.support.helpers import BLUECLAW, KEY, QUICK_MODEL, eventually, started_by_us
+from tests.support.helpers import BLUECLAW, KEY, PEAK_MEMORY, QUICK_MODEL, eventually, started_by_us
 from tests.support.model_server import Say, call, sh
 
 
@@ -210,9 +210,12 @@ def test_without_a_sandbox_every_command_needs_approval(world):
 
 def test_a_gigabyte_of_output_needs_little_memory(world):
     world.server.play(sh("echo first; yes 0123456789 | head -c 1000000000; echo last"))
-    measure = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
     done = subprocess.run(
-        [sys.executable, "-c", measure, *BLUECLAW, "run", "Go"], input="", capture_output=True, text=True, check=True
+        [sys.executable, "-c", PEAK_MEMORY, *BLUECLAW, "run", "Go"],
+        input="",
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert int(done.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024) < 200e6
     step = world.store().run("last").steps[0]

@@ -5,6 +5,8 @@ import psutil
 
 KEY = "test-key-0123456789"
 BLUECLAW = [sys.executable, "-P", "-m", "blueclaw"]
+# A script that runs the command in its arguments, then prints the peak memory of its largest process.
+PEAK_MEMORY = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
 # The OpenAI SDK loads in under half the time, which adds up over many processes.
 QUICK_MODEL = "openai/gpt-4.1-mini"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from blueclaw.cli.output import leave, note
+from blueclaw.cli.output import leave, note, warn
 from blueclaw.config import trust as consent
 from blueclaw.config.paths import CONFIG_FILE
 from blueclaw.config.schema import DEFAULT_MODEL, ModelName
@@ -117,6 +117,11 @@ def ask_for_trust(home: Path, place: Path, sensitive: list[consent.Sensitive], a
     if agreed:
         consent.grant(home, place, sensitive)
     return agreed
+
+
+def warn_untrusted(pending: list[consent.Sensitive]) -> None:
+    for setting in pending:
+        warn(f"Not in effect until you run `blueclaw trust`: {describe_setting(setting)}")
 
 
 def describe_setting(setting: consent.Sensitive) -> str:

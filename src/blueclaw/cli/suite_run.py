@@ -8,7 +8,7 @@ from pathlib import Path
 from blueclaw.agent.models.connect import MissingKey, connect
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.output import note, warn
-from blueclaw.cli.setup import describe_setting
+from blueclaw.cli.setup import warn_untrusted
 from blueclaw.cli.turns import stoppable
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings
@@ -27,9 +27,7 @@ from blueclaw.views.suite_report import totals
 def run_suite(
     settings: Settings, spec: Spec, numbers: list[int], model: ModelName, earlier: Baseline | None, choices: Json
 ) -> Json:
-
-    for setting in (setting for setting in settings.pending if setting.name != "tools"):
-        warn(f"Not in effect until you run `blueclaw trust`: {describe_setting(setting)}")
+    warn_untrusted([setting for setting in settings.pending if setting.name != "tools"])
     store, started = open_store(settings), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="blueclaw-test-", ignore_cleanup_errors=True) as scratch:
         folder = Path(tempfile.mkdtemp(prefix="blueclaw-test-") if choices["keep"] else scratch).resolve()

@@ -17,8 +17,8 @@ from blueclaw.agent.loop import Outcome
 from blueclaw.agent.rerun import model_of
 from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.output import leave, note, show_json, warn
-from blueclaw.cli.setup import ask_for_trust, describe_setting
+from blueclaw.cli.output import leave, note, show_json
+from blueclaw.cli.setup import ask_for_trust, warn_untrusted
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import UsageError
@@ -40,8 +40,7 @@ def trusted_settings(may_ask: bool = False) -> Settings:
     settings = load_settings()
     if settings.pending and may_ask and ask_for_trust(settings.home, settings.project, settings.sensitive):
         return load_settings()
-    for setting in settings.pending:
-        warn(f"Not in effect until you run `blueclaw trust`: {describe_setting(setting)}")
+    warn_untrusted(settings.pending)
     return settings
 
 

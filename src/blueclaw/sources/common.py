@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -33,15 +33,6 @@ class Harvest(Struct):
 
     def add(self, key: str, *events: Event) -> None:
         self.batch.setdefault(key, []).extend(events)
-
-
-class Transcript(Protocol):
-    """Reads a growing file row by row. It is a struct, so that it can be stored and go on later."""
-
-    def take(self, line: bytes, harvest: Harvest) -> None: ...
-
-    def pause(self, harvest: Harvest) -> None:
-        """Reports how things stand. Later reports supersede this one."""
 
 
 def error_class_of(message: str) -> ErrorClass:

@@ -29,17 +29,15 @@ def choose(found: dict[int, tuple[int, bool]], hashes: list[int], anchoring: boo
     return target, [run for run in pieces if run != target]
 
 
-def add_run(
-    db: Database, key: str, start: int, wanted_id: str | None, anchored: bool, imported: bool
-) -> tuple[int, str]:
-    """Gives a new run its id: the one it came with, or else its start and a hash of its key."""
+def add_run(db: Database, key: str, start: int, wanted_id: str | None, anchored: bool, imported: bool) -> int:
+    """Gives a new run its id: the one it came with, or else its start and a hash of its key. Returns its number."""
     sql = "INSERT OR IGNORE INTO runs (key, run_id, anchored, imported, stale) VALUES (?, ?, ?, ?, 0)"
     for attempt in count():
         digest = hashlib.sha256(f"{attempt}:{key}".encode()).hexdigest()
         run_id = wanted_id if wanted_id and not attempt else readable_id(start, digest[:8])
         if run := db.insert(sql, (key, run_id, anchored, imported)):
             break
-    return run, run_id
+    return run
 
 
 def merge(db: Database, piece: int, target: int) -> None:

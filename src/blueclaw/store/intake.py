@@ -74,7 +74,7 @@ def commit(db: Database, arrivals: list[Arrival], imported: bool) -> tuple[dict[
         found = identity.owners(db, arrival.hashes)
         run, pieces = identity.choose(found, arrival.hashes, arrival.anchoring)
         if run is None:
-            run, _ = identity.add_run(db, arrival.key, arrival.start, arrival.wanted_id, arrival.anchoring, imported)
+            run = identity.add_run(db, arrival.key, arrival.start, arrival.wanted_id, arrival.anchoring, imported)
         elif arrival.anchoring:
             db.rows("UPDATE runs SET anchored = 1 WHERE n = ? AND NOT anchored", (run,))
         for piece in pieces:

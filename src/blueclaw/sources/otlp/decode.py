@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -100,14 +101,14 @@ def _within(item: Json, envelopes: tuple[str, ...], scopes: str, records: str) -
             yield from ((resource, record) for record in _either(scope, records) or ())
 
 
-_SNAKE: dict[str, str] = {}
-
-
 def _either(data: Json, camel: str) -> Any:
     """Exports spell a field in camel case or in snake case."""
-    if camel in data:
-        return data[camel]
-    return data.get(_SNAKE.get(camel) or _SNAKE.setdefault(camel, re.sub("[A-Z]", lambda m: f"_{m[0].lower()}", camel)))
+    return data[camel] if camel in data else data.get(_snake_case(camel))
+
+
+@cache
+def _snake_case(camel: str) -> str:
+    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", camel)
 
 
 def _json_span(span: Json, resource: Json) -> Signal:
