@@ -16,6 +16,7 @@ COMMANDS = {
     "explain": "trace_replay:explain",
     "replay": "trace_replay:replay",
     "fork": "trace_replay:fork",
+    "ui": "trace_ui:ui",
     "export": "transfer:export",
     "purge": "transfer:purge",
 }

@@ -6,6 +6,9 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct, field
 
+from blueclaw.config.contract import Contract
+from blueclaw.config.glance import GlanceConfig
+from blueclaw.record.rules import Rules
 from blueclaw.record.usage import Rates
 
 Provider = Literal["anthropic", "openai", "ollama", "litellm"]
@@ -160,4 +163,7 @@ class Config(Struct, frozen=True):
     timeouts: Timeouts = field(default_factory=Timeouts)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     forward: ForwardConfig = field(default_factory=ForwardConfig)
+    glance: GlanceConfig = field(default_factory=GlanceConfig)
+    audit: Rules = field(default_factory=Rules)
+    contract: Contract = field(default_factory=Contract)
     prices: dict[str, Rates] = {}
