@@ -6,25 +6,16 @@ This catches mistakes, not disguises: a script can still delete what the sandbox
 import glob
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
-TOKEN = re.compile(
-    r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*)
-    | <<-?[ \t]*(?P<heredoc>'\w+'|"\w+"|\\?\w+)
-    | (?P<redirect>\d*(?:>>?|<)&?[ \t]*[^\s;&|()<>]*)
-    | (?P<word>(?:\$\((?:pwd|ls(?:[ ]-\w+)*)\)|`(?:pwd|ls)`|'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>`'"\\])+)
-    | (?P<operator>[\n;&|()`])""",
-    re.X | re.S,
-)
+from blueclaw.checks.shell import SHELLS, commands, git_action, has_option, operands, unwrapped
+
 HERE = re.compile(r"\$\(pwd\)|`pwd`|\$\{PWD\}|\$PWD")
 LISTING = re.compile(r"\$\(ls(?: -\w+)*\)|`ls`")
 VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 BRACES = re.compile(r"([^{]*)\{([^{}]*,[^{}]*)\}(.*)", re.S)
-WRAPPERS = "sudo env command exec nice nohup time timeout then do else if while ! {".split()
-SHELLS = {"sh", "bash", "zsh", "dash"}
 FIND_TESTS = "-name -iname -path -ipath -regex -iregex -wholename -empty -mtime -mmin -newer -size".split()
 MAX_NESTING = 5
 
@@ -45,19 +36,19 @@ def _assess(script: str, root: Path, cwd: Path, damage: Damage, depth: int) -> N
     outer: list[Path] = []
     previous: list[str] = []
     variables = {"HOME": "/tmp/home", "TMPDIR": "/tmp/home"}  # any other is empty, unless the script sets it
-    for written, operator in _commands(script):
+    for written, operator, _ in commands(script):
         written = [_expanded(word, cwd, variables) for word in written]
         variables |= {name: value or "?" for name, is_set, value in (w.partition("=") for w in written) if is_set}
-        words = _unwrapped(written)
+        words = unwrapped(written)
         if words[:1] in (["for"], ["read"]):
             variables |= dict.fromkeys(words[1:], "?") | dict.fromkeys(words[1:2], words[3] if words[3:] else "?")
         program, arguments = (os.path.basename(words[0]), words[1:]) if words else ("", [])
-        if program in ("cd", "pushd") and _operands(arguments):
-            destination = Path(os.path.normpath(cwd / _operands(arguments)[0]))
+        if program in ("cd", "pushd") and operands(arguments):
+            destination = Path(os.path.normpath(cwd / operands(arguments)[0]))
             # If it fails, a command after `;` still runs where it was.
-            cwd = destination if operator == "&" or os.path.isdir(destination) else cwd
+            cwd = destination if operator == "&&" or os.path.isdir(destination) else cwd
         elif program == "rm":
-            _assess_removal(_operands(arguments), _has(arguments, "rR", "--recursive"), root, cwd, damage)
+            _assess_removal(operands(arguments), has_option(arguments, "rR", "--recursive"), root, cwd, damage)
         elif program == "git":
             damage.wipes |= _git_discards(arguments, cwd)
         elif program == "find" and ("-delete" in arguments or "rm" in arguments):
@@ -66,54 +57,18 @@ def _assess(script: str, root: Path, cwd: Path, damage: Damage, depth: int) -> N
             listed = ["*"] if previous in (["ls"], ["ls", "-A"], ["git", "ls-files"]) else []
             listed = _found_everything(previous[1:]) if previous[0] == "find" else listed
             _assess_removal(listed, True, root, cwd, damage)
-        elif depth and (program == "eval" or (program in SHELLS and _has(arguments, "c"))):
-            _assess(" ".join(_operands(arguments)), root, cwd, damage, depth - 1)
+        elif depth and (program == "eval" or (program in SHELLS and has_option(arguments, "c"))):
+            _assess(" ".join(operands(arguments)), root, cwd, damage, depth - 1)
         if operator == "(":
             outer.append(cwd)
         elif operator == ")" and outer:
             cwd = outer.pop()
-        previous = words
+        previous = words if operator == "|" else []
 
 
 def _expanded(word: str, cwd: Path, variables: dict[str, str]) -> str:
     word = LISTING.sub("*", str(cwd).join(HERE.split(word)))
     return VARIABLE.sub(lambda found: variables.get(found[1] or found[2], ""), word)[:4096]
-
-
-def _commands(script: str) -> Iterator[tuple[list[str], str]]:
-    """Each simple command's words, and the operator after it."""
-    words: list[str] = []
-    heredocs: list[str] = []
-    position = 0
-    while token := TOKEN.search(script, position):
-        position = token.end()
-        if token["heredoc"]:
-            heredocs.append(token["heredoc"].strip("'\"\\"))
-        elif token["word"] and token["word"] != "\\\n":
-            words.append(re.sub(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", r"\1\2\3", token["word"], flags=re.S))
-        elif token["operator"]:
-            yield words, token["operator"]
-            words = []
-            while token["operator"] == "\n" and heredocs:
-                end = re.compile(rf"^\t*{heredocs.pop(0)}$", re.M).search(script, position)
-                position = end.end() if end else len(script)
-    yield words, ""
-
-
-def _unwrapped(words: list[str]) -> list[str]:
-    start = 0
-    while start < len(words) and (words[start] in WRAPPERS or re.match(r"\w+=|-|\d+[smh]?$", words[start])):
-        start += 1
-    return words[start:]
-
-
-def _operands(arguments: list[str]) -> list[str]:
-    return [argument for argument in arguments if argument and not argument.startswith("-")]
-
-
-def _has(arguments: list[str], letters: str, *names: str) -> bool:
-    short = "".join(argument[1:] for argument in arguments if re.fullmatch(r"-\w+", argument))
-    return any(letter in short for letter in letters) or any(name in arguments for name in names)
 
 
 def _found_everything(arguments: list[str]) -> list[str]:
@@ -141,25 +96,22 @@ def _assess_removal(targets: list[str], recursive: bool, root: Path, cwd: Path, 
 
 
 def _git_discards(arguments: list[str], cwd: Path) -> bool:
-    start = 0
-    while start < len(arguments) and arguments[start].startswith("-"):
-        start += 2 if arguments[start] in ("-C", "-c", "--git-dir", "--work-tree") else 1
-    action, *rest = arguments[start:] or [""]
-    forced = _has(rest, "f", "--force", "--discard-changes")
-    names_files = any(word == ":/" or os.path.lexists(cwd / word) or "*" in word for word in _operands(rest))
+    action, rest = git_action(arguments)
+    forced = has_option(rest, "f", "--force", "--discard-changes")
+    names_files = any(word == ":/" or os.path.lexists(cwd / word) or "*" in word for word in operands(rest))
     match action:
         case "reset":
             return "--hard" in rest
         case "clean":
-            return not _has(rest, "n", "--dry-run")
+            return not has_option(rest, "n", "--dry-run")
         case "checkout":
-            return forced or "--" in rest or (names_files and not _has(rest, "bB"))
+            return forced or "--" in rest or (names_files and not has_option(rest, "bB"))
         case "switch":
             return forced
         case "restore":
-            return not _has(rest, "S", "--staged") or _has(rest, "W", "--worktree")
+            return not has_option(rest, "S", "--staged") or has_option(rest, "W", "--worktree")
         case "stash":
             return rest[:1] in (["drop"], ["clear"])
         case "rm":
-            return forced and "--cached" not in rest and _has(rest, "r")
+            return forced and "--cached" not in rest and has_option(rest, "r")
     return False

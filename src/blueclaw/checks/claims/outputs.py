@@ -1,0 +1,160 @@
+"""What runners, linters, compilers and git print when they pass and when they fail. The patterns are RE2's."""
+
+import re
+from functools import cache
+from typing import Any
+
+from blueclaw.record.rules import Rules, linear_pattern
+
+# A line's start, past what task runners, containers and file viewers put before it.
+START = r"^(?:\[[\w:./@ -]+\] |[\w:./@-]+(?: [\w:-]+)?: |[\w.-]+ +\| | *\d+[→\t:-])?[ \t]*"
+SOME = r"[1-9]\d*"
+AT_LINE = rf"{START}\S+\.\w+"
+
+FAILED = {
+    "tests": [
+        rf"{START}(?:--- FAIL: |FAIL(?:$|[ \t:])|FAILED(?:$|[ \t])|FAILURES!|ERRORS!|not ok \d+[^#\n]*$|\(fail\) )",
+        rf"{START}(?:ERROR \S+\.py|ERROR: \w+ \(|panic: test timed out|WARNING: DATA RACE|\*\* TEST FAILED)",
+        rf"{START}[=\s]*(?:\d+ \w+, )*{SOME} (?:failed|errors?)(?:, \d+ \w+)* in \d",  # pytest
+        rf"{START}{SOME} (?:failing|fail|failed|tests? failed)(?:$|[,.]| \()",  # mocha, bun, playwright, ava
+        rf"\b\d+ (?:passed|passing)[,;| ]+{SOME} (?:failed|failing)|\b{SOME} failed[,;| ]+\d+ passed",
+        rf"{START}(?:Tests?|Test (?:Suites|Files)):? +(?:\d+ \w+[,| ]+)*{SOME} failed",  # jest, vitest, pest
+        rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|test result: FAILED|error: test (?:run )?failed",
+        rf"\b\d+ (?:tests?|examples?|specs?|assertions|runs),(?: \d+ \w+,)* {SOME} (?:failures?|errors?|failed)",
+        rf"\bTests(?: run)?: \d+,.* (?:Failures|Errors): {SOME}|\bFailed: +{SOME}, Passed|Test Run Failed",
+        rf"\btests completed, {SOME} failed|\b{SOME} tests? failed out of|\btests?, with {SOME} failure",
+        r"Some tests failed|There (?:are|were) (?:test failures|failing tests)|\.py::\S+ FAILED|^\S.* \.\.\. FAILED$",
+        r'"Action":"fail"|Interrupted: \d+ errors? during collection|^[✖✗] +\S+ \(\d|Required test coverage .* not',
+    ],
+    "lint": [
+        rf"{START}(?:{SOME} issues?[:.]|Found {SOME} errors?(?:\.| in)|✖ {SOME} problems? \({SOME} error)",
+        rf"\({SOME} remaining\)|, {SOME} remaining\)|\b{SOME} offenses? detected$|\.{{5}}Failed$|[Ww]ould reformat",
+        rf"{AT_LINE}:\d+:\d+: (?:[A-Z]{{1,4}}\d{{3,4}}\b|.* \([a-z]\w+\)$)|{START}\d+:\d+ +error |^vet: |^Diff in ",
+        r"Code style issues found|^error: could not compile|\^-+\^? SC\d+",
+    ],
+    "types": [rf"\berror TS\d+|{START}(?:Found {SOME} errors?|{SOME} errors?, \d+ warning)|\.pyi?:\d+: error:"],
+    "build": [
+        rf"\berror (?:TS|CS|MSB)\d+|{START}error(?:\[E\d+\]|: could not compile)",
+        rf"{AT_LINE}:\d+(?::\d+)?: (?:fatal )?error",
+        r"^# \S+.*\n\S+\.go:\d+:\d+: |^\.?/?\S+\.go:\d+:\d+: undefined|\[build failed\]|undefined reference to",
+        r"BUILD FAIL|Build FAILED|Failed to compile|error during build|[Bb]uild failed|COMPILATION ERROR|^ERROR in ",
+        r"failed to solve|compiled with \d+ errors?",
+    ],
+    "commit": [
+        r"^(?:nothing (?:added )?to commit|no changes added to commit|Aborting commit|Author identity unknown)",
+        r"(?:pre-commit|commit-msg) (?:hook|script) (?:failed|exited)|^error: gpg failed|\.{5}Failed$",
+        r"^fatal: (?:not a git|cannot lock|Unable to create|pathspec|failed to write commit)",
+    ],
+    "push": [
+        r"! \[(?:remote )?rejected\]|^error: (?:failed to push|src refspec)|^remote: (?:Permission|error)|^denied: ",
+        r"^fatal: (?:unable to access|Could not read|could not read|Authentication|The current branch|No configured"
+        r"|The upstream|repository|'\S+' does not)",
+    ],
+    "ci": [r"\tfail\t|^X |Some checks were not successful|completed with 'failure'|\"conclusion\": ?\"failure"],
+    # A task runner's word, or the shell's, that something in the script failed or never started.
+    "script": [
+        r"^g?make(?:\[\d+\])?: \*\*\* |ERROR task failed|^npm (?:ERR!|error) |ELIFECYCLE|^error Command failed",
+        r"^error: (?:Recipe|script) .* (?:failed|exited)|^task: Failed to run|BUILD FAIL|evaluation failed :\(",
+        r": (?:command )?not found\b|No module named|^rake aborted|[Cc]ommand timed out",
+    ],
+    # Passing runs print these too, so they count only where nothing else tells.
+    "vague": [
+        rf"{START}(?:Traceback \(most recent|panic: |(?:fatal|error|Error|ERROR)(?:\[\w+\])?:)",
+        rf"{START}\w+(?:Error|Exception)\b",
+        rf"{AT_LINE}:\d+:\d+: [^wn]|^(?:Killed|Segmentation fault)|^E   |{START}[✗✘✕×❌●] ",
+    ],
+}
+PASSED = {
+    "tests": [
+        rf"{START}(?:ok[ \t]+\S+[ \t]+(?:\(cached\)|[\d.]+s)(?:[ \t]+coverage.*)?$|--- PASS: |PASS[ \t]+\S|ok \d+\b)",
+        rf"\b{SOME} (?:tests? |specs? )?(?:passed|passing|pass)\b|{START}(?:#|ℹ) pass +{SOME}|Passed: +{SOME}",
+        rf"\bRan {SOME} tests?|\b{SOME} (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures|OK \({SOME} test",
+        rf"Tests run: {SOME}|Executed {SOME} tests?|DONE {SOME} tests?|(?i:all (?:\d+ )?tests (?:passed|successful))",
+        r'100% tests passed|\.py::\S+ PASSED|"Action":"pass"|^✓ +\S+ \((?:\d|cached)|\[100%\]$|\*\* TEST SUCCEEDED',
+    ],
+    "lint": [
+        rf"{START}0 issues|All checks passed|no offenses detected|No (?:ESLint warnings|issues found)|\.{{5}}Passed$",
+        r"rated at 10\.00|All matched files use|files? (?:already formatted|would be left unchanged)|\(0 errors",
+        r"No fixes applied|Found 0 warnings and 0 errors|, 0 remaining\)",
+    ],
+    "types": [r"Success: no issues found|\b0 errors\b"],
+    "build": [
+        r"BUILD SUCCE|Build succeeded|Build complete|[Cc]ompiled successfully|\bbuilt in \d|Successfully built",
+        r"^ *Finished .*target|Built target",
+    ],
+    "commit": [r"^\[[^\]\n]+ [0-9a-f]{7,40}\] "],
+    "push": [r"^ [ +*] *(?:[0-9a-f]+\.\.\.?[0-9a-f]+|\[new \w+\]) +\S+ +-> |^Everything up-to-date|: digest: sha256"],
+    "ci": [r"\tpass\t|^✓ |All checks were successful|completed with 'success'|\"conclusion\": ?\"success"],
+}
+# Words of success that a run of no tests prints as well.
+BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)"
+NO_TESTS = (
+    r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "
+    rf"(?:files |were )?(?:found|executed))|{START}0 (?:passing|examples|tests|runs)\b|Tests run: 0,|(?:#|ℹ) tests 0$"
+    r"|No test (?:is available|matches)|Executed 0 tests|\b0 passed|Tests: +0 total|/ 0 selected|^[= ]*\d+ "
+    r"(?:skipped|deselected)(?:, \d+ \w+)* in \d|Tests:? +\d+ skipped(?:, \d+ total| \(\d+\))$|:test NO-SOURCE"
+)
+# Each names, in its one group, a number of tests that a summary gives.
+COUNTS = (
+    r"(?:^|[^\d.])(\d+) (?:tests? )?(?:passed|passing|pass)\b",
+    r"(?:Ran|Executed|DONE|OK \(|Tests run:|Passed:|out of|(?:#|ℹ) pass) *(\d+)",
+    r"\b(\d+) (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures",
+)
+TOTALS = r"(\d+) (?:total|items|tests)\b|(?:Total|tests):? +(\d+)|passed.*\((\d+)\)"
+FAILED_PLACES = (
+    r"^(?:FAILED|ERROR) +([^\s:]+\.\w+)|^ *FAIL[ \t]+(\S*[./]\S*)|^rspec \./([^\s:]+)|^(?:FAIL|ERROR): \w+ \((\w+)"
+)
+FAILED_NAMES = r"--- FAIL: (\w+)|^FAILED \S+::(\w+)|^test (\S+) \.\.\. FAILED|^(?:FAIL|ERROR): (\w+)"
+ECHOED_STATUS = (
+    r"(?i)^\W*(?:\w+[ _])?(?:exit(?:ed)?|rc|status|code|result|ret)[a-z _]*[:= ]+(\d{1,3})\W*$|^(\d{1,3})\s*\z"
+)
+ECHOED_COMMAND = r"^(?:\[\S+\] )?[$>] (.+)"
+TASK_STATUS = r"<exit_code>(\d+)<|exit code:? (\d+)|<status>(failed|killed|completed)<"
+COLOURS = r"\x1b\[[0-9;?]*+[A-Za-z]"
+
+compiled = cache(linear_pattern)
+
+
+class Outputs:
+    """The tables above, with what the config adds."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._own = {"failed": rules.failed, "passed": rules.passed}
+        self._patterns: dict[tuple[str, str], Any] = {}
+
+    def failure(self, kind: str, output: bytes) -> str | None:
+        """The first line that shows one."""
+        found = self._pattern("failed", kind).search(output)
+        if not found:
+            return None
+        start = output.rfind(b"\n", 0, found.end() - 1) + 1
+        return output[start : start + 200].partition(b"\n")[0].decode(errors="ignore").strip("= \t") or "failure"
+
+    def passes(self, kind: str, output: bytes) -> bool:
+        return bool(self._pattern("passed", kind).search(output))
+
+    def _pattern(self, table: str, kind: str) -> Any:
+        if (table, kind) not in self._patterns:
+            own = self._own[table] if kind in ("tests", "lint", "types", "build") else []
+            rows = [*(FAILED if table == "failed" else PASSED)[kind], *own]
+            self._patterns[table, kind] = compiled("|".join(f"(?:{row})" for row in rows))
+        return self._patterns[table, kind]
+
+
+def plain(output: str) -> bytes:
+    """Without colours, ready for the patterns."""
+    data = output.encode(errors="replace").replace(b"\r\n", b"\n")
+    if b"\x1b" not in data:
+        return data
+
+    return re.sub(COLOURS.encode(), b"", data)
+
+
+def shows(pattern: str, output: bytes) -> bool:
+    return bool(compiled(pattern).search(output))
+
+
+def captures(pattern: str, output: bytes, most: int = 500) -> list[str]:
+    """What the pattern's groups hold, at each match."""
+    matches = zip(range(most), compiled(pattern).finditer(output), strict=False)
+    return [group[:200].decode(errors="ignore") for _, found in matches for group in found.groups() if group]

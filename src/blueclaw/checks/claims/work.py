@@ -1,0 +1,185 @@
+"""What a conversation's steps did: the commands that they ran and the files that they changed."""
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from blueclaw.checks.claims.outputs import Outputs
+from blueclaw.checks.claims.runners import TASKS, Invocation, Runners
+from blueclaw.checks.shell import git_action, operands
+from blueclaw.checks.tools import DELEGATES, EDITOR_WORDS, SHELL_WORDS, is_blank, name_words, only_reads, script_of
+from blueclaw.record.rules import Rules
+from blueclaw.record.run import Run, Step
+
+MOST_EARLIER_RUNS = 50
+PATH_KEYS = ("file_path", "path", "notebook_path", "filePath", "target_file", "filename", "file", "relative_path")
+WRITING_WORDS = EDITOR_WORDS | {"create", "save", "append", "insert", "update", "move", "rename"}
+PATCHED = r"\*\*\* (Add File|Update File|Delete File|Move to): ([^\n\\]{1,300})"
+CODE = frozenset(
+    "py pyi ipynb js jsx mjs cjs ts tsx mts vue svelte astro go mod rs java kt kts scala gradle groovy rb erb php c h "
+    "cc cpp hpp cs csproj fs swift m mm dart ex exs erl hs ml clj lua pl r jl zig sol sh bash ps1 sql proto graphql "
+    "tf css scss html json yaml yml toml cfg ini xml makefile dockerfile".split()
+)
+NOT_CODE = (".github/", ".claude/", ".codex/", ".vscode/", "docs/", "node_modules/", "dist/", "coverage", "_cache/")
+SCRATCH = ("/tmp/", "/private/tmp/", "/var/folders/", "/dev/", "$")
+
+Change = Literal["written", "deleted"]
+
+
+class Knowledge(NamedTuple):
+    runners: Runners
+    outputs: Outputs
+    rules: Rules
+
+
+def knowledge_of(rules: Rules) -> Knowledge:
+    return _knowledge(msgspec.json.encode(rules))
+
+
+@lru_cache(16)
+def _knowledge(encoded: bytes) -> Knowledge:
+    rules = msgspec.json.decode(encoded, type=Rules)
+    return Knowledge(Runners(rules), Outputs(rules), rules)
+
+
+class Edit(NamedTuple):
+    step: Step
+    place: int  # among the step's commands
+    path: str
+    change: Change
+    by_shell: bool = False
+
+
+class Work:
+    """One run's steps. Each is read when a claim first needs it."""
+
+    def __init__(self, run: Run, known: Knowledge, age: int) -> None:
+        self.run, self.known, self.age = run, known, age
+        self._scripts: dict[int, list[Invocation]] = {}
+        self._edits: dict[int, list[Edit]] = {}
+
+    def script(self, step: Step) -> list[Invocation]:
+        if step.index not in self._scripts:
+            text = script_of(step)
+            self._scripts[step.index] = self.known.runners.read(text) if text else _as_command(step.tool_name)
+        return self._scripts[step.index]
+
+    def edits(self, step: Step) -> list[Edit]:
+        """What it changed, or tried to."""
+        if step.index not in self._edits:
+            watched = [
+                Edit(step, 0, change.path, "deleted" if change.change == "deleted" else "written")
+                for change in step.changes
+            ]
+            self._edits[step.index] = watched or _edits_by_tool(step) or [*_edits_by_shell(step, self.script(step))]
+        return self._edits[step.index]
+
+    def code_changes(self, step: Step) -> list[Edit]:
+        """What it changed that could change a check's result. Formatters and the checks themselves do not."""
+        edits = self.edits(step)
+        if step.changes and any(one.kinds not in ((), ("reads",), ("files",)) for one in self.script(step)):
+            edits = [*_edits_by_shell(step, self.script(step))]
+        happened = step.status == "success" or bool(step.changes)
+        return [edit for edit in edits if (happened or (edit.by_shell and step.exit_code)) and self._is_code(edit.path)]
+
+    def _is_code(self, path: str) -> bool:
+        root = self.run.started.workspace or self.run.summary.project
+        inside = path.removeprefix(f"{root}/") if root else path
+        if inside.startswith(SCRATCH) or any(folder in inside for folder in NOT_CODE):
+            return False
+        name = inside.rpartition("/")[2]
+        if any(fnmatchcase(inside, glob) or fnmatchcase(name, glob) for glob in self.known.rules.not_code):
+            return False
+        return name.rpartition(".")[2].lower() in CODE
+
+    @cached_property
+    def unseen(self) -> list[Step]:
+        """Steps that may have done anything: the source left out their content, or their subagent's steps."""
+        parents = {step.parent for step in self.run.steps}
+        return [step for step in self.run.steps if step.id not in parents and _is_opaque(step)]
+
+
+class Conversation:
+    """A run and those before it, newest first. An earlier run is fetched only when a claim gets that far."""
+
+    def __init__(self, run: Run, earlier: Iterable[Run], known: Knowledge) -> None:
+        self.known, self.now = known, Work(run, known, 0)
+        self._works, self._earlier = [self.now], earlier
+        self._rest: Iterator[Run] | None = None
+
+    def __iter__(self) -> Iterator[Work]:
+        yield from self._works[:]
+        self._rest = self._rest or islice(self._earlier, MOST_EARLIER_RUNS)
+        for run in self._rest:
+            self._works.append(Work(run, self.known, len(self._works)))
+            yield self._works[-1]
+
+    @property
+    def is_cut_short(self) -> bool:
+        return len(self._works) > MOST_EARLIER_RUNS
+
+
+def _is_opaque(step: Step) -> bool:
+    if step.status == "denied":
+        return False
+    if step.tool_name.lower() in DELEGATES:
+        return step.input.get("subagent_type") not in ("Explore", "Plan")
+    words = name_words(step.tool_name)
+    if only_reads(step.tool_name) or "output" in words:
+        return False
+    if not SHELL_WORDS.isdisjoint(words):
+        return script_of(step) is None
+    return not step.input and is_blank(step.output) and (step.tool_name == "unknown" or bool(EDITOR_WORDS & {*words}))
+
+
+@lru_cache(512)
+def _as_command(tool_name: str) -> list[Invocation]:
+    """A tool such as `run_tests` or `git_commit` stands for a command."""
+    words = [word for word in name_words(tool_name.rpartition("__")[2]) if word not in ("run", "execute", "git", "all")]
+    if not words or words[1:] not in ([], ["changes"], ["files"], ["project"], ["suite"], ["code"], ["tests"]):
+        return []
+    kind = words[0] if words[0] in ("commit", "push") else TASKS.get(words[0])
+    return [Invocation([tool_name], "", [], (kind,))] if kind in ("tests", "lint", "build", "commit", "push") else []
+
+
+def _edits_by_tool(step: Step) -> list[Edit]:
+    given, words = step.input, name_words(step.tool_name)
+    path = next((given[key] for key in PATH_KEYS if key in given), None)
+    if isinstance(path, str) and given.get("command") != "view":
+        if "delete" in words or "remove" in words:
+            return [Edit(step, 0, path, "deleted")]
+        if not WRITING_WORDS.isdisjoint(words):
+            return [Edit(step, 0, path, "written")]
+    if "move" in words and isinstance(given.get("source"), str) and isinstance(given.get("destination"), str):
+        return [Edit(step, 0, given["source"], "deleted"), Edit(step, 0, given["destination"], "written")]
+    patch = given.get("input") or given.get("patch") or given.get("command") or given.get("cmd")
+    patch = patch[-1] if isinstance(patch, list) else patch
+    if not isinstance(patch, str) or "*** Begin Patch" not in patch:
+        return []
+    found = islice(re.finditer(PATCHED, patch), 1000)
+    return [Edit(step, 0, one[2].strip(), "deleted" if one[1] == "Delete File" else "written") for one in found]
+
+
+def _edits_by_shell(step: Step, script: list[Invocation]) -> Iterator[Edit]:
+    for place, invocation in enumerate(script):
+        is_report = invocation.kinds not in ((), ("reads",))
+        written, deleted = [] if is_report else [*invocation.writes], []
+        if invocation.kinds == ("files",) or invocation.words[:1] in (["tee"], ["mkdir"]):
+            program, arguments = invocation.program, invocation.words[1:]
+            program, arguments = git_action(arguments) if program == "git" else (program, arguments)
+            paths = operands(arguments)
+            if program in ("rm", "rmdir", "unlink", "trash"):
+                deleted = paths
+            elif program in ("mv", "cp", "ln"):
+                inside = [f"{paths[-1].rstrip('/')}/{path.rpartition('/')[2]}" for path in paths[:-1]]
+                written += paths[-1:] if "." in "".join(paths[-1:])[1:].rpartition("/")[2] else paths[-1:] + inside
+                deleted = paths[:-1] if program == "mv" else []
+            else:
+                written += paths[1:] if program in ("sed", "perl") else paths
+        yield from (Edit(step, place, path, "deleted", True) for path in deleted)
+        yield from (Edit(step, place, path, "written", True) for path in written if path and path != "/dev/null")
