@@ -46,6 +46,7 @@ class _Tokens(Struct, frozen=True):
 class _Info(Struct):
     total_token_usage: _Tokens
     last_token_usage: _Tokens | None = None
+    model_context_window: Count | None = None
 
 
 class _Row(Struct):
@@ -83,6 +84,12 @@ class CodexRollout(Struct, tag="codex"):
     said: list[str] = []
     answer: str | None = None
     error: str | None = None
+    context_window: int | None = None
+
+    @classmethod
+    def midway(cls) -> "CodexRollout":
+        """For reading that begins in the middle of a turn."""
+        return cls(turn="unseen", is_open=True, has_id=True)
 
     def take(self, line: bytes, harvest: Harvest) -> None:
         row = _decode_row(line)
@@ -230,6 +237,7 @@ class CodexRollout(Struct, tag="codex"):
     def _count(self, info: _Info, harvest: Harvest) -> None:
         """The counters are running totals, which are repeated, inherited by forks, and now and then reset."""
         total, before = info.total_token_usage, self.counted
+        self.context_window = info.model_context_window or self.context_window
         if total == before:
             return
         self.counted = total

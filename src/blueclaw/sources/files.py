@@ -61,6 +61,18 @@ def harvests(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[Harvest,
         raise Unreadable(error.strerror) from None
 
 
+def harvests_from(path: Path, offset: int, reader: ClaudeTranscript | CodexRollout) -> Iterator[Harvest]:
+    """The end of a transcript, from the first line that begins at the offset or after it."""
+    try:
+        with path.open("rb") as file:
+            if offset > 0:
+                file.seek(offset - 1)
+                next(_lines(file), None)
+            yield from (harvest for harvest, _ in _transcript(file, Cursor(reader, file.tell())))
+    except OSError as error:
+        raise Unreadable(error.strerror) from None
+
+
 def _resumed(file: IO[bytes], stored: bytes | None) -> Cursor | None:
     with suppress(msgspec.MsgspecError):  # another version's cursor: read it all again
         cursor = msgspec.msgpack.decode(stored, type=Cursor) if stored else None

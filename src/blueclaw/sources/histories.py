@@ -8,13 +8,20 @@ TRANSCRIPTS = (".jsonl", ".jsonl.record")
 ANY_FORMAT = (*TRANSCRIPTS, ".json", ".ndjson", ".pb", ".binpb")
 
 
+def claude_folders() -> list[Path]:
+    """Claude Code's own folders. It uses the first, and older versions may have used the others."""
+    chosen = [folder.strip() for folder in os.environ.get("CLAUDE_CONFIG_DIR", "").split(",") if folder.strip()]
+    return [Path(folder).expanduser() for folder in chosen or ["~/.claude", "~/.config/claude"]]
+
+
+def codex_folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+
+
 def history_folders() -> list[Path]:
     """Where Claude Code and Codex keep their transcripts."""
-    home = Path.home()
-    chosen = [folder.strip() for folder in os.environ.get("CLAUDE_CONFIG_DIR", "").split(",") if folder.strip()]
-    claude = [Path(folder).expanduser() for folder in chosen] or [home / ".claude", home / ".config/claude"]
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex").expanduser()
-    return [*(folder / "projects" for folder in claude), codex / "sessions", codex / "archived_sessions"]
+    codex = codex_folder()
+    return [*(folder / "projects" for folder in claude_folders()), codex / "sessions", codex / "archived_sessions"]
 
 
 def files_in(path: Path, endings: tuple[str, ...]) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """Running conversations: as JSON, a table, and one line of indicators."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from blueclaw.record import clock
 from blueclaw.record.messages import Json
@@ -28,29 +29,28 @@ INDICATORS = {
     "looping": Indicator("↻", "red"),
     "doubted": Indicator("!", "red"),
 }
-HEADER, ALIGN = ("", "id", "project", "agent", "state", "for", "cost", "context", "detail"), "llfllrrrf"
-ID_LENGTH = 8
+COLUMNS = {"": "l", "id": "l", "project": "l", "agent": "l", "state": "l", "for": "r", "cost": "r", "ctx": "r"}
+ID_LENGTH, NAME_LENGTH, ROOM_FOR_AGENTS = 8, 24, 110
+FALSE_CLAIMS = {"contradicted", "unsupported"}
 
 
 def look_of(session: Session) -> str:
     """The state, unless the audit says that it would mislead."""
     if session.state == "working" and "loop" in session.alarms:
         return "looping"
-    return "doubted" if session.state == "responded" and session.alarms else session.state
+    return "doubted" if session.state == "responded" and FALSE_CLAIMS & session.alarms.keys() else session.state
 
 
 def session_shape(session: Session) -> Json:
-    tokens, window = session.context_tokens, session.context_window
-    doing = ": ".join(filter(None, (session.tool, session.subject)))
     return {
         "session_id": session.session_id,
         "agent": session.agent,
         "state": session.state,
-        "detail": text.joined([session.reason, doing]),
+        "detail": _doing(session),
         "cwd": session.cwd,
         "pid": session.pid,
         "since": clock.iso(session.since),
-        "project": PurePath(session.cwd).name or session.cwd if session.cwd else None,
+        "project": _project(session),
         "host": session.host,
         "tty": session.tty,
         "indicator": look_of(session),
@@ -62,9 +62,9 @@ def session_shape(session: Session) -> Json:
         "total_cost": session.cost,
         "known_cost": session.known_cost,
         "counting": session.counting,
-        "context_tokens": tokens,
-        "context_window": window,
-        "context_share": round(tokens / window, 4) if tokens and window else None,
+        "context_tokens": session.context_tokens,
+        "context_window": session.context_window,
+        "context_share": _context_share(session),
     }
 
 
@@ -82,34 +82,40 @@ def short_id(session: Session) -> str:
 
 
 def name_of(session: Session) -> str:
-    project = session_shape(session)["project"] or short_id(session)
+    project = _project(session) or short_id(session)
     return f"{session.host}:{project}" if session.host else project
 
 
-def detail_of(session: Session, now: int) -> str:
-    running = f"{session.tool} ({elapsed(session.tool_since, now)})" if session.tool_since else session.tool
-    marks = f"[{', '.join(session.alarms)}] " if session.alarms else ""
-    return marks + text.joined([session.reason, ": ".join(filter(None, (running, session.subject)))])
-
-
-def row_of(session: Session, now: int) -> list[text.Cell]:
-    sign, style = INDICATORS[look_of(session)]
-    share = session_shape(session)["context_share"]
-    return [
-        (sign, style),
-        (short_id(session), "dim"),
-        name_of(session),
-        (session.agent.removesuffix("-code"), "dim"),
-        ("looping" if look_of(session) == "looping" else session.state, style),
-        elapsed(session.since, now),
-        "…" if session.counting and not session.known_cost else text.money(session.cost, session.known_cost),
-        f"{share:.0%}" if share else text.brief(session.context_tokens) if session.context_tokens else "",
-        detail_of(session, now),
-    ]
-
-
 def session_lines(sessions: list[Session], now: int) -> Iterator[str]:
-    return text.table(HEADER, [row_of(session, now) for session in sessions], ALIGN)
+    columns = {name: way for name, way in COLUMNS.items() if name != "agent" or text.width() >= ROOM_FOR_AGENTS}
+    rows = [[*map(_cells(session, now).__getitem__, columns), _detail(session, now)] for session in sessions]
+    return text.table([*columns, "detail"], rows, "".join(columns.values()) + "f")
+
+
+def about_lines(session: Session) -> list[str]:
+    """What a row has no room for."""
+    tokens = session.context_tokens
+    window = f" of {text.brief(session.context_window)}" if session.context_window else ""
+    facts = [session.cwd, session.agent, session.model_id, f"{text.brief(tokens)}{window} tokens" if tokens else None]
+    lines = [
+        text.joined([*facts, session.tty]),
+        f"> {session.goal}" * bool(session.goal),
+        _marks(session) + _doing(session),
+    ]
+    return [text.fit(line, text.width()) for line in lines]
+
+
+def announcement(session: Session) -> tuple[str, str]:
+    """A title and a body."""
+    doubted = look_of(session) == "doubted"
+    title = f"{text.fit(name_of(session), 60)}: {session.state}{', but the record does not bear it out' * doubted}"
+    return title, text.fit(_marks(session) + _doing(session), 200)
+
+
+def tooltip(session: Session) -> str:
+    return text.fit(
+        text.joined([f"{name_of(session)}: {_state_word(session)}", _marks(session) + _doing(session)]), 120
+    )
 
 
 def indicator_line(sessions: list[Session], dialect: str) -> str:
@@ -125,3 +131,45 @@ def _painted(indicator: Indicator, dialect: str) -> str:
     # A shell must be told which characters of its prompt take no room.
     hidden = {"bash": "\001{}\002", "zsh": "%{{{}%}}"}.get(dialect, "{}")
     return hidden.format(before) + sign + hidden.format(after) if before and dialect != "plain" else sign
+
+
+def _cells(session: Session, now: int) -> dict[str, text.Cell]:
+    (sign, style), share, tokens = INDICATORS[look_of(session)], _context_share(session), session.context_tokens
+    return {
+        "": (sign, style),
+        "id": (short_id(session), "dim"),
+        "project": text.fit(name_of(session), NAME_LENGTH),
+        "agent": (session.agent.removesuffix("-code"), "dim"),
+        "state": (_state_word(session), style),
+        "for": elapsed(session.since, now),
+        "cost": "…" if session.counting and not session.known_cost else text.money(session.cost, session.known_cost),
+        "ctx": f"{share:.0%}" if share is not None else text.brief(tokens) if tokens else "",
+    }
+
+
+def _detail(session: Session, now: int) -> str:
+    if session.state == "blocked" and session.subject:  # the command or the question says enough
+        return session.subject if session.reason == "asks a question" else _doing(replace(session, reason=""))
+    return _marks(session) + _doing(session, f" ({elapsed(session.tool_since, now)})" if session.tool_since else "")
+
+
+def _doing(session: Session, how_long: str = "") -> str:
+    tool = session.tool and session.tool + how_long
+    return text.joined([session.reason, ": ".join(filter(None, (tool, session.subject)))])
+
+
+def _state_word(session: Session) -> str:
+    return "looping" if look_of(session) == "looping" else session.state
+
+
+def _marks(session: Session) -> str:
+    return f"[{', '.join(session.alarms)}] " if session.alarms else ""
+
+
+def _project(session: Session) -> str | None:
+    return session.cwd and (session.cwd.rstrip("/").rpartition("/")[2] or session.cwd)
+
+
+def _context_share(session: Session) -> float | None:
+    tokens, window = session.context_tokens, session.context_window
+    return round(tokens / window, 4) if tokens and window else None

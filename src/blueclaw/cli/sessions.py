@@ -1,0 +1,74 @@
+"""`blueclaw sessions`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from blueclaw.cli.opening import open_store
+from blueclaw.cli.options import json_option
+from blueclaw.cli.output import note, show_json, show_lines
+from blueclaw.config.glance import GlanceConfig
+from blueclaw.config.paths import CONFIG_FILE, data_home
+from blueclaw.errors import UsageError
+from blueclaw.glance.board import Board
+from blueclaw.record import clock
+from blueclaw.views.sessions import indicator_line, session_lines, session_shape
+
+DIALECTS = ("tmux", "ansi", "bash", "zsh", "plain")
+
+
+def glance_config() -> GlanceConfig:
+    if not Path(CONFIG_FILE).exists():
+        return GlanceConfig()
+    from blueclaw.config.settings import read_config
+
+    return read_config(Path.cwd()).glance
+
+
+def open_board(config: GlanceConfig | None = None) -> Board:
+    return Board(open_store(), config or glance_config(), data_home())
+
+
+@click.command()
+@click.option(
+    "--line",
+    "dialect",
+    type=click.Choice(["auto", *DIALECTS], case_sensitive=False),
+    is_flag=False,
+    flag_value="auto",
+    help="One indicator each, for a status bar or a prompt.",
+)
+@click.option("--wait", is_flag=True, help="Read long transcripts now, not in the background, to have every cost.")
+@click.option("--dismiss", is_flag=True, help="First take dead and ended conversations off the list.")
+@json_option
+def sessions(dialect: str | None, wait: bool, dismiss: bool, as_json: bool) -> None:
+    """List the running conversations, those that need you first.
+
+    \b
+    Examples:
+      blueclaw sessions
+      tmux set -g status-right '#(blueclaw sessions --line tmux)'
+    """
+    if dialect and as_json:
+        raise UsageError("Choose one of --line and --json.")
+    board = open_board()
+    if wait:
+        board.catch_up()
+    if dismiss:
+        board.dismiss(board.local_sessions())
+    found = board.sessions()
+    if as_json:
+        show_json([session_shape(session) for session in found])
+    elif dialect:
+        click.echo(indicator_line(found, _likely_dialect() if dialect == "auto" else dialect), color=True)
+    elif found:
+        show_lines(session_lines(found, clock.now()))
+    else:
+        note("No conversation is running.", "dim")
+
+
+def _likely_dialect() -> str:
+    """tmux runs its status bar's commands outside any pane."""
+    return "tmux" if os.environ.get("TMUX") and not (sys.stdout.isatty() or os.environ.get("TMUX_PANE")) else "ansi"

@@ -1,0 +1,32 @@
+"""`blueclaw tray`."""
+
+import os
+import sys
+from importlib.util import find_spec
+
+import click
+
+from blueclaw.cli.watch import quiet_option
+from blueclaw.errors import BlueclawError
+
+
+@click.command()
+@quiet_option
+def tray(quiet: bool) -> None:
+    """Show an indicator for each conversation in the menu bar or the tray. A click jumps to it.
+
+    \b
+    Example:
+      blueclaw tray &
+    """
+    if not (find_spec("pystray") and find_spec("PIL")):
+        raise BlueclawError("The tray is an extra. In blueclaw's checkout, run: pip install '.[tray]'")
+    try:
+        import pystray  # noqa: F401
+    except Exception as error:  # each backend has errors of its own
+        cause = "DISPLAY is not set" if sys.platform == "linux" and not os.environ.get("DISPLAY") else error
+        raise BlueclawError(f"There is no desktop to show a tray on ({cause}). Try `blueclaw watch`.") from None
+    from blueclaw.cli.lookout import Lookout
+    from blueclaw.cli.tray_icons import Tray
+
+    Tray(Lookout(quiet)).run()

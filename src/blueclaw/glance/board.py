@@ -1,0 +1,273 @@
+"""Every conversation's state, for all the surfaces."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from blueclaw.config.glance import GlanceConfig
+from blueclaw.glance import codex, disk, processes
+from blueclaw.glance.processes import Place
+from blueclaw.glance.registry import CHATS, registry_files
+from blueclaw.glance.roster import CLAUDE, Conversation, Roster, claude_registries
+from blueclaw.glance.signals import Signals, Tail
+from blueclaw.glance.spool import SPOOL, read_spool
+from blueclaw.glance.state import Verdict, state_of
+from blueclaw.glance.tails import TAILS, Tails
+from blueclaw.record import clock
+from blueclaw.record.events import OWN_SOURCE
+from blueclaw.record.session import GONE, Session, State
+from blueclaw.store.store import Store
+
+POLL_SECONDS = 0.3
+# Between full looks, only what can change a state at once is checked.
+FULL_LOOK_SECONDS = 5
+PATIENCE_SECONDS = 1
+HOST_SILENCE, HOST_FORGOTTEN = 60 * clock.SECOND, clock.DAY
+COUNTER_PAUSE = 3 * clock.SECOND
+URGENCY = {state: rank for rank, state in enumerate(get_args(State))}
+
+
+class Board:
+    def __init__(self, store: Store, config: GlanceConfig, home: Path) -> None:
+        self._store, self._config, self._home = store, config, home
+        self._folder, self._spool = disk.glance_folder(home), disk.glance_folder(home, SPOOL)
+        self._registries = {CLAUDE: claude_registries(), OWN_SOURCE: [self._folder / CHATS]}
+        self._one_at_a_time = threading.RLock()
+        self._sessions: list[Session] = []
+        self._shown: dict[str, Conversation] = {}
+        self._pulse: object = None
+        self._watched: list[str] = []
+        self._next_look = 0.0
+
+    def sessions(self) -> list[Session]:
+        """Those that need a person first, and of those the one that has waited longest."""
+        return sorted([*self.local_sessions(), *self._pushed()], key=_urgency)
+
+    def local_sessions(self) -> list[Session]:
+        with self._one_at_a_time:
+            if self._take_pulse() or time.monotonic() > self._next_look:
+                self._look()
+                if any(session.counting for session in self._sessions):
+                    self._start_counter()
+            return list(self._sessions)
+
+    def catch_up(self) -> None:
+        """Reads all that a glance has no time for. What is small comes first."""
+        with self._one_at_a_time, disk.locked(self._folder / "counter.lock", 3600):
+            self._look()
+            behind = [self._shown[session.key] for session in self._sessions if session.counting]
+            for talk in sorted(behind, key=lambda talk: disk.stamp(talk.transcript or "")):
+                self._tail(talk, Tails(self._store, self._home, budget=None))
+            self._look(Tails(self._store, self._home, budget=None) if behind else None)
+
+    def place_of(self, session: Session) -> Place:
+        talk = self._shown.get(session.key)
+        return talk.place if talk else Place()
+
+    def transcript_of(self, session: Session) -> str | None:
+        talk = self._shown.get(session.key)
+        return talk.transcript if talk else None
+
+    def dismiss(self, sessions: list[Session]) -> None:
+        """Takes dead and ended conversations off the board."""
+        chosen = {(session.session_id, session.pid) for session in sessions if session.state in GONE}
+        with self._one_at_a_time, self.roster() as roster:
+            for talk in roster.conversations.values():
+                talk.dismissed |= (talk.session_id, talk.pid) in chosen
+            self._next_look = 0
+
+    @contextmanager
+    def roster(self) -> Iterator[Roster]:
+        """With the hooks' latest events. If another process will not let go of it, it is used but not saved."""
+        path = self._folder / "roster"
+        with disk.locked(self._folder / "roster.lock", PATIENCE_SECONDS) as held:
+            reading = read_spool(self._spool, self._store.redactor)
+            roster = disk.load(path, Roster) or Roster()
+            before = msgspec.msgpack.encode(roster)
+            roster.take_hooks(reading)
+            yield roster
+            if held and (msgspec.msgpack.encode(roster) == before or disk.save(path, roster)):
+                reading.delete()
+
+    def _take_pulse(self) -> bool:
+        """Whether anything may have changed."""
+        pids = {talk.pid for talk in self._shown.values() if talk.gone_at is None}
+        pulse = (
+            disk.names_in(self._spool),
+            [disk.stamp(path) for path in self._watched],
+            [processes.find(pid) for pid in pids],
+            self._store.position(),
+        )
+        changed, self._pulse = pulse != self._pulse, pulse
+        return changed
+
+    def _look(self, tails: Tails | None = None) -> None:
+        self._next_look = time.monotonic() + FULL_LOOK_SECONDS
+        tails = tails or Tails(self._store, self._home)
+        with self.roster() as roster:
+            now, marker = clock.now(), self._folder / "looked"
+            last_look = disk.stamp(marker)[1]
+            unreadable = roster.take_registry(CLAUDE, self._registries[CLAUDE])
+            roster.take_registry(OWN_SOURCE, self._registries[OWN_SOURCE])
+            roster.take_codex()
+            roster.take_record(self._store, now - self._kept_for("dead"))
+            seen = [(talk, self._session(talk, tails, now, last_look)) for talk in roster.conversations.values()]
+            seen = _without_predecessors(seen)
+            self._shown = {session.key: talk for talk, session in seen if session}
+            self._sessions = sorted([*(s for _, s in seen if s), *_unreadable(unreadable, now)], key=_urgency)
+            self._forget(roster, now)
+            tails.keep_only({talk.session_id for talk in self._shown.values()})
+            with suppress(OSError):
+                marker.touch()
+        self._watched = self._files_to_watch()
+
+    def _session(self, talk: Conversation, tails: Tails, now: int, last_look: int) -> Session | None:
+        was_alive = talk.seen_alive and talk.gone_at is None
+        process = talk.process(processes.find(talk.pid))
+        if process == "gone" and not was_alive:
+            heard = [talk.first_heard, disk.stamp(talk.transcript or "")[1], *(event.at for event in talk.hooks)]
+            talk.gone_at = talk.gone_at or max(heard)
+        if process == "gone" and talk.gone_at and (talk.dismissed or now - talk.gone_at > self._longest_kept):
+            return None
+        tail = self._tail(talk, tails)
+        if talk.agent == OWN_SOURCE and not talk.checkable and not talk.entry:
+            process = "alive" if tail.status == "running" else "gone"
+        verdict = self._verdict(talk, Signals(process=process, tail=tail), now)
+        if verdict.state in GONE:
+            talk.gone_at = talk.gone_at or max(verdict.since, last_look if was_alive else talk.first_heard)
+        else:
+            talk.gone_at, talk.dismissed = None, False
+        if talk.gone_at and (talk.dismissed or now - talk.gone_at > self._kept_for(verdict.state)):
+            talk.dismissed = True
+            return None
+        return _session_of(talk, verdict, tail, now)
+
+    def _verdict(self, talk: Conversation, signals: Signals, now: int) -> Verdict:
+        signals = replace(
+            signals, hooks=tuple(talk.hooks), entry=talk.entry, withdrawn=talk.withdrawn, started=talk.started
+        )
+        stale_after = round(self._config.stale_after_s * clock.SECOND)
+        verdict = state_of(signals, now, stale_after)
+        if verdict.by_children and talk.checkable:
+            return state_of(replace(signals, children=processes.children_of(talk.pid)), now, stale_after)
+        return verdict
+
+    def _tail(self, talk: Conversation, tails: Tails) -> Tail:
+        if talk.agent == OWN_SOURCE:
+            return tails.of_record(talk.session_id)
+        return tails.of_transcript(talk.agent, talk.session_id, talk.transcript, talk.cwd)
+
+    def _forget(self, roster: Roster, now: int) -> None:
+        """What would be found again is remembered, so that it stays off the board."""
+        shown = set(map(id, self._shown.values()))
+        for key, talk in list(roster.conversations.items()):
+            if talk.gone_at and id(talk) not in shown:
+                talk.dismissed = True
+                folders = self._registries.get(talk.agent, []) if talk.entry else []
+                is_listed = any((folder / f"{talk.pid}.json").exists() for folder in folders)
+                in_record = talk.agent == OWN_SOURCE and now - talk.gone_at <= self._longest_kept
+                if is_listed or in_record:
+                    talk.hooks = []
+                else:
+                    del roster.conversations[key]
+
+    def _files_to_watch(self) -> list[str]:
+        registries = [str(folder) for folders in self._registries.values() for folder in folders]
+        return [
+            *registries,
+            *(path for folder in registries for path in registry_files(folder).values()),
+            *(talk.transcript for talk in self._shown.values() if talk.transcript and not talk.gone_at),
+            *(str(self._folder / name) for name in ("roster", TAILS)),
+            codex.todays_folder(),
+        ]
+
+    def _pushed(self) -> Iterator[Session]:
+        now = clock.now()
+        for report in self._store.hosts():
+            silence = now - report.heard
+            for session in report.sessions if silence < HOST_FORGOTTEN else ():
+                if silence > HOST_SILENCE and session.state not in GONE:
+                    session = replace(
+                        session, state="stale", since=report.heard, reason="its host is silent", tool_since=None
+                    )
+                if session.state != "ended" or silence < self._kept_for("ended") + HOST_SILENCE:
+                    yield replace(session, host=report.host)
+
+    def _start_counter(self) -> None:
+        """Another blueclaw, which may outlive this one, reads what is left."""
+        lock, marker = self._folder / "counter.lock", self._folder / "counter.started"
+        with disk.locked(lock, 0) as free:
+            if not free or clock.now() - disk.stamp(marker)[1] < COUNTER_PAUSE:
+                return
+        from subprocess import DEVNULL, Popen
+
+        with suppress(OSError):
+            marker.touch()
+            counter = Popen(
+                [sys.executable, "-P", "-m", "blueclaw", "sessions", "--wait"],
+                env={**os.environ, "BLUECLAW_HOME": str(self._home)},
+                stdin=DEVNULL,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                start_new_session=True,
+            )
+            threading.Thread(target=counter.wait, daemon=True).start()
+
+    def _kept_for(self, state: State) -> int:
+        return round((self._config.keep_dead_s if state == "dead" else self._config.keep_ended_s) * clock.SECOND)
+
+    @property
+    def _longest_kept(self) -> int:
+        return max(map(self._kept_for, GONE))
+
+
+def _session_of(talk: Conversation, verdict: Verdict, tail: Tail, now: int) -> Session:
+    tool = verdict.tool
+    # The audit's marks are about the turn that the transcript shows, which may not be the one that the state is about.
+    same_turn = (tail.status == "running") == (verdict.state not in ("responded", "failed", *GONE))
+    return Session(
+        session_id=talk.session_id,
+        agent=talk.agent,
+        state=verdict.state,
+        since=min(talk.gone_at or verdict.since or talk.first_heard, now),
+        reason=verdict.reason,
+        tool=tool.name if tool else None,
+        tool_since=tool.start if tool and tool.name and verdict.state in ("working", "stale") else None,
+        subject=tool.subject if tool else verdict.subject,
+        goal=tail.goal,
+        alarms=tail.alarms if same_turn and verdict.state != "idle" else {},
+        cwd=talk.cwd or tail.cwd,
+        pid=talk.pid,
+        tty=talk.place.tty,
+        model_id=tail.model_id,
+        cost=tail.cost,
+        known_cost=tail.known_cost,
+        counting=tail.counting,
+        context_tokens=tail.context_tokens,
+        context_window=talk.context_window or tail.context_window,
+    )
+
+
+def _without_predecessors(seen: list[tuple[Conversation, Session | None]]) -> list[tuple[Conversation, Session | None]]:
+    """A conversation that was resumed is shown once, as it is now."""
+    latest = {talk.session_id: talk for talk, _ in sorted(seen, key=lambda p: (not p[0].gone_at, p[0].first_heard))}
+    return [(talk, session if not talk.gone_at or latest[talk.session_id] is talk else None) for talk, session in seen]
+
+
+def _unreadable(pids: list[int], now: int) -> Iterator[Session]:
+    for pid in pids:
+        if found := processes.find(pid):
+            since, reason = min(now, processes.start_time(found)), "its registry entry cannot be read"
+            yield Session(session_id=f"pid-{pid}", agent=CLAUDE, state="unknown", since=since, reason=reason, pid=pid)
+
+
+def _urgency(session: Session) -> tuple[int, int, str]:
+    return URGENCY[session.state], session.since, session.key

@@ -1,0 +1,50 @@
+"""Decides which changes to announce: each once, however many surfaces are open."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from blueclaw.config.glance import GlanceConfig
+from blueclaw.glance import disk
+from blueclaw.record import clock
+from blueclaw.record.session import Session
+
+# The signals of one change arrive a moment apart, and the first alone can mislead.
+SETTLING = clock.SECOND // 2
+SAME_MOMENT = clock.SECOND
+
+
+class Change(Struct, frozen=True):
+    state: str
+    since: int
+
+    def is_after(self, earlier: "Change | None") -> bool:
+        return earlier is None or self.since >= earlier.since + SAME_MOMENT * (self.state == earlier.state)
+
+
+class Changes:
+    def __init__(self, config: GlanceConfig, home: Path) -> None:
+        self._wanted = config.notify_on if config.sound or config.desktop else []
+        self._folder = disk.glance_folder(home)
+        self._known: dict[str, Change] | None = None
+        self._settling: dict[tuple[str, str], int] = {}
+
+    def to_announce(self, sessions: list[Session], now: int) -> list[Session]:
+        """What stood at the first call is no change."""
+        local = {session.key: session for session in sessions if not session.host}
+        current = {key: Change(s.state, s.since) for key, s in local.items() if s.state in self._wanted}
+        known = current if self._known is None else {key: was for key, was in self._known.items() if key in local}
+        new = {key: change for key, change in current.items() if change.is_after(known.get(key))}
+        self._settling = {(key, new[key].state): self._settling.get((key, new[key].state), now) for key in new}
+        settled = {key: new[key] for (key, _), first in self._settling.items() if now - first >= SETTLING}
+        self._known = known | settled
+        return [local[key] for key in self._claim(settled, now)] if settled else []
+
+    def _claim(self, changes: dict[str, Change], now: int) -> list[str]:
+        path = self._folder / "announced"
+        with disk.locked(self._folder / "announced.lock", 1):
+            announced = disk.load(path, dict[str, Change]) or {}
+            ours = {key: change for key, change in changes.items() if change.is_after(announced.get(key))}
+            if ours:
+                disk.save(path, {key: was for key, was in announced.items() if now - was.since < clock.DAY} | ours)
+        return list(ours)

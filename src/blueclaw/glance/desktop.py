@@ -1,0 +1,41 @@
+"""A sound and a notification, through the system's own programs."""
+
+import html
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+TIMEOUT_SECONDS = 10
+NOTIFICATION = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
+# On macOS, and in the freedesktop.org theme.
+SOUNDS = {"blocked": ("Funk", "dialog-warning"), "responded": ("Glass", "complete")}
+TROUBLE = ("Basso", "dialog-error")
+
+
+def play_sound(state: str) -> bool:
+    apple, name = SOUNDS.get(state, TROUBLE)
+    if sys.platform == "win32":
+        import winsound
+
+        winsound.MessageBeep()
+        return True
+    file = f"/usr/share/sounds/freedesktop/stereo/{name}.oga"
+    players = [["afplay", f"/System/Library/Sounds/{apple}.aiff"], ["canberra-gtk-play", "--id", name]]
+    return any(map(_succeeds, [*players, ["pw-play", file], ["paplay", file]]))
+
+
+def notify(title: str, body: str) -> bool:
+    """The words are arguments, and stay words: the body of a Linux notification is otherwise read as markup."""
+    if sys.platform == "darwin":
+        return _succeeds(["osascript", "-e", NOTIFICATION, "--", title, body])
+    plain = html.escape(body, quote=False).replace("\\", "\\\\")
+    return _succeeds(["notify-send", "--app-name=blueclaw", "--", title, plain])
+
+
+def _succeeds(command: list[str]) -> bool:
+    if shutil.which(command[0]):
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            quiet = subprocess.DEVNULL
+            return not subprocess.call(command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=TIMEOUT_SECONDS)
+    return False

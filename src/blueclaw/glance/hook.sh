@@ -1,0 +1,25 @@
+# Claude Code's hooks source this file; `blueclaw hooks uninstall` removes them.
+# It leaves each event in $spool for blueclaw to read and delete. It fails unless it has read all of its input.
+pid=${CLAUDE_PID:-$PPID}
+case $pid in *[!0-9]*) pid=$PPID ;; esac
+umask 077
+cd "$spool" || exit
+
+# When nobody reads the spool, keep the latest events of the processes that live, and a few of the others.
+set -- *
+if [ $# -ge 500 ] && [ $(($$ % 8)) -eq 0 ] || [ $# -ge 600 ]; then
+    ls -t | while read -r name; do
+        kill -0 "${name%%.*}"
+        echo "$?.$name"
+    done | awk -F. '++of[$2] > 40 || ++kept[$1 > 0] > ($1 ? 50 : 350) { print $2 "." $3 "." $4 }' | xargs rm -f &
+fi
+
+[ -r "/proc/$pid/stat" ] && read -r stat <"/proc/$pid/stat"
+number=0
+while [ -e "$pid.$$.$number" ]; do number=$((number + 1)); done
+{
+    # Of a long event, only the two ends say anything about the state.
+    head -c 8192
+    tail -c 2048 || exit
+    printf '\0%s' "STAT=$stat" "ATTENDED=$CLAUDE_CODE_SESSION_ATTENDED" "TMUX=$TMUX" "TMUX_PANE=$TMUX_PANE" END
+} >"$pid.$$.$number"

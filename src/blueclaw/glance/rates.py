@@ -1,0 +1,60 @@
+"""List prices without the price list, which takes longer to load than a whole glance may."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from msgspec import Struct
+
+from blueclaw.glance import disk
+from blueclaw.record import clock, prices
+from blueclaw.record.events import CallEnded
+from blueclaw.record.usage import Rates
+
+Tiers = list[tuple[int, Rates]]
+PERIODS_BACK, PERIODS_AHEAD = 3 * clock.DAY // prices.PRICE_PERIOD, 14 * clock.DAY // prices.PRICE_PERIOD
+
+
+class Schedule(Struct):
+    """One model's prices for the days around now."""
+
+    first: int
+    last: int
+    changes: list[tuple[int, Tiers]]  # each with its period, latest first
+
+
+class Remembered(Struct):
+    edition: disk.Stamp
+    schedules: dict[str, Schedule] = {}
+    windows: dict[str, int | None] = {}
+
+
+class RateCache:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "rates"
+        package = find_spec("genai_prices")
+        edition, known = disk.stamp((package and package.origin) or ""), disk.load(self._path, Remembered)
+        self._known = known if known and known.edition == edition else Remembered(edition)
+
+    def priced(self, call: CallEnded) -> CallEnded:
+        return prices.with_list_rates(call, self._tiers)
+
+    def context_window(self, provider: str | None, model_id: str) -> int | None:
+        name = f"{provider}/{model_id}"
+        if name not in self._known.windows:
+            self._known.windows[name] = prices.context_window(provider or "", model_id)
+            disk.save(self._path, self._known)
+        return self._known.windows[name]
+
+    def _tiers(self, provider: str | None, model_id: str, period: int, variant: tuple[tuple[str, str], ...]) -> Tiers:
+        name, today = f"{provider}/{model_id}{variant}", clock.now() // prices.PRICE_PERIOD
+        schedule = self._known.schedules.get(name)
+        if schedule is None or schedule.last < today:
+            schedule = self._known.schedules[name] = Schedule(today - PERIODS_BACK, today + PERIODS_AHEAD, [])
+            for each in range(schedule.first, schedule.last + 1):
+                tiers = prices.list_tiers(provider, model_id, each, variant)
+                if not schedule.changes or tiers != schedule.changes[0][1]:
+                    schedule.changes.insert(0, (each, tiers))
+            disk.save(self._path, self._known)
+        if schedule.first <= period <= schedule.last:
+            return next(tiers for start, tiers in schedule.changes if start <= period)
+        return prices.list_tiers(provider, model_id, period, variant)
