@@ -12,10 +12,11 @@ from hypothesis import HealthCheck, settings
 
 from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.stop import Stop
+from blueclaw.checks.judge import judge
 from blueclaw.cli.opening import redactor_for
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import load_settings
-from blueclaw.store import prices
+from blueclaw.store import prices, rules
 from blueclaw.store.codec import unpacked
 from blueclaw.store.store import Store
 from tests.support.helpers import BLUECLAW, KEY
@@ -40,7 +41,7 @@ class World:
         (self.project / "blueclaw.yaml").write_text(json.dumps(config))
 
     def store(self):
-        return self._closing.enter_context(Store(self.data))
+        return self._closing.enter_context(Store(self.data, url=os.environ.get("BLUECLAW_STORE"), judge=judge))
 
     def add(self, *runs, **options):
         """Stores lists of events as runs, and returns their ids."""
@@ -48,7 +49,9 @@ class World:
 
     def assemble(self, model=None, workspace=None, **options):
         loaded = load_settings()
-        store = self._closing.enter_context(Store(self.data, redactor_for(loaded)))
+        store = self.store()
+        store.redactor = redactor_for(loaded)
+        rules.save(store.db, str(self.project), loaded.config.audit)
         prices.save(store.db, str(self.project), loaded.config.prices)
         name = ModelName.parse(model) if model else loaded.config.model.name
         options = Options(model=name, workspace=workspace or self.workspace, **options)

@@ -31,6 +31,9 @@ COMMANDS = {
     "import": "importing:import_",
     "serve": "serve:serve",
     "forward": "serve:forward",
+    "push": "push:push",
+    "token": "team:token",
+    "audit-log": "team:audit_log",
     "memory": "memory:memory",
     "model": "model:model",
 }

@@ -1,7 +1,5 @@
 """`blueclaw model`: the kill switch, and what each model costs."""
 
-import getpass
-import os
 from collections.abc import Iterator
 
 import click
@@ -16,6 +14,7 @@ from blueclaw.record import clock
 from blueclaw.record.messages import Json
 from blueclaw.record.prices import list_rates
 from blueclaw.store import switches
+from blueclaw.store.people import this_user
 from blueclaw.views import text
 
 name_argument = click.argument("name", type=model_name, metavar="PROVIDER/ID")
@@ -65,11 +64,7 @@ def enable(name: ModelName, reason: str | None) -> None:
 
 
 def _switch(name: ModelName, disabled: bool, reason: str | None) -> None:
-    try:
-        who = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        who = f"uid {os.getuid()}"
-    switches.throw(open_store(load_settings()), switches.Switch(str(name), disabled, who, clock.now(), reason))
+    switches.throw(open_store(load_settings()), switches.Switch(str(name), disabled, this_user(), clock.now(), reason))
 
 
 @model.command("list")

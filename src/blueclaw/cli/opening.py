@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from blueclaw.checks.judge import judge
+from blueclaw.config.location import store_url
 from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.record.redaction import Redactor, secret_values
-from blueclaw.store import prices
+from blueclaw.store import prices, rules
 from blueclaw.store.store import Store
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from blueclaw.config.settings import Settings
 
 
-def open_store(settings: Settings | None = None, forwarding: bool = True) -> Store:
+def open_store(settings: Settings | None = None, forwarding: bool = True, local: bool = False) -> Store:
     """A command that writes passes its settings, so that the keys in .env are known for secrets."""
     project = Path.cwd().resolve()
     config = settings.config if settings else None
@@ -28,11 +29,13 @@ def open_store(settings: Settings | None = None, forwarding: bool = True) -> Sto
         from blueclaw.config.settings import read_config
 
         config = read_config(project)
-    store = Store(data_home(), redactor_for(settings) if settings else None)
+    url = None if local else store_url(project, settings)
+    store = Store(data_home(), redactor_for(settings) if settings else None, url=url, judge=judge)
     click.get_current_context().with_resource(store)
     if settings and settings.config.forward.endpoint and forwarding:
         click.get_current_context().call_on_close(forward_in_background)
     prices.save(store.db, str(project), config.prices if config else {})
+    rules.save(store.db, str(project), config.audit if config else None)
     return store
 
 
@@ -50,5 +53,5 @@ def forward_in_background() -> None:
 
 def redactor_for(settings: Settings) -> Redactor:
     variable = settings.config.model.api_key_env or ""
-    named = {"NAMED_API_KEY": os.environ.get(variable) or settings.dotenv.get(variable)}
+    named = {"NAMED_API_KEY": settings.variable(variable)}
     return Redactor(secret_values({**settings.dotenv, **named}))

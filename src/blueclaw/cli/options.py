@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,7 +16,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 NEEDS = ("domain", "network", "wipe", "unsandboxed", "all")
 RUN_STATUSES = ("running", "success", "error", "interrupted", "limit", "crashed")
 KINDS = ("work", "test", "replay", "demo")
-SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
 
 
 def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -46,21 +43,13 @@ def _grant(text: str) -> str:
     return check_domain(text)
 
 
-def _since(text: str) -> int:
-    try:
-        if span := re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([mhdw]?)", text.strip().lower()):
-            moment = datetime.now().astimezone() - timedelta(seconds=float(span[1]) * SECONDS[span[2]])
-        else:
-            moment = datetime.fromisoformat(text.strip()).astimezone()
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"{text!r} is not a number of days, a span such as 12h, or a date such as 2027-01-31"
-        ) from None
-    return int(moment.timestamp() * 1_000_000)
+def _filter(name: str, *flags: str, metavar: str, help: str) -> Callable[[F], F]:
+    def parse(text: str) -> Any:
+        from blueclaw.record.filters import parse_value
 
+        return parse_value(name, text)
 
-def _project(text: str) -> str:
-    return os.path.realpath(os.path.expanduser(text)) if "/" in text or text in (".", "..", "~") else text
+    return click.option(*flags, f"--{name}", type=parse, metavar=metavar, help=help)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -84,14 +73,16 @@ agent_options: Callable[[Any], Any] = _together(
     click.option("--resume", metavar="ID", help="Go on with the conversation of this run or session."),
 )
 filter_options: Callable[[Any], Any] = _together(
-    click.option("-s", "--since", type=_since, metavar="WHEN", help="Days (7), a span (12h) or a date (2027-01-31)."),
-    click.option("-m", "--model", metavar="TEXT", help="Runs that called a model with this in its name."),
-    click.option("--source", metavar="NAME", help="Runs from this source, such as blueclaw."),
+    _filter("since", "-s", metavar="WHEN", help="Days (7), a span (12h) or a date (2027-01-31)."),
+    _filter("model", "-m", metavar="TEXT", help="Runs that called a model with this in its name."),
+    _filter("source", metavar="NAME", help="Runs from this source, such as blueclaw."),
     click.option("--status", type=click.Choice(RUN_STATUSES, case_sensitive=False), help="Runs that stand so."),
     click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="Runs of this kind."),
-    click.option("--tool", metavar="NAME", help="Runs that called this tool."),
-    click.option("--session", metavar="ID", help="Runs of this session; a prefix will do."),
-    click.option("--project", type=_project, metavar="DIR", help="Runs begun in this folder: its path or name."),
+    _filter("tool", metavar="NAME", help="Runs that called this tool."),
+    _filter("session", metavar="ID", help="Runs of this session; a prefix will do."),
+    _filter("project", metavar="DIR", help="Runs begun in this folder: its path or name."),
+    _filter("owner", metavar="NAME", help="Runs of this owner."),
+    _filter("finding", metavar="MARK", help="Runs with such a finding: any, contradicted, loop…"),
 )
 
 

@@ -125,6 +125,4 @@ def warn_untrusted(pending: list[consent.Sensitive]) -> None:
 
 
 def describe_setting(setting: consent.Sensitive) -> str:
-    """The value in full, and on one line, since any part of it could be the harmful part."""
-    value = "…" if setting.name.endswith("_TOKEN") else setting.value.replace("\n", "\\n")
-    return f"{setting.file}: {setting.name} = {value} ({setting.effect})"
+    return f"{setting.file}: {setting.name} = {setting.shown} ({setting.effect})"

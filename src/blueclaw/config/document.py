@@ -117,6 +117,9 @@ class Document(Generic[T]):
         try:
             if isinstance(node, ScalarNode) and not _is_null(node) and hasattr(kind.cls, "from_text"):
                 return kind.cls.from_text(node.value)
+            if isinstance(node, SequenceNode) and hasattr(kind.cls, "list_key"):
+                field = next(field for field in kind.fields if field.name == kind.cls.list_key)
+                return kind.cls(**{field.name: self._convert(node, field.type, place)})
             fields = {field.encode_name: field for field in kind.fields}
             values = {}
             for key, item in self._entries(node, place).items():

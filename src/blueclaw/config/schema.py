@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from blueclaw.config.contract import Contract
 from blueclaw.config.glance import GlanceConfig
+from blueclaw.config.location import LOCAL, check_store
 from blueclaw.record.rules import Rules
 from blueclaw.record.usage import Rates
 
@@ -80,6 +81,7 @@ ModelText = Annotated[str, Meta(extra={"check": lambda text: str(ModelName.parse
 ToolEntry = Annotated[str, Meta(extra={"check": check_tool})]
 Domain = Annotated[str, Meta(extra={"check": check_domain})]
 Url = Annotated[str, Meta(extra={"check": check_url})]
+Webhook = Annotated[str, Meta(extra={"check": lambda url: url if url.startswith("$") else check_url(url)})]
 
 
 class ModelConfig(Struct, frozen=True):
@@ -151,6 +153,17 @@ class ForwardConfig(Struct, frozen=True):
     content: bool = False
 
 
+class AlertsConfig(Struct, frozen=True):
+    webhook: Webhook | None = None
+    owners: dict[str, Webhook] = {}
+    headers: dict[str, str] = {}
+
+
+class ServerConfig(Struct, frozen=True):
+    hosts: list[Domain] = []
+    retention_days: Annotated[float, Meta(ge=0, le=10**5)] = 0
+
+
 class Config(Struct, frozen=True):
     model: ModelConfig = field(default_factory=ModelConfig)
     workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
@@ -166,4 +179,7 @@ class Config(Struct, frozen=True):
     glance: GlanceConfig = field(default_factory=GlanceConfig)
     audit: Rules = field(default_factory=Rules)
     contract: Contract = field(default_factory=Contract)
+    alerts: AlertsConfig = field(default_factory=AlertsConfig)
+    server: ServerConfig = field(default_factory=ServerConfig)
+    store: Annotated[str, Meta(extra={"check": check_store})] = LOCAL
     prices: dict[str, Rates] = {}

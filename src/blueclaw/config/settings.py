@@ -32,9 +32,23 @@ class Settings(Struct, frozen=True):
         for setting in self.pending:
             if setting.name in names:
                 raise UsageError(
-                    f"{setting.file} sets {setting.name} to {setting.value}, which {setting.effect}. "
+                    f"{setting.file} sets {setting.name} to {setting.shown}, which {setting.effect}. "
                     f"If that is what you want, run `blueclaw trust` (in CI, set {trust.TRUST_VARIABLE}=1)."
                 )
+
+    def variable(self, name: str) -> str | None:
+        return os.environ.get(name) or self.dotenv.get(name)
+
+    def expanded(self, setting: str, values: dict[str, str]) -> dict[str, str]:
+        """With each `$NAME` taken from the environment or .env, which keeps secrets out of the config."""
+        from string import Template
+
+        try:
+            return {name: Template(value).substitute(self.dotenv | os.environ) for name, value in values.items()}
+        except (KeyError, ValueError) as error:
+            raise UsageError(
+                f"{setting} needs a variable that is not set, or `$$` for a dollar sign: {error}"
+            ) from None
 
     def export_keys(self) -> None:
         """Puts .env's keys and trusted addresses where the SDKs look. The environment wins."""

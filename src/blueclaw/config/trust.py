@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from blueclaw.config.location import LOCAL, STORE_VARIABLE, without_password
 from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, resolved
 from blueclaw.config.schema import Config, ForwardConfig, SandboxConfig, WorkspaceConfig
 
@@ -29,6 +30,13 @@ class Sensitive(Struct, frozen=True):
     effect: str
 
     @property
+    def shown(self) -> str:
+        """In full, and on one line, since any part of it could be the harmful part. But without its secret."""
+        if self.name in ("store", STORE_VARIABLE):
+            return without_password(self.value).replace("\n", "\\n")
+        return "…" if self.name.endswith("_TOKEN") else self.value.replace("\n", "\\n")
+
+    @property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps([self.file, self.name, self.value]).encode()).hexdigest()
 
@@ -46,6 +54,15 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
     if config.forward.endpoint:
         what = "every run in the store, with its content," if config.forward.content else "a record of every run"
         add("forward", json.dumps(asdict(config.forward)), f"sends {what} there")
+    if config.alerts.webhook or config.alerts.owners:
+        add("alerts", json.dumps(asdict(config.alerts)), "sends findings, which quote runs, there")
+    add("server.retention_days", config.server.retention_days, "has `serve` delete every older run")
+    add("server.hosts", ", ".join(config.server.hosts), "lets pages at those names call the server")
+    if not os.environ.get(STORE_VARIABLE):
+        effect = "keeps every run, with its content, there"
+        if dotenv.get(STORE_VARIABLE, LOCAL) != LOCAL:
+            found.append(Sensitive(ENV_FILE, STORE_VARIABLE, dotenv[STORE_VARIABLE], effect))
+        add("store", STORE_VARIABLE not in dotenv and config.store != LOCAL and config.store, effect)
     add("allow", ", ".join(config.allow), "approves without asking")
     for path in config.sandbox.read:
         add("sandbox.read", resolved(path, project), "lets commands read it")

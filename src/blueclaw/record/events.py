@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from blueclaw.record.clock import DAY, LATEST
+from blueclaw.record.findings import Audit
 from blueclaw.record.messages import Block, Json, Message
 from blueclaw.record.usage import Count, Price, Rates, Usage
 
@@ -27,11 +28,12 @@ class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="t
     part: str = ""  # tells apart several reports of one fact; the fold merges them
     rank: int = 0  # of several reports the lowest rank is believed, and the others fill its gaps
     shared: bool = False  # the id is unique everywhere, so a copy under another run is the same fact
+    bare: bool = False  # pushed without its content; the whole event takes its place if that comes too
 
     @property
     def key(self) -> str:
         """Unique within a run: storing a key twice changes nothing."""
-        return f"{self.__struct_config__.tag}:{self.id}:{self.part}"
+        return f"{self.__struct_config__.tag}:{self.id}:{self.part}{':bare' if self.bare else ''}"
 
 
 class Process(Struct, frozen=True):
@@ -179,6 +181,19 @@ class Noted(_Event, frozen=True, kw_only=True, tag="note"):
     attributes: Json = {}
 
 
+class Acknowledged(_Event, frozen=True, kw_only=True, tag="ack"):
+    """Someone has seen the finding `id`."""
+
+    who: str
+    note: str | None = None
+
+
+class Judged(_Event, frozen=True, kw_only=True, tag="judged"):
+    """The audit of a run that was pushed without its content, made where the content is. The latest holds."""
+
+    audit: Audit
+
+
 Event = (
     RunStarted
     | RunEnded
@@ -193,6 +208,8 @@ Event = (
     | Noted
     | Alias
     | Span
+    | Acknowledged
+    | Judged
 )
 
 Batch = dict[str, list[Event]]  # events by the key of their run

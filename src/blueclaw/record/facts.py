@@ -10,9 +10,11 @@ from msgspec.structs import astuple, replace
 
 from blueclaw.record.events import (
     SUBAGENT,
+    Acknowledged,
     CallEnded,
     CallStarted,
     Event,
+    Judged,
     RunEnded,
     RunStarted,
     Span,
@@ -23,14 +25,17 @@ from blueclaw.record.usage import Usage
 
 E = TypeVar("E", bound=Event)
 UNKNOWN_SOURCE = "unknown"
-ENDINGS = (RunEnded, CallEnded, StepEnded)
-in_order = attrgetter("at", "id", "part")
+ENDINGS = (RunEnded, CallEnded, StepEnded, Acknowledged, Judged)
+AFTERWORDS = (Acknowledged, Judged)  # about the run, and no part of its time
+in_order = attrgetter("at", "id", "part", "bare")
 
 
 class Facts:
     def __init__(self, events: Iterable[Event]) -> None:
         ordered = sorted(events, key=in_order)
-        self.first, self.last = ordered[0].at, ordered[-1].at
+        self.first = next((event for event in ordered if type(event) not in AFTERWORDS), ordered[0]).at
+        self.last = next((event for event in reversed(ordered) if type(event) not in AFTERWORDS), ordered[0]).at
+        self.is_bare = False
         self._by_type: dict[type, dict[str, Any]] = defaultdict(dict)
         aliases = {event.alias: event.id for event in ordered if type(event) is CallEnded and event.alias}
         repeated: dict[tuple[type, str], dict[str, Event]] = {}
@@ -38,7 +43,9 @@ class Facts:
             if event.id in aliases and isinstance(event, CallStarted | CallEnded):
                 event = replace(event, id=aliases[event.id])
             first = self._by_type[type(event)].setdefault(event.id, event)
-            if first is not event:
+            if first is event:
+                self.is_bare |= event.bare
+            else:
                 repeated.setdefault((type(event), event.id), {first.part: first}).setdefault(event.part, event)
         for (kind, subject), parts in repeated.items():
             self._by_type[kind][subject] = _merged(list(parts.values()))
@@ -123,6 +130,8 @@ def _merged(reports: list[Any]) -> Any:
     """Of equal ranks, a beginning keeps its earliest report and an ending its latest."""
     preferred = sorted(reports[::-1] if isinstance(reports[0], ENDINGS) else reports, key=attrgetter("rank"))
     best = preferred[0]
+    if isinstance(best, AFTERWORDS):
+        return best
     if isinstance(best, RunEnded | StepEnded):  # a report that was superseded has nothing to add
         preferred = [best, *(other for other in preferred if other.rank > best.rank and other.status == best.status)]
     merged = reduce(_filled, preferred)
@@ -137,5 +146,5 @@ def _merged(reports: list[Any]) -> Any:
 
 
 def _filled(kept: Any, other: Any) -> Any:
-    gaps = (name for name in kept.__struct_fields__ if not getattr(kept, name) and name not in ("rank", "part"))
+    gaps = (name for name in kept.__struct_fields__ if not getattr(kept, name) and name not in ("rank", "part", "bare"))
     return replace(kept, **{name: value for name in gaps if (value := getattr(other, name))})

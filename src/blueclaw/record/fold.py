@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from blueclaw.record.events import (
     MAIN_PURPOSE,
+    Acknowledged,
     ApprovalAsked,
     ApprovalDecided,
     CallEnded,
@@ -11,6 +12,7 @@ from blueclaw.record.events import (
     Compacted,
     Context,
     Event,
+    Judged,
     Noted,
     RunStatus,
     Span,
@@ -65,7 +67,7 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         total_cost=round(known_cost, 10) if cost_is_known else None,
         known_cost=round(known_cost, 10),
     )
-    return Run(
+    run = Run(
         summary=summary,
         started=started,
         last_seen=facts.last,
@@ -78,7 +80,12 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         notes=list(facts.of(Noted).values()),
         spans=[span for span in facts.of(Span).values() if span.name],
         contexts=facts.of(Context),
+        acks=facts.of(Acknowledged),
+        is_bare=facts.is_bare,
     )
+    if facts.is_bare and (judged := facts.of(Judged).get("")):
+        run.set_audit(judged.audit)
+    return run
 
 
 def _steps(facts: Facts, still_running: bool) -> list[Step]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from blueclaw.record.usage import FREE, Rates
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
+TiersOf = Callable[[str | None, str, int, tuple[tuple[str, str], ...]], list[tuple[int, Rates]]]
 LIST_FIELDS = (
     "input_mtok",
     "output_mtok",
@@ -61,23 +63,28 @@ class PriceBook(Struct):
         return rates.cost(call.usage, call.cache_write_1h_tokens, call.web_searches)
 
 
-def with_list_rates(call: CallEnded) -> CallEnded:
+def with_list_rates(call: CallEnded, tiers_of: TiersOf | None = None) -> CallEnded:
     """Stamps a call with the list price of its day, so that reading it needs no price list."""
     if call.rates or call.recorded:
         return call
     prompt_tokens = call.usage.prompt if call.usage else 0
     for model_id in filter(None, (call.served_model, call.model_id)):
-        if rates := list_rates(call.provider, model_id, call.at, prompt_tokens, call.variant):
+        if rates := list_rates(call.provider, model_id, call.at, prompt_tokens, call.variant, tiers_of):
             return replace(call, rates=rates)
     return call
 
 
 def list_rates(
-    provider: str | None, model_id: str, at: int, prompt_tokens: int = 0, variant: dict[str, str] | None = None
+    provider: str | None,
+    model_id: str,
+    at: int,
+    prompt_tokens: int = 0,
+    variant: dict[str, str] | None = None,
+    tiers_of: TiersOf | None = None,
 ) -> Rates | None:
     if provider == "ollama":
         return None if model_id.endswith("cloud") else FREE
-    tiers = _tiers(provider, model_id, at // PRICE_PERIOD, tuple(variant.items()) if variant else ())
+    tiers = (tiers_of or list_tiers)(provider, model_id, at // PRICE_PERIOD, tuple(variant.items()) if variant else ())
     return next((rates for start, rates in tiers if prompt_tokens > start), None)
 
 
@@ -87,7 +94,7 @@ def context_window(provider: str, model_id: str) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def _tiers(
+def list_tiers(
     provider: str | None, model_id: str, period: int, variant: tuple[tuple[str, str], ...]
 ) -> list[tuple[int, Rates]]:
     """The rates that apply above each size of prompt, largest first."""

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from blueclaw.record.usage import Usage
 
-Grouping = Literal["day", "model", "tool", "source", "project"]
+Grouping = Literal["day", "model", "tool", "source", "project", "owner"]
+ANY_FINDING = "any"
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -19,6 +20,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     tool: str | None = None
     session: str | None = None
     project: str | None = None
+    owner: str | None = None
+    finding: str | None = None  # a finding's mark, or ANY_FINDING
     text: str | None = None
     own: bool = False  # only what blueclaw's agent did here, and nothing imported or received
     begun_in: str | None = None  # unlike `project`, this very folder
@@ -80,5 +83,5 @@ class Aggregates(Struct):
     totals: RunTotals
     spend: Spend
     durations: list[int]  # ascending
-    tallies: dict[str, list[Tally]]  # by facet: tool, error_class, status
+    tallies: dict[str, list[Tally]]  # by facet: tool, error_class, compaction, finding
     groups: list[Group]

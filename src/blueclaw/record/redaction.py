@@ -30,7 +30,7 @@ PATTERNS = {
     "api_key": r"\b(sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|sk-[A-Za-z0-9]{20,}|[sr]k_(?:live|test)_\w{16,}"
     r"|AIza[\w-]{35}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:xai-|gsk_)[A-Za-z0-9]{32,})",
     "token": r"\b(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}"
-    r"|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
+    r"|(?:hf|npm|bct)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
     "password": r"://[^\s/:@\[\]]*:([^\s/@$<{\[\]][^\s/@\[\]]{2,})@",
     "credential": r"(?i:authorization\\?[\"']?\s?[:=]\s?\\?[\"']?(?:bearer|basic|token) )([\w.~+/=-]{8,})",
     "secret": NAMES + r"\\?[\"']?[ \t]?[:=][ \t]?\\?[\"']?([^\s\"'\\,;&`]{8,})",

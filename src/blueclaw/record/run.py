@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from collections import Counter
+
+from msgspec import Struct, field
 
 from blueclaw.record.events import (
     MAIN_PURPOSE,
+    Acknowledged,
     Compacted,
     Context,
     ErrorClass,
@@ -18,6 +21,7 @@ from blueclaw.record.events import (
     Span,
     StepStatus,
 )
+from blueclaw.record.findings import Audit
 from blueclaw.record.messages import Block, Json, Message
 from blueclaw.record.usage import Usage
 
@@ -106,6 +110,14 @@ class Summary(_Period, kw_only=True, omit_defaults=True):
     total_tokens: int | None
     total_cost: float | None  # None as soon as one call's cost is unknown
     known_cost: float
+    alarms: dict[str, int] = {}  # how many findings of each kind call for attention
+    owner: str | None = None
+
+
+class Audited(Struct):
+    summary: Summary
+    audit: Audit
+    acks: dict[str, Acknowledged]
 
 
 class Run(Struct, kw_only=True):
@@ -121,6 +133,13 @@ class Run(Struct, kw_only=True):
     notes: list[Noted]
     spans: list[Span]
     contexts: dict[str, Context]  # in order of time
+    audit: Audit = field(default_factory=Audit)
+    acks: dict[str, Acknowledged] = {}  # by the finding's id
+    is_bare: bool = False  # pushed without its content
+
+    def set_audit(self, audit: Audit) -> None:
+        self.audit = audit
+        self.summary.alarms = dict(Counter(finding.mark for finding in audit.findings if finding.is_alarm))
 
     def messages(self, context_id: str | None) -> list[Message] | None:
         """What a model was sent, or None where the record does not hold all of it."""

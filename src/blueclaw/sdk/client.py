@@ -31,9 +31,9 @@ class Client:
             os.register_at_fork(after_in_child=self._start_afresh)
         atexit.register(self.flush)
 
-    def run(self, goal: str, *, session: str | None = None) -> Run:
+    def run(self, goal: str, *, session: str | None = None, phase: str | None = None) -> Run:
         """Use it in `with` or `async with`. Runs with the same `session` are one conversation."""
-        return Run(self._deliver, self._source, goal, session)
+        return Run(self._deliver, self._source, goal, session, phase)
 
     def is_disabled(self, model: str) -> bool:
         """Whether an operator has switched `provider/id` off. If that cannot be learnt, the last answer stands."""

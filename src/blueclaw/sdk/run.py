@@ -63,12 +63,14 @@ class _Block:
 class Run(_Block):
     """One prompt through to its stop. Its answer is the last reply's text, unless you set `answer`."""
 
-    def __init__(self, deliver: Callable[[str, Event], None], source: str, goal: str, session: str | None) -> None:
+    def __init__(
+        self, deliver: Callable[[str, Event], None], source: str, goal: str, session: str | None, phase: str | None
+    ) -> None:
         self.id = new_id()
         self.answer: str | None = None
         self.last_reply: CallEnded | None = None
         self.writer = EventWriter(functools.partial(deliver, f"sdk:{os.urandom(12).hex()}"))
-        self._source, self._goal, self._session = source, goal, session
+        self._source, self._goal, self._session, self._phase = source, goal, session, phase
 
     def __enter__(self) -> Self:
         self._outer = _current.get()
@@ -83,6 +85,7 @@ class Run(_Block):
                     session_id=session,
                     run_id=self.id,
                     project=os.getcwd(),
+                    attributes={"phase": str(self._phase)} if self._phase else {},
                 )
             )
         return self

@@ -1,11 +1,8 @@
 """Sends finished runs on to an OTLP endpoint. The store is the queue, so a sink that is down loses nothing."""
 
-import fcntl
 import gzip
-import os
 from collections.abc import Iterator
 from contextlib import suppress
-from string import Template
 
 import httpx2
 from msgspec import Struct
@@ -15,7 +12,7 @@ from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.sources.otlp.export import as_protobuf, spans_of
-from blueclaw.store import cursors
+from blueclaw.store.outbox import Outbox
 from blueclaw.store.store import Store
 
 REQUEST_CHARACTERS = 1_000_000
@@ -34,26 +31,22 @@ def forward_runs(settings: Settings, store: Store) -> Forwarded:
     if not config.endpoint:
         raise UsageError("No endpoint is set. Add `forward: {endpoint: URL}` to blueclaw.yaml.")
     url = config.endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-    try:
-        headers = {
-            name: Template(value).substitute(settings.dotenv | os.environ) for name, value in config.headers.items()
-        }
-    except (KeyError, ValueError) as error:
-        raise UsageError(
-            f"forward.headers needs a variable that is not set, or `$$` for a dollar sign: {error}"
-        ) from None
+    headers = settings.expanded("forward.headers", config.headers)
     headers |= {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
-    with (settings.home / "forward.lock").open("w") as lock, httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # two at once would each send every run
+    outbox = Outbox(store.db, url)
+    # Two at once would each send every run.
+    with store.db.alone(url, wait=True), httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
         store.refresh()
-        due = cursors.to_forward(store.db, url)
-        result = Forwarded(waiting=len(due))
-        for run_id, position, sent in due:
+        waiting = [due for due in outbox.due() if not due.is_running]
+        result = Forwarded(waiting=len(waiting))
+        for due in waiting:
+            run_id, sent = due.run_id, set(due.sent.split())
             try:
                 for spans in _requests(store, store.run(run_id), config.content, sent):
                     client.post(url, content=gzip.compress(as_protobuf(spans), 1), headers=headers).raise_for_status()
                     sent.update(span["spanId"] for span in spans)
-                    cursors.forwarded(store.db, url, run_id, sent, None)
+                    due.sent = " ".join(sent)
+                    outbox.note([due], done=False)
             except httpx2.HTTPStatusError as error:
                 result.problem = f"{url} answered {error.response.status_code} for run {run_id}."
                 if error.response.status_code in REFUSES_THE_DATA:
@@ -64,7 +57,7 @@ def forward_runs(settings: Settings, store: Store) -> Forwarded:
                 break
             except UsageError:  # purged meanwhile
                 pass
-            cursors.forwarded(store.db, url, run_id, sent, position)
+            outbox.note([due], done=True)
             result.sent, result.waiting = result.sent + 1, result.waiting - 1
     return result
 

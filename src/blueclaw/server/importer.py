@@ -16,7 +16,8 @@ from msgspec import Struct, field
 
 from blueclaw.errors import BlueclawError
 from blueclaw.record.redaction import Redactor
-from blueclaw.store import cursors, intake, prices
+from blueclaw.store import cursors, intake
+from blueclaw.store.reading import Reading
 from blueclaw.store.store import Store
 
 if TYPE_CHECKING:
@@ -67,10 +68,7 @@ class Importer:
         reached: dict[str, tuple[str, bytes]] = {}
 
         def commit() -> None:
-            with self._store.db.transaction():  # a cursor moves only together with what it has passed
-                report.changed.update(self._store.commit(arrivals, imported=True).values())
-                for name, (stamp, cursor) in reached.items():
-                    cursors.save(self._store.db, name, stamp, cursor)
+            report.changed.update(self._store.commit(arrivals, imported=True, reached=reached).values())
             arrivals.clear()
             reached.clear()
 
@@ -109,10 +107,10 @@ class Importer:
 
     def _pieces(self, jobs: list[Job], total: int) -> Iterator[tuple[Job, Piece]]:
         """In the order of the jobs, however many processes work on them."""
-        redactor, known_prices = self._store.redactor, prices.by_folder(self._store.db)
+        redactor, reading = self._store.redactor, self._store.caches.reading()
         workers = min(os.cpu_count() or 1, MOST_WORKERS, len(jobs))
         if total < PARALLEL_ABOVE_BYTES:
-            yield from ((job, piece) for job in jobs for piece in _prepared(job, redactor, known_prices))
+            yield from ((job, piece) for job in jobs for piece in _prepared(job, redactor, reading))
             return
         import multiprocessing
 
@@ -121,7 +119,7 @@ class Importer:
             for number in range(workers):
                 ours, theirs = multiprocessing.Pipe(duplex=False)
                 pipes.append(stack.enter_context(ours))
-                work = (theirs, pipes, jobs[number::workers], redactor, known_prices)
+                work = (theirs, pipes, jobs[number::workers], redactor, reading)
                 worker = multiprocessing.get_context("fork").Process(target=_work, args=work, daemon=True)
                 worker.start()
                 theirs.close()
@@ -141,12 +139,12 @@ def _name(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def _prepared(job: Job, redactor: Redactor, known_prices: prices.ByFolder) -> Iterator[Piece]:
+def _prepared(job: Job, redactor: Redactor, reading: Reading) -> Iterator[Piece]:
     from blueclaw.sources import files
 
     try:
         for harvest, cursor in files.harvests(Path(job.path), job.cursor):
-            arrivals = intake.prepare(harvest.batch, redactor, known_prices)
+            arrivals = intake.prepare(harvest.batch, redactor, reading)
             # It holds the reply that was being read, so it is redacted like all else that is stored.
             stored_cursor = msgspec.msgpack.encode(redactor(cursor)) if cursor else None
             yield Piece(arrivals, stored_cursor, harvest.damaged, dict(harvest.unknown))
@@ -155,9 +153,7 @@ def _prepared(job: Job, redactor: Redactor, known_prices: prices.ByFolder) -> It
         yield Piece(is_last=True, problem=str(problem))
 
 
-def _work(
-    pipe: Connection, others: list[Connection], jobs: list[Job], redactor: Redactor, known_prices: prices.ByFolder
-) -> None:
+def _work(pipe: Connection, others: list[Connection], jobs: list[Job], redactor: Redactor, reading: Reading) -> None:
     import queue
     import threading
 
@@ -177,7 +173,7 @@ def _work(
     sender = threading.Thread(target=send, daemon=True)
     sender.start()
     for job in jobs:
-        for piece in _prepared(job, redactor, known_prices):
+        for piece in _prepared(job, redactor, reading):
             ready.put(msgspec.msgpack.encode(piece))
     ready.put(None)
     sender.join()

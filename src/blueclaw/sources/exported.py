@@ -21,15 +21,17 @@ class _Export(Struct):
 
 def document(key: str, events: list[Event], view: Json, prices: PriceBook) -> Json:
     """The view is there for other readers. An import reads only the events."""
+    whole = [portable(event, view["run_id"], prices) for event in events]
+    return {"format": FORMAT, "version": 1, **view, "key": key, "events": whole}
 
-    def portable(event: Event) -> Event:
-        if isinstance(event, RunStarted):
-            return replace(event, run_id=view["run_id"])
-        if isinstance(event, CallEnded) and (rates := prices.rates(event)) is not event.rates:
-            return replace(event, rates=rates, reported_cost=None)
-        return event
 
-    return {"format": FORMAT, "version": 1, **view, "key": key, "events": [portable(event) for event in events]}
+def portable(event: Event, run_id: str, prices: PriceBook) -> Event:
+    """With the id and the prices that it has in this store, so that it has them in another."""
+    if isinstance(event, RunStarted):
+        return replace(event, run_id=run_id)
+    if isinstance(event, CallEnded) and (rates := prices.rates(event)) is not event.rates:
+        return replace(event, rates=rates, reported_cost=None)
+    return event
 
 
 def recognises(data: Any) -> bool:

@@ -7,53 +7,126 @@ holds its own prompt. Pieces that share a key with it join it; two anchored runs
 import hashlib
 from itertools import count
 
+from msgspec import Struct
+
 from blueclaw.record.clock import readable_id
-from blueclaw.store import log, search, summaries
+from blueclaw.store import search, summaries
 from blueclaw.store.codec import key_hash
-from blueclaw.store.database import Database
+from blueclaw.store.database import LONGEST_NAME, Database
+
+UNSAVED = 2**62  # runs are numbered from here until the database numbers them
 
 
-def owners(db: Database, hashes: list[int]) -> dict[int, tuple[int, bool]]:
-    """For each known hash, its run and whether that is anchored."""
-    sql = "SELECT hash, n, anchored FROM json_each(?) CROSS JOIN run_keys ON hash = value JOIN runs ON n = run"
-    return {hashed: (run, bool(anchored)) for hashed, run, anchored in db.rows(sql, (str(hashes),))}
+class Origin(Struct, frozen=True):
+    owner: str
+    imported: bool
 
 
-def choose(found: dict[int, tuple[int, bool]], hashes: list[int], anchoring: bool) -> tuple[int | None, list[int]]:
-    """The run to add to, if there is one, and the pieces to merge into it. The first hash is the events' own key."""
-    runs = dict(found[hashed] for hashed in hashes if hashed in found)
-    own, own_is_anchored = found.get(hashes[0], (None, False))
-    pieces = sorted(run for run, anchored in runs.items() if not anchored)
-    anchors = [] if anchoring else [run for run, anchored in runs.items() if anchored]
-    target = own if own_is_anchored else next(iter(anchors + pieces), None)
-    return target, [run for run in pieces if run != target]
+class Newcomer(Struct):
+    key: str
+    start: int
+    wanted_id: str | None
+
+    def run_id(self, attempt: int) -> str:
+        """The id that it came with, or else its start and a hash of its key."""
+        if self.wanted_id and len(self.wanted_id) <= LONGEST_NAME and not attempt:
+            return self.wanted_id
+        return readable_id(self.start, hashlib.sha256(f"{attempt}:{self.key}".encode()).hexdigest()[:8])
 
 
-def add_run(db: Database, key: str, start: int, wanted_id: str | None, anchored: bool, imported: bool) -> int:
-    """Gives a new run its id: the one it came with, or else its start and a hash of its key. Returns its number."""
-    sql = "INSERT OR IGNORE INTO runs (key, run_id, anchored, imported, stale) VALUES (?, ?, ?, ?, 0)"
-    for attempt in count():
-        digest = hashlib.sha256(f"{attempt}:{key}".encode()).hexdigest()
-        run_id = wanted_id if wanted_id and not attempt else readable_id(start, digest[:8])
-        if run := db.insert(sql, (key, run_id, anchored, imported)):
-            break
-    return run
+class Register:
+    """Places a whole commit's events in memory, so that the database is asked once and told once."""
+
+    def __init__(self, db: Database, hashes: list[int]) -> None:
+        self._db = db
+        sql = "SELECT hash, n, anchored, run_id FROM run_keys JOIN runs ON n = run WHERE hash IN ?"
+        known = db.rows(sql, (hashes,))
+        self.ids: dict[int, str] = {run: run_id for _, run, _, run_id in known}
+        self._runs: dict[int, int] = {hashed: run for hashed, run, _, _ in known}
+        self._anchored = {run for _, run, anchored, _ in known if anchored}
+        self._newly_anchored: list[int] = []
+        self._new_hashes: list[int] = []
+        self._newcomers: dict[int, Newcomer] = {}
+        self._moved: dict[int, int] = {}
+
+    def place(self, hashes: list[int], anchoring: bool, newcomer: Newcomer) -> tuple[int, bool]:
+        """The run for events with these hashes, of which the first is their own key, and whether it is new."""
+        found = dict.fromkeys(self.settled(self._runs[hashed]) for hashed in hashes if hashed in self._runs)
+        pieces = sorted(run for run in found if run not in self._anchored)
+        anchors = [] if anchoring else [run for run in found if run in self._anchored]
+        run = self.anchor_of(hashes[:1]) or next(iter(anchors + pieces), UNSAVED + len(self._newcomers))
+        if run == UNSAVED + len(self._newcomers):
+            self._newcomers[run] = newcomer
+        if anchoring and run not in self._anchored:
+            self._anchored.add(run)
+            self._newly_anchored.append(run)
+        self._moved.update((piece, run) for piece in pieces if piece != run)
+        unknown = [hashed for hashed in hashes if hashed not in self._runs]
+        self._new_hashes += unknown
+        self._runs.update(dict.fromkeys(unknown, run))
+        return run, not found
+
+    def anchor_of(self, hashes: list[int] | tuple[int, ...]) -> int | None:
+        for hashed in hashes:
+            if hashed in self._runs and (run := self.settled(self._runs[hashed])) in self._anchored:
+                return run
+        return None
+
+    def settled(self, run: int) -> int:
+        """Where a run has ended up, after merges and `save`."""
+        while run in self._moved:
+            run = self._moved[run]
+        return run
+
+    def save(self, origin: Origin) -> None:
+        pieces = [piece for piece in self._moved if piece < UNSAVED]
+        if saved := [run for run in self._newly_anchored if run < UNSAVED]:
+            self._db.rows("UPDATE runs SET anchored = 1 WHERE n IN ?", (saved,))
+        self._add({run: new for run, new in self._newcomers.items() if run not in self._moved}, origin)
+        for piece in pieces:
+            _merge(self._db, piece, self.ids[piece], self.settled(piece))
+        self._db.add("run_keys", "hash, run", [(h, self.settled(self._runs[h])) for h in self._new_hashes])
+
+    def _add(self, newcomers: dict[int, Newcomer], origin: Origin) -> None:
+        named: dict[str, int] = {}
+        waiting = [*newcomers]
+        for attempt in count():
+            if not waiting:
+                break
+            wanted = {run: newcomers[run].run_id(attempt) for run in waiting}
+            taken = set(self._db.column("SELECT run_id FROM runs WHERE run_id IN ?", ([*wanted.values()],)))
+            waiting = [run for run, name in wanted.items() if name in taken or named.setdefault(name, run) != run]
+        if not named:
+            return
+        rest = (origin.imported, origin.owner, self._db.machine, 0)
+        rows = [(newcomers[run].key, name, run in self._anchored, *rest) for name, run in named.items()]
+        self._db.add("runs", "key, run_id, anchored, imported, owner, machine, stale", rows)
+        numbers = self._db.rows("SELECT n, run_id FROM runs ORDER BY n DESC LIMIT ?", (len(rows),))
+        self._moved.update(zip(named.values(), (n for n, _ in reversed(numbers)), strict=True))
+        self.ids.update(numbers)
 
 
-def merge(db: Database, piece: int, target: int) -> None:
+def _merge(db: Database, piece: int, piece_id: str, target: int) -> None:
     """The piece's id goes on naming the run that it has joined."""
-    ((run_id, indexed_seq),) = db.rows("SELECT run_id, indexed_seq FROM runs WHERE n = ?", (piece,))
-    search.remove(db, piece, indexed_seq, log.read(db, piece))
-    summaries.delete(db, piece)
+    search.index_of(db).remove([piece])
+    summaries.delete(db, [piece])
     columns = "key, body, session, digests"
     db.rows(
-        f"INSERT OR IGNORE INTO events (run, {columns}) SELECT ?, {columns} FROM events WHERE run = ?", (target, piece)
+        f"INSERT INTO events (run, {columns}) SELECT ?, {columns} FROM events WHERE run = ? ORDER BY seq"
+        " ON CONFLICT DO NOTHING",
+        (target, piece),
     )
-    db.rows("DELETE FROM events WHERE run = ?", (piece,))
-    db.rows("DELETE FROM runs WHERE n = ?", (piece,))
+    for table, column in (("events", "run"), ("outbox", "run"), ("runs", "n")):
+        db.rows(f"DELETE FROM {table} WHERE {column} = ?", (piece,))
     db.rows("UPDATE run_keys SET run = ? WHERE run = ?", (target, piece))
-    db.rows("INSERT OR REPLACE INTO run_keys VALUES (?, ?)", (key_hash(f"id:{run_id}"), target))
+    db.rows("DELETE FROM run_keys WHERE hash = ?", (key_hash(f"id:{piece_id}"),))
+    db.add("run_keys", "hash, run", [(key_hash(f"id:{piece_id}"), target)])
 
 
 def merged_into(db: Database, run_id: str) -> list[tuple[int, str]]:
     return db.rows("SELECT n, run_id FROM run_keys JOIN runs ON n = run WHERE hash = ?", (key_hash(f"id:{run_id}"),))
+
+
+def of_own_runs(db: Database, hashes: list[int]) -> set[int]:
+    """Those that name a run which blueclaw's agent recorded itself."""
+    return set(db.column("SELECT hash FROM run_keys JOIN runs ON n = run WHERE hash IN ? AND imported = 0", (hashes,)))

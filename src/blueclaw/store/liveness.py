@@ -7,6 +7,7 @@ not fooled by reuse, a reboot, a container or a zombie. SQLite supplies the port
 import os
 import re
 import sqlite3
+import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from blueclaw.record.events import Process
 
 LOCK_NAME = re.compile(r"[0-9a-f]{32}")
 SWEEP_AFTER_SECONDS = 3600
+STARTING = threading.Lock()
 
 
 class LifeLock:

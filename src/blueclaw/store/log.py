@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from blueclaw.record.events import Context, Event
 from blueclaw.record.messages import Message
 from blueclaw.store.codec import key_hash, packed, unpacked
-from blueclaw.store.database import Database
+from blueclaw.store.database import LONGEST_NAME, Database
 
-STALE_SUMMARY, STALE_INDEX = 1, 2
+STALE_SUMMARY, STALE_INDEX, STALE_AUDIT = 1, 2, 4
 DIGEST_BYTES = 16
+
+Numbered = dict[int, Event]  # by sequence number
 
 _encode = msgspec.json.Encoder().encode
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -29,33 +31,47 @@ class Row(Struct, array_like=True):
 def row_of(event: Event) -> Row:
     if not isinstance(event, Context):
         return Row(key_hash(event.key), packed(_encode(event)))
-    bodies = map(_encode, event.added)
-    messages = [(hashlib.sha256(body).digest()[:DIGEST_BYTES], body) for body in bodies]
-    return Row(key_hash(event.key), _encode(replace(event, added=())), event.session_id, messages)
+    messages = [(hashlib.sha256(body).digest()[:DIGEST_BYTES], packed(body)) for body in map(_encode, event.added)]
+    return Row(key_hash(event.key), _encode(replace(event, added=())), event.session_id[:LONGEST_NAME], messages)
 
 
-def write(db: Database, run: int, rows: list[Row]) -> int:
-    """Returns how many of the events were new."""
-    values = []
-    for row in rows:
-        for digest, body in row.messages:
-            if not db.value("SELECT 1 FROM messages WHERE session = ? AND digest = ?", (row.session, digest)):
-                db.rows("INSERT INTO messages VALUES (?, ?, ?)", (row.session, digest, packed(body)))
-        digests = None if row.session is None else b"".join(digest for digest, _ in row.messages)
-        values.append((run, row.key, row.body, row.session, digests))
-    return db.many("INSERT OR IGNORE INTO events (run, key, body, session, digests) VALUES (?,?,?,?,?)", values)
+def position(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(seq), 0) FROM events"))
 
 
-def read(db: Database, run: int, messages: bool = False) -> dict[int, Event]:
-    """A run's events by sequence number. Contexts are left out unless `messages` is set."""
+def grown_since(db: Database, seq: int) -> dict[int, int]:
+    """The runs that have later events, each with its latest."""
+    return dict(db.rows("SELECT +run, max(seq) FROM events WHERE seq > ? GROUP BY +run", (seq,)))
+
+
+def mark_stale(db: Database, runs: list[int], what: int) -> None:
+    if runs:
+        db.rows(f"UPDATE runs SET stale = stale | {what} WHERE n IN ? AND stale & {what} <> {what}", (runs,))
+
+
+def write(db: Database, rows: list[tuple[int, Row]]) -> None:
+    """Takes each row with its run."""
+    db.add("messages", "session, digest, body", [(row.session, *each) for _, row in rows for each in row.messages])
+    events = [
+        (run, row.key, row.body, row.session, None if row.session is None else b"".join(d for d, _ in row.messages))
+        for run, row in rows
+    ]
+    db.add("events", "run, key, body, session, digests", events)
+
+
+def read(db: Database, runs: list[int], messages: bool = False, after: int = 0) -> dict[int, Numbered]:
+    """The events of each run. Contexts are left out unless `messages` is set."""
     only = "" if messages else "AND session IS NULL"
-    rows = db.rows(f"SELECT seq, body, digests FROM events WHERE run = ? {only}", (run,))
-    events = {}
-    for seq, body, digests in sorted(rows):
+    sql = f"SELECT seq, run, body, session, digests FROM events WHERE run IN ? AND seq + 0 > ? {only}"
+    rows = sorted(db.rows(sql, (runs, after))) if runs else []
+    sessions = [*{row[3] for row in rows if row[3] is not None}]
+    held = dict(db.rows("SELECT digest, body FROM messages WHERE session IN ?", (sessions,))) if sessions else {}
+    events: dict[int, Numbered] = {run: {} for run in runs}
+    for seq, run, body, _, digests in rows:
         event = decode(body)
-        if isinstance(event, Context):
-            event = replace(event, added=tuple(_read_message(db, event.session_id, d) for d in _split(digests)))
-        events[seq] = event
+        if type(event) is Context:
+            event = replace(event, added=tuple(_decode_message(unpacked(held[d])) for d in _split(digests)))
+        events[run][seq] = event
     return events
 
 
@@ -66,22 +82,17 @@ def decode(body: bytes) -> Event:
 
 def delete(db: Database, runs: list[int]) -> None:
     """Removes runs, and the messages that no other run of their sessions was sent."""
-    sessions: set[str | None] = set()
-    for run in runs:
-        sessions.update(row[0] for row in db.rows("DELETE FROM events WHERE run = ? RETURNING session", (run,)))
-        db.rows("DELETE FROM runs WHERE n = ?", (run,))
-    for table in ("run_keys", "forwarded"):
-        db.rows(f"DELETE FROM {table} WHERE run IN (SELECT value FROM json_each(?))", (str(runs),))
+    sessions = set(db.column("DELETE FROM events WHERE run IN ? RETURNING session", (runs,)))
+    db.rows("DELETE FROM runs WHERE n IN ?", (runs,))
+    for table in ("run_keys", "outbox"):
+        db.rows(f"DELETE FROM {table} WHERE run IN ?", (runs,))
     for session in sessions - {None}:
-        contexts = db.rows("SELECT digests FROM events WHERE session = ?", (session,))
-        needed = {digest for (digests,) in contexts for digest in _split(digests)}
-        held = db.rows("SELECT rowid, digest FROM messages WHERE session = ?", (session,))
-        db.many("DELETE FROM messages WHERE rowid = ?", [(n,) for n, digest in held if digest not in needed])
-
-
-def _read_message(db: Database, session: str, digest: bytes) -> Message:
-    body = db.value("SELECT body FROM messages WHERE session = ? AND digest = ?", (session, digest))
-    return _decode_message(unpacked(body))
+        contexts = db.column("SELECT digests FROM events WHERE session = ?", (session,))
+        needed = {digest for digests in contexts for digest in _split(digests)}
+        held = db.column("SELECT digest FROM messages WHERE session = ?", (session,))
+        db.many(
+            "DELETE FROM messages WHERE session = ? AND digest = ?", [(session, d) for d in held if d not in needed]
+        )
 
 
 def _split(digests: bytes) -> list[bytes]:

@@ -20,16 +20,16 @@ class Version(Struct, frozen=True):
 
 def versions(store: Store, workspace: str) -> list[Version]:
     """Oldest first."""
-    sql = "SELECT version, at, author, run_id, text FROM memories WHERE workspace = ? ORDER BY version"
-    return [Version(*row) for row in store.db.rows(sql, (workspace,))]
+    sql = "SELECT version, at, author, run_id, text FROM memories WHERE machine = ? AND workspace = ? ORDER BY 1"
+    return [Version(*row) for row in store.db.rows(sql, (store.db.machine, workspace))]
 
 
 def keep(store: Store, workspace: str, text: str, author: Author, run_id: str | None = None) -> None:
     """Adds a version, unless the text is that of the latest."""
     text = store.redactor(text)
     with store.db.transaction():
-        sql = "SELECT version, text FROM memories WHERE workspace = ? ORDER BY version DESC LIMIT 1"
-        number, latest = next(iter(store.db.rows(sql, (workspace,))), (0, ""))
+        sql = "SELECT version, text FROM memories WHERE machine = ? AND workspace = ? ORDER BY version DESC LIMIT 1"
+        number, latest = next(iter(store.db.rows(sql, (store.db.machine, workspace))), (0, ""))
         if text != latest:
-            row = (workspace, number + 1, now(), author, run_id, text)
-            store.db.rows("INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?)", row)
+            row = (store.db.machine, workspace, number + 1, now(), author, run_id, text)
+            store.db.add("memories", "machine, workspace, version, at, author, run_id, text", [row])

@@ -26,22 +26,27 @@ def book(prices: ByFolder, project: str | None) -> PriceBook:
 
 def save(db: Database, folder: str, prices: dict[str, Rates]) -> None:
     """Makes these the folder's prices, and has the runs that they touch costed again."""
-    if by_folder(db).get(folder, {}) == prices:
+    if _saved(db, folder) == prices:
         return
     with db.transaction():
-        old = by_folder(db).get(folder, {})
-        db.rows("DELETE FROM prices WHERE folder = ?", (folder,))
-        rows = [(folder, model, msgspec.json.encode(rates)) for model, rates in prices.items()]
-        db.many("INSERT INTO prices VALUES (?, ?, ?)", rows)
+        old = _saved(db, folder)
+        db.rows("DELETE FROM prices WHERE machine = ? AND folder = ?", (db.machine, folder))
+        rows = [(db.machine, folder, model, msgspec.json.encode(rates)) for model, rates in prices.items()]
+        db.add("prices", "machine, folder, model, rates", rows)
         db.many(
             f"UPDATE runs SET stale = stale | {STALE_SUMMARY} WHERE n IN"
-            " (SELECT run FROM spend WHERE ?1 IN (model, substr(model, instr(model, '/') + 1)))",
+            " (SELECT run FROM spend WHERE ? IN (model, substr(model, instr(model, '/') + 1)))",
             [(model,) for model in old | prices if old.get(model) != prices.get(model)],
         )
 
 
+def _saved(db: Database, folder: str) -> dict[str, Rates]:
+    rows = db.rows("SELECT model, rates FROM prices WHERE machine = ? AND folder = ?", (db.machine, folder))
+    return {model: msgspec.json.decode(rates, type=Rates) for model, rates in rows}
+
+
 def learn_from_list(db: Database) -> None:
-    learnt = by_folder(db).get(PRICE_LIST, {})
+    learnt = _saved(db, PRICE_LIST)
     for (model,) in db.rows("SELECT DISTINCT model FROM spend WHERE unpriced_calls > 0"):
         provider, _, model_id = model.partition("/")
         if model_id and model not in learnt and (rates := list_rates(provider or None, model_id, now())):

@@ -5,13 +5,14 @@ from bisect import bisect_left
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from blueclaw.record.events import OWN_SOURCE
-from blueclaw.record.query import Aggregates, Filter, Group, Grouping, RunTotals, Spend, Tally
-from blueclaw.record.run import Summary
-from blueclaw.store.database import Database
-from blueclaw.store.search import match_expression
+from blueclaw.record.events import OWN_SOURCE, Acknowledged
+from blueclaw.record.findings import Audit
+from blueclaw.record.query import ANY_FINDING, Aggregates, Filter, Group, Grouping, RunTotals, Spend, Tally
+from blueclaw.record.run import Audited, Summary
+from blueclaw.store.database import LONGEST_NAME, Database
+from blueclaw.store.log import STALE_INDEX
+from blueclaw.store.search import index_of
 from blueclaw.store.summaries import SLOT, SPEND_COLUMNS
 
 SLOTS_A_DAY, SLOTS_A_WEEK, SLOT_SECONDS = 96, 672, 900
@@ -19,11 +20,13 @@ SPEND_SUMS = ", ".join(f"coalesce(sum(spend.{column}), 0)" for column in SPEND_C
 MODEL_ID = "substr(model, instr(model, '/') + 1)"
 
 _decode_summary = msgspec.json.Decoder(Summary).decode
+_decode_audit = msgspec.json.Decoder(tuple[Audit, dict[str, Acknowledged]]).decode
 
 
-def conditions(where: Filter) -> tuple[str, list[Any]]:
+def conditions(db: Database, where: Filter) -> tuple[str, list[Any]]:
     """SQL over the table `facts`. A `+` keeps SQLite walking by time, and so stopping early."""
-    folder = (where.project or "").rstrip("/")
+    folder, session = (where.project or "").rstrip("/"), (where.session or "")[:LONGEST_NAME]
+    tallied = "EXISTS (SELECT 1 FROM tallies t WHERE t.run = facts.run AND facet = "
     candidates: list[tuple[Any, str, list[Any]]] = [
         (where.since, "start >= ?", [where.since]),
         (where.before, "start < ?", [where.before]),
@@ -31,49 +34,77 @@ def conditions(where: Filter) -> tuple[str, list[Any]]:
         (where.status, "status = ?", [where.status]),
         (where.kind, "kind = ?", [where.kind]),
         (where.begun_in, "project = ?", [where.begun_in]),
-        (where.own or None, "source = ? AND NOT (SELECT imported FROM runs WHERE n = run)", [OWN_SOURCE]),
-        (where.session, "session BETWEEN ? AND ?", [where.session, f"{where.session}\U0010ffff"]),
         (
-            where.project,
-            "(project = ? OR project BETWEEN ? AND ?)" if "/" in (where.project or "") else "project GLOB ?",
-            [folder, f"{folder}/", f"{folder}0"] if "/" in (where.project or "") else [f"*/{_literal(folder)}"],
+            where.own or None,
+            "source = ? AND EXISTS (SELECT 1 FROM runs r WHERE r.n = run AND imported = 0 AND machine = ?)",
+            [OWN_SOURCE, db.machine],
         ),
+        (where.owner, "+run IN (SELECT n FROM runs WHERE owner = ?)", [where.owner]),
+        (where.session, "session BETWEEN ? AND ?", [session, f"{session}\U0010ffff"]),
+        (where.project, "(project = ? OR project BETWEEN ? AND ?)", [folder, f"{folder}/", f"{folder}/\U0010ffff"])
+        if "/" in (where.project or "")
+        else (where.project, f"substr(project, length(project) - {len(folder)}) = ?", [f"/{folder}"]),
         (
             where.model,
-            "EXISTS (SELECT 1 FROM spend s WHERE s.run = facts.run AND instr(lower(model), lower(?)))",
+            "EXISTS (SELECT 1 FROM spend s WHERE s.run = facts.run AND instr(lower(model), lower(?)) > 0)",
             [where.model],
         ),
-        (
-            where.tool,
-            "EXISTS (SELECT 1 FROM tallies t WHERE facet = 'tool' AND name = ? AND t.run = facts.run)",
-            [where.tool],
-        ),
+        (where.tool, f"{tallied} 'tool' AND name = ?)", [(where.tool or "")[:LONGEST_NAME]]),
+        (where.finding, f"{tallied} 'finding')", [])
+        if where.finding == ANY_FINDING
+        else (where.finding, f"{tallied} 'finding' AND name = ?)", [where.finding]),
     ]
     chosen = [(sql, values) for wanted, sql, values in candidates if wanted is not None]
     if where.text is not None:
-        chosen.append(("+run IN (SELECT rowid FROM search WHERE search MATCH ?)", [match_expression(where.text)]))
+        chosen.append(index_of(db).condition(where.text))
     return " AND ".join(sql for sql, _ in chosen) or "TRUE", [value for _, values in chosen for value in values]
 
 
-def summaries(db: Database, where: Filter, limit: int | None) -> list[Summary]:
-    sql, values = conditions(where)
-    newest = f"SELECT run, start FROM facts WHERE {sql} ORDER BY start DESC, run DESC LIMIT ?"
-    rows = db.rows(
-        f"SELECT run_id, summary FROM ({newest}) JOIN runs ON n = run ORDER BY start DESC, run DESC",
-        [*values, -1 if limit is None else limit],
+def summaries(db: Database, where: Filter, limit: int | None, offset: int) -> list[Summary]:
+    return [_summary(*row) for row in _newest(db, "", where, limit, offset)]
+
+
+def audits(db: Database, where: Filter) -> list[Audited]:
+    return [Audited(_summary(*row), *_decode_audit(audit)) for *row, audit in _newest(db, ", audit", where, None, 0)]
+
+
+def cached_audit(db: Database, n: int) -> Audit | None:
+    """None while the run may have moved on."""
+    sql = f"SELECT audit FROM runs JOIN facts ON run = n WHERE n = ? AND stale & {~STALE_INDEX} = 0 AND heard IS NULL"
+    return _decode_audit(body)[0] if (body := db.value(sql, (n,))) else None
+
+
+def count(db: Database, where: Filter) -> int:
+    sql, values = conditions(db, where)
+    return int(db.value(f"SELECT count(*) FROM facts WHERE {sql}", values))
+
+
+def _newest(db: Database, more: str, where: Filter, limit: int | None, offset: int) -> list[Any]:
+    sql, values = conditions(db, where)
+    newest = f"SELECT run, start FROM facts WHERE {sql} ORDER BY start DESC, run DESC LIMIT ? OFFSET ?"
+    return db.rows(
+        f"SELECT run_id, owner, summary{more} FROM ({newest}) AS newest JOIN runs ON n = run"
+        " ORDER BY start DESC, run DESC",
+        [*values, 2**61 if limit is None else limit, offset],
     )
-    return [replace(_decode_summary(body), run_id=run_id) for run_id, body in rows]
+
+
+def _summary(run_id: str, owner: str | None, body: bytes) -> Summary:
+    summary = _decode_summary(body)
+    summary.run_id, summary.owner = run_id, owner
+    return summary
 
 
 def aggregates(db: Database, where: Filter, by: Grouping | None) -> Aggregates:
-    sql, values = conditions(where)
+    sql, values = conditions(db, where)
     of_runs = f"+run IN (SELECT run FROM facts WHERE {sql})" if values else "TRUE"
     tally_rows = db.rows_meanwhile(
-        f"SELECT facet, name, sum(count), sum(failed), sum(time), count(*) FROM tallies WHERE {of_runs} GROUP BY 1, 2",
+        f"SELECT facet, name, sum(count), sum(failed), sum(time), count(*) FROM tallies WHERE {of_runs}"
+        " GROUP BY 1, 2 ORDER BY 1, 2",
         values,
     )
     *totals, durations = db.rows(
-        "SELECT count(*), sum(steps), sum(failed), sum(failed > 0), count(cost), sum(cost), count(duration),"
+        "SELECT count(*), sum(steps), sum(failed), count(nullif(failed, 0)), count(cost), sum(cost), count(duration),"
         f" sum(duration), sum(tool_time), group_concat(duration) FROM facts WHERE {sql}",
         values,
     )[0]
@@ -97,17 +128,19 @@ def aggregates(db: Database, where: Filter, by: Grouping | None) -> Aggregates:
 def _groups(db: Database, by: Grouping | None, sql: str, of_runs: str, values: list[Any]) -> list[Group]:
     if by == "model":
         rows = db.rows(
-            f"SELECT {MODEL_ID}, count(DISTINCT run), {SPEND_SUMS} FROM spend WHERE {of_runs} GROUP BY 1", values
+            f"SELECT {MODEL_ID}, count(DISTINCT run), {SPEND_SUMS} FROM spend WHERE {of_runs} GROUP BY 1 ORDER BY 1",
+            values,
         )
         return [Group(name or None, runs, None, Spend(*sums)) for name, runs, *sums in rows]
     if by == "day":
         # A run counts on the day that it began, and each call's tokens on the day of that call.
         offset = _local_offset(db)
         key = f"(slot + {offset}) / {SLOTS_A_DAY}"
-        runs_from = f"(SELECT start / {SLOT} AS slot, steps FROM facts WHERE {sql})"
+        runs_from = f"(SELECT start / {SLOT} AS slot, steps FROM facts WHERE {sql}) AS begun"
         spend_from = f"spend WHERE {of_runs}"
     else:
-        key, runs_from, spend_from = (f"{by}", f"facts WHERE {sql}", f"facts JOIN spend USING (run) WHERE {sql}")
+        runs = "facts JOIN runs ON n = run" if by == "owner" else "facts"
+        key, runs_from, spend_from = f"{by}", f"{runs} WHERE {sql}", f"{runs} JOIN spend USING (run) WHERE {sql}"
     counts = db.rows_meanwhile(f"SELECT {key}, count(*), sum(steps) FROM {runs_from} GROUP BY 1", values)
     spend = db.rows(f"SELECT {key}, {SPEND_SUMS} FROM {spend_from} GROUP BY 1", values)
     groups = {name: Group(name, runs, steps, Spend()) for name, runs, steps in counts()}
@@ -116,7 +149,7 @@ def _groups(db: Database, by: Grouping | None, sql: str, of_runs: str, values: l
     if by == "day":
         for day, group in groups.items():
             group.name = time.strftime("%Y-%m-%d", time.gmtime(day * SLOTS_A_DAY * SLOT_SECONDS))
-    return list(groups.values())
+    return sorted(groups.values(), key=lambda group: group.name or "")
 
 
 def _local_offset(db: Database) -> str:
@@ -135,7 +168,3 @@ def _change_in(slots: range) -> int:
 
 def _offset(slot: int) -> int:
     return time.localtime(slot * SLOT_SECONDS).tm_gmtoff // SLOT_SECONDS
-
-
-def _literal(text: str) -> str:
-    return "".join(f"[{character}]" if character in "*?[" else character for character in text)

@@ -33,7 +33,8 @@ class Recorder(EventWriter):
     def start(cls, store: Store, started: RunStarted, listener: Listener | None = None) -> Recorder:
         key = f"{started.source}:{os.urandom(12).hex()}"
         started = replace(started, process=store.this_process())
-        return cls(store, key, store.append({key: [started]})[key], started.project, listener)
+        store.append({key: [started]})
+        return cls(store, key, store.id_of(key) or "", started.project, listener)
 
     @classmethod
     def reopen(cls, store: Store, run: Run, listener: Listener | None = None) -> Recorder:

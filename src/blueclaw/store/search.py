@@ -1,38 +1,104 @@
-"""The full-text index: one document a run, with no second copy of the text."""
+"""The full-text index: one document a run. Both databases split words alike, and so find the same runs."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from blueclaw.errors import UsageError
 from blueclaw.record.events import Event
 from blueclaw.record.searchable import search_terms, texts_of
+from blueclaw.store import log
 from blueclaw.store.database import Database
 
+MOST_CHARACTERS = 2000
 # These scripts put no spaces between words, so each character is indexed as a word.
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 
 
-def add(db: Database, documents: dict[int, str]) -> None:
-    db.many("INSERT INTO search (rowid, text) VALUES (?, ?)", sorted(documents.items()))
+def document(events: Iterable[Event]) -> str:
+    return "\n".join([_spaced(text) for event in events for text in texts_of(event)])
 
 
-def remove(db: Database, run: int, indexed_seq: int, events: dict[int, Event]) -> None:
-    """An index without content has to be told the very words that it was given."""
-    if indexed_seq:
-        indexed = document(event for seq, event in events.items() if seq <= indexed_seq)
-        db.rows("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", (run, indexed))
+def index_of(db: Database) -> "SqliteIndex | PostgresIndex":
+    return PostgresIndex(db) if db.is_shared else SqliteIndex(db)
 
 
-def match_expression(text: str) -> str:
+class SqliteIndex:
+    """FTS5, with no second copy of the text."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, documents: dict[int, str]) -> None:
+        self._db.many("INSERT INTO search (rowid, text) VALUES (?, ?)", sorted(documents.items()))
+
+    def remove(self, runs: list[int]) -> None:
+        """An index without content has to be told the very words that it was given."""
+        indexed = dict(self._db.rows("SELECT n, indexed_seq FROM runs WHERE n IN ? AND indexed_seq > 0", (runs,)))
+        for run, events in log.read(self._db, [*indexed]).items():
+            words = document(event for seq, event in events.items() if seq <= indexed[run])
+            self._db.rows("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", (run, words))
+
+    def clear(self) -> None:
+        self._db.rows("INSERT INTO search (search) VALUES ('delete-all')")
+
+    def condition(self, text: str) -> tuple[str, list[Any]]:
+        expression = " ".join(f'"{term}"*' for term in _terms(text))
+        return "+run IN (SELECT rowid FROM search WHERE search MATCH ?)", [expression]
+
+
+class PostgresIndex:
+    """A tsvector forgets positions in a long text, so it only finds the candidates for a phrase."""
+
+    ROW_CHARACTERS = 200_000  # a tsvector holds 1 MB
+    LONGEST_WORD = 200
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, documents: dict[int, str]) -> None:
+        self._db.add("search", "run, words", [(run, row) for run in documents for row in self._rows(documents[run])])
+
+    def remove(self, runs: list[int]) -> None:
+        self._db.rows("DELETE FROM search WHERE run IN ?", (runs,))
+
+    def clear(self) -> None:
+        self._db.rows("DELETE FROM search")
+
+    def condition(self, text: str) -> tuple[str, list[Any]]:
+        conditions, values = [], []
+        for words in filter(None, map(self._words, _terms(text))):
+            in_order = " AND strpos(' ' || words, ?) > 0" if len(words) > 1 else ""
+            conditions.append(f"run IN (SELECT run FROM search WHERE lexemes @@ ?::tsquery{in_order})")
+            values += [" & ".join(f"'{word}'" for word in words) + ":*", *[f" {' '.join(words)}"] * bool(in_order)]
+        return " AND ".join(conditions) or "FALSE", values
+
+    def _rows(self, text: str) -> Iterator[str]:
+        """They overlap, so that any phrase lies whole in one."""
+        joined, start = " ".join(self._words(text)), 0
+        while (end := joined.find(" ", start + self.ROW_CHARACTERS)) > 0:
+            yield joined[start:end]
+            start = joined.find(" ", end - 2 * MOST_CHARACTERS) + 1
+        yield joined[start:]
+
+    def _words(self, text: str) -> list[str]:
+        """As FTS5 has them: letters and digits, in lower case, and Latin letters without their accents."""
+        text = text.lower()
+        if not text.isascii():
+            plain = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
+            text = unicodedata.normalize("NFC", plain).replace("ς", "σ")
+        return re.findall(rf"([^\W_]{{1,{self.LONGEST_WORD}}})[^\W_]*", text)
+
+
+def _terms(text: str) -> list[str]:
     """Every term must occur, and may be the start of a longer word. Nothing in it is an operator."""
+    if len(text) > MOST_CHARACTERS:
+        raise UsageError(f"A search may have {MOST_CHARACTERS:,} characters.")
     terms = [_spaced(term) for term in search_terms(text)]
     if not terms:
         raise UsageError("Search for at least one letter or digit.")
-    return " ".join(f'"{term}"*' for term in terms)
-
-
-def document(events: Iterable[Event]) -> str:
-    return "\n".join([_spaced(text) for event in events for text in texts_of(event)])
+    return terms
 
 
 def _spaced(text: str) -> str:

@@ -7,32 +7,60 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self, TypeVar
 
+from msgspec.structs import replace
+
 from blueclaw.errors import UsageError
-from blueclaw.record.events import Batch, Event, Process, RunEnded, RunStarted, StepEnded
+from blueclaw.record.clock import DAY, now
+from blueclaw.record.events import Acknowledged, Batch, Event, Process, RunStarted, StepEnded
 from blueclaw.record.prices import PriceBook
 from blueclaw.record.query import Aggregates, Filter, Grouping
 from blueclaw.record.redaction import Redactor
-from blueclaw.record.run import Run, Summary
-from blueclaw.store import cursors, identity, intake, liveness, log, prices, queries, search, summaries
+from blueclaw.record.rules import Rules
+from blueclaw.record.run import Audited, Run, Summary
+from blueclaw.store import (
+    cursors,
+    hosts,
+    identity,
+    intake,
+    journal,
+    liveness,
+    log,
+    prices,
+    queries,
+    rules,
+    search,
+    summaries,
+)
+from blueclaw.store.caches import Caches, chunks
 from blueclaw.store.codec import key_hash
-from blueclaw.store.database import Database
+from blueclaw.store.database import ConnectionLost, Database, connect
+from blueclaw.store.hosts import HostReport
 from blueclaw.store.intake import Arrival
-from blueclaw.store.log import STALE_INDEX, STALE_SUMMARY
+from blueclaw.store.people import this_user
+from blueclaw.store.reading import Judge
 
-FILE_NAME = "store.db"
-RUNS_A_TRANSACTION = 200
 EVERYTHING = Filter()
-T = TypeVar("T")
 E = TypeVar("E", bound=Event)
 
 
 class Store:
-    def __init__(self, home: Path | None, redactor: Redactor | None = None) -> None:
-        """With no home, nothing is kept."""
-        self.db = Database(home / FILE_NAME if home else None)
+    def __init__(
+        self,
+        home: Path | None,
+        redactor: Redactor | None = None,
+        *,
+        url: str | None = None,
+        judge: Judge | None = None,
+        db: Database | None = None,
+    ) -> None:
+        """In SQLite, or at PostgreSQL's `url`. With no home, nothing is kept. With no judge, nothing is audited."""
+        self.db = db or connect(home, url)
         self.redactor = redactor or Redactor()
+        self.caches = Caches(self.db, judge, self._is_held)
+        self._home, self._judge = home, judge
         self._locks = home.absolute() / "live" if home else None
         self._life: liveness.LifeLock | None = None
+        self._readers: list[Store] = []
 
     def __enter__(self) -> Self:
         return self
@@ -41,79 +69,151 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        for reader in self._readers:
+            reader.close()
         self.db.close()
         if self._life:
             self._life.release()
 
+    def reader(self) -> Store:
+        """The same store on a connection of its own, so that neither waits for the other. It closes with this one."""
+        self._readers.append(Store(self._home, self.redactor, judge=self._judge, db=self.db.another()))
+        return self._readers[-1]
+
     def this_process(self) -> Process | None:
         """Goes into a run's first event, so that readers can tell a crash from a long step."""
-        with self.db.transaction(write=False):
+        with liveness.STARTING:
             if self._locks and (self._life is None or self._life.process.pid != os.getpid()):
                 self._life = liveness.LifeLock(self._locks)
         return self._life.process if self._life else None
 
-    def append(self, batch: Batch, summarize: bool = False, imported: bool = False) -> dict[str, str]:
+    def append(
+        self, batch: Batch, summarize: bool = False, imported: bool = False, owner: str | None = None
+    ) -> dict[str, str]:
         """The one write path: prices, redacts and commits. Returns the ids of the runs that changed, by key.
 
         Without `summarize`, the next reader brings the summaries up to date.
         """
-        known_prices = prices.by_folder(self.db) if summarize else None
-        return self.commit(intake.prepare(batch, self.redactor, known_prices), imported, summarize)
+        arrivals = intake.prepare(batch, self.redactor, self.caches.reading() if summarize else None)
+        return self.commit(arrivals, imported, summarize, owner)
 
-    def commit(self, arrivals: list[Arrival], imported: bool, summarize: bool = False) -> dict[str, str]:
-        """The second half of `append`, for when another process has done the first."""
-        with self.db.transaction():
-            changed, outdated = intake.commit(self.db, arrivals, imported)
-            self._refresh_runs(sorted(outdated) if summarize else [], STALE_SUMMARY | STALE_INDEX)
+    def commit(
+        self,
+        arrivals: list[Arrival],
+        imported: bool,
+        summarize: bool = False,
+        owner: str | None = None,
+        reached: dict[str, tuple[str, bytes]] | None = None,
+    ) -> dict[str, str]:
+        """The second half of `append`. The files' cursors in `reached` move only together with the events."""
+
+        def attempt() -> tuple[dict[str, str], list[int]]:
+            with self.db.transaction():
+                if reached:
+                    cursors.save(self.db, reached)
+                return intake.commit(self.db, arrivals, identity.Origin(owner or this_user(), imported))
+
+        try:
+            changed, grown = attempt()
+        except ConnectionLost:  # storing an event twice changes nothing
+            changed, grown = attempt()
+        if summarize and grown:
+            self.caches.refresh(index=True, only=grown)
         return changed
 
     def run(self, reference: str, messages: bool = False) -> Run:
         """Takes an id, a unique prefix of one, or `last`. What models were sent comes only with `messages`."""
-        n, run_id = self._find(reference)
-        events = list(log.read(self.db, n, messages).values())
-        gone = self._writer_is_gone(events)
-        if gone:  # it may have finished between the read and the check
-            events = list(log.read(self.db, n, messages).values())
-        return intake.folded(run_id, events, prices.by_folder(self.db), gone)
+        n, reading = self._find(reference), self.caches.reading()
+        with self.db.transaction(write=False):
+            cached, folded = queries.cached_audit(self.db, n), self.caches.fold([n], reading, messages)
+        if n not in folded or (folded[n][0].summary.status == "crashed" and cached is None):
+            folded = self.caches.fold([self._find(reference)], reading, messages)  # merged or ended just now?
+        if not folded:
+            raise UsageError(f"The run {reference} has just been purged.")
+        ((run, _),) = folded.values()
+        if cached is None:
+            reading.audit(run, lambda: self.earlier(run))
+        else:
+            run.set_audit(cached)
+        return run
+
+    def earlier(self, run: Run) -> Iterator[Run]:
+        """The conversation before this run, newest first, read only as far as it is needed."""
+        return self.caches.earlier(run)
 
     def events(self, reference: str) -> tuple[str, list[Event]]:
         """A run's key and all its events."""
-        n, _ = self._find(reference)
-        return self.db.value("SELECT key FROM runs WHERE n = ?", (n,)), [*log.read(self.db, n, True).values()]
+        n = self._find(reference)
+        return self.db.value("SELECT key FROM runs WHERE n = ?", (n,)), [*log.read(self.db, [n], True)[n].values()]
+
+    def events_after(self, n: int, seq: int, messages: bool) -> tuple[str, list[int], log.Numbered]:
+        """For a run in an outbox: its key, the hashes of all its keys, and its later events."""
+        hashes = self.db.column("SELECT hash FROM run_keys WHERE run = ?", (n,))
+        return self.db.value("SELECT key FROM runs WHERE n = ?", (n,)), hashes, log.read(self.db, [n], messages, seq)[n]
 
     def key_of(self, run_id: str) -> str:
         return str(self.db.value("SELECT key FROM runs WHERE run_id = ?", (run_id,)))
 
+    def id_of(self, key: str) -> str | None:
+        sql = "SELECT run_id FROM run_keys JOIN runs ON n = run WHERE hash = ?"
+        run_id: str | None = self.db.value(sql, (key_hash(key),))
+        return run_id
+
     def is_own(self, run_id: str) -> bool:
         """Recorded here by blueclaw's agent, so what it says about this machine can be believed."""
-        return bool(self.db.value("SELECT NOT imported FROM runs WHERE run_id = ?", (run_id,)))
+        sql = "SELECT 1 FROM runs WHERE run_id = ? AND imported = 0 AND machine = ?"
+        return bool(self.db.value(sql, (run_id, self.db.machine)))
 
     def abandoned(self, run_ids: Iterable[str]) -> list[str]:
         """Those of these unfinished runs whose process is gone."""
-        starts = {run_id: self._event(run_id, RunStarted(at=0, source="")) for run_id in run_ids}
-        return [run_id for run_id, started in starts.items() if started and self._writer_is_gone([started])]
+        rows = self.db.rows("SELECT run_id, machine, gone FROM runs WHERE run_id IN ?", ([*run_ids],))
+        return [
+            run_id
+            for run_id, machine, was_gone in rows
+            if (started := self._event(run_id, RunStarted(at=0, source="")))
+            and self.caches.is_gone([started], machine, was_gone)
+        ]
 
     def step_outcome(self, run_id: str, step_id: str) -> StepEnded | None:
         return self._event(run_id, StepEnded(at=0, id=step_id, status="success"))
 
-    def summaries(self, where: Filter = EVERYTHING, limit: int | None = None) -> list[Summary]:
+    def summaries(self, where: Filter = EVERYTHING, limit: int | None = None, offset: int = 0) -> list[Summary]:
         """Newest first."""
         self.refresh(index=where.text is not None)
-        return queries.summaries(self.db, where, limit)
+        return queries.summaries(self.db, where, limit, offset)
+
+    def older_than(self, days: float, where: Filter) -> list[Summary]:
+        """What a purge takes: a run that is still going stays."""
+        old = self.summaries(replace(where, before=now() - round(days * DAY)))
+        return [summary for summary in old if summary.status != "running"]
+
+    def count(self, where: Filter = EVERYTHING) -> int:
+        self.refresh(index=where.text is not None)
+        return queries.count(self.db, where)
+
+    def audits(self, where: Filter = EVERYTHING) -> list[Audited]:
+        """Newest first."""
+        self.refresh(index=where.text is not None)
+        return queries.audits(self.db, where)
 
     def aggregates(self, where: Filter = EVERYTHING, by: Grouping | None = None) -> Aggregates:
-        self.refresh()
+        self.refresh(index=where.text is not None)
         with self.db.transaction(write=False):
             return queries.aggregates(self.db, where, by)
 
+    def acknowledge(self, run_id: str, finding_ids: Iterable[str], who: str, note: str | None) -> None:
+        at = now()
+        acks: list[Event] = [Acknowledged(at=at, id=id, part=str(at), who=who, note=note) for id in finding_ids]
+        self.append({self.key_of(run_id): acks}, summarize=True)
+
     def position(self) -> int:
-        return int(self.db.value("SELECT coalesce(max(seq), 0) FROM events"))
+        return log.position(self.db)
 
     def follow(self, position: int) -> tuple[int, list[str]]:
         """The new position, and the runs that have grown since the old one."""
         rows = self.db.rows(
-            "SELECT run_id, newest FROM (SELECT run, max(seq) AS newest FROM events WHERE seq > ? GROUP BY +run)"
-            " JOIN runs ON n = run ORDER BY newest",
+            "SELECT run_id, newest FROM (SELECT +run AS grown, max(seq) AS newest FROM events WHERE seq > ?"
+            " GROUP BY +run) AS latest JOIN runs ON n = grown ORDER BY newest",
             (position,),
         )
         return rows[-1][1] if rows else position, [run_id for run_id, _ in rows]
@@ -121,74 +221,50 @@ class Store:
     def price_book(self, project: str | None) -> PriceBook:
         return prices.book(prices.by_folder(self.db), project)
 
-    def delete(self, run_ids: list[str]) -> None:
-        """Removes runs for good: from the tables, the index, the file and the write-ahead log."""
-        for chunk in _chunks(run_ids):
+    def rules(self) -> Rules:
+        return rules.combined(self.db)
+
+    def hosts(self) -> list[HostReport]:
+        return hosts.reports(self.db)
+
+    def delete(self, run_ids: list[str], who: str | None = None, why: str = "purge") -> None:
+        """Removes runs for good, from the tables and the index, and says so in the audit log."""
+        for chunk in chunks(run_ids):
             with self.db.transaction():
-                sql = "SELECT n, indexed_seq FROM runs WHERE run_id = ?"
-                rows = [row for run_id in chunk for row in self.db.rows(sql, (run_id,))]
-                if not all(map(self.is_own, chunk)):
+                rows = self.db.rows("SELECT n, run_id, imported FROM runs WHERE run_id IN ?", (chunk,))
+                runs, found = [n for n, _, _ in rows], [run_id for _, run_id, _ in rows]
+                if any(imported for _, _, imported in rows):
                     cursors.forget_content(self.db)
-                for n, indexed_seq in rows:
-                    summaries.delete(self.db, n)
-                    search.remove(self.db, n, indexed_seq, log.read(self.db, n))
-                log.delete(self.db, [n for n, _ in rows])
-        self.db.script(
-            "INSERT INTO search (search) VALUES ('optimize');PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
-        )
+                summaries.delete(self.db, runs)
+                search.index_of(self.db).remove(runs)
+                log.delete(self.db, runs)
+                if found:
+                    journal.write(
+                        self.db, who or this_user(), why, f"{len(found)} run{'s' * (len(found) > 1)}", run_ids=found
+                    )
+        self.db.scrub()
 
     def rebuild(self) -> None:
-        """Makes every summary and the index again from the events."""
-        with self.db.transaction():
-            self.db.rows("INSERT INTO search (search) VALUES ('delete-all')")
-            self.db.rows("UPDATE runs SET stale = ?, indexed_seq = 0", (STALE_SUMMARY | STALE_INDEX,))
-        self.refresh(index=True)
+        """Makes every summary, every audit and the index again from the events."""
+        self.caches.rebuild()
 
     def refresh(self, index: bool = False) -> None:
-        wanted = STALE_SUMMARY | (STALE_INDEX if index else 0)
-        stale = {n for (n,) in self.db.rows("SELECT n FROM runs WHERE stale > 0 AND stale & ?", (wanted,))}
-        live = self.db.rows("SELECT run, lock, heard FROM facts WHERE heard IS NOT NULL")
-        stale.update(n for n, lock, heard in live if (not self._is_held(lock) if lock else intake.is_silent(heard)))
-        for chunk in _chunks(sorted(stale)):
-            with self.db.transaction():
-                self._refresh_runs(chunk, wanted)
-
-    def _refresh_runs(self, runs: list[int], wanted: int) -> None:
-        known_prices = prices.by_folder(self.db) if runs else {}
-        for n in runs:
-            for stale, indexed_seq in self.db.rows("SELECT stale, indexed_seq FROM runs WHERE n = ?", (n,)):
-                numbered = log.read(self.db, n) or log.read(self.db, n, messages=True)
-                events = list(numbered.values())
-                summaries.delete(self.db, n)
-                if rows := summaries.rows_of(intake.folded("", events, known_prices, self._writer_is_gone(events))):
-                    summaries.write(self.db, {n: rows})
-                if wanted & stale & STALE_INDEX:
-                    search.remove(self.db, n, indexed_seq, numbered)
-                    search.add(self.db, {n: search.document(events)})
-                    indexed_seq = self.position()
-                self.db.rows(
-                    "UPDATE runs SET stale = ?, indexed_seq = ? WHERE n = ?", (stale & ~wanted, indexed_seq, n)
-                )
+        self.caches.refresh(index)
 
     def _event(self, run_id: str, like: E) -> E | None:
         sql = "SELECT body FROM events JOIN runs ON n = run WHERE run_id = ? AND events.key = ?"
         event = log.decode(body) if (body := self.db.value(sql, (run_id, key_hash(like.key)))) else None
         return event if isinstance(event, type(like)) else None
 
-    def _writer_is_gone(self, events: list[Event]) -> bool:
-        process = next((event.process for event in events if isinstance(event, RunStarted)), None)
-        unfinished = process and not any(isinstance(event, RunEnded) for event in events)
-        return bool(process and unfinished and not self._is_held(process.lock))
-
     def _is_held(self, lock: str) -> bool:
         return self._locks is not None and liveness.is_held(self._locks, lock)
 
-    def _find(self, reference: str) -> tuple[int, str]:
+    def _find(self, reference: str) -> int:
         if reference == "last":
-            newest = self.summaries(limit=1)
-            if not newest:
+            if not (newest := self.summaries(limit=1)):
                 raise UsageError("No runs are recorded yet. Try `blueclaw demo`.")
             reference = newest[0].run_id
+        reference = reference.encode(errors="replace").decode()
         rows = self.db.rows(
             "SELECT n, run_id FROM runs WHERE run_id BETWEEN ? AND ? ORDER BY run_id LIMIT 6",
             (reference, reference + "\U0010ffff"),
@@ -199,9 +275,4 @@ class Store:
         if len(rows) > 1 and rows[0][1] != reference:
             examples = ", ".join(run_id for _, run_id in rows[:5]) + (", …" if len(rows) > 5 else "")
             raise UsageError(f"Several runs begin with {reference!r}: {examples}")
-        return rows[0][0], rows[0][1]
-
-
-def _chunks(items: list[T]) -> Iterator[list[T]]:
-    for start in range(0, len(items), RUNS_A_TRANSACTION):
-        yield items[start : start + RUNS_A_TRANSACTION]
+        return int(rows[0][0])

@@ -12,26 +12,33 @@ from blueclaw.record.facts import UNKNOWN_SOURCE
 from blueclaw.record.query import Spend
 from blueclaw.record.run import Run
 from blueclaw.record.timing import time_split
-from blueclaw.store.database import Database
+from blueclaw.store import log
+from blueclaw.store.database import LONGEST_NAME, Database
 
 SLOT = 900 * SECOND  # every time zone's day begins on a quarter of an hour
 SPEND_COLUMNS = Spend.__struct_fields__
+FACT_COLUMNS = "start, duration, tool_time, steps, failed, cost, status, source, kind, project, session, lock, heard"
 
 
 class Rows(Struct, array_like=True):
     """Each lacks only the run's number, so that any process can work them out."""
 
     summary: bytes
+    audit: bytes
+    is_audited: bool
+    session: str | None
+    start: int
     facts: tuple[Any, ...]
     spend: list[tuple[Any, ...]]
     tallies: list[tuple[Any, ...]]
 
 
-def rows_of(run: Run) -> Rows | None:
+def rows_of(run: Run, looks_back: bool, is_audited: bool) -> Rows | None:
     """None for stray facts that do not yet amount to a run."""
     summary, process, running = run.summary, run.started.process, run.summary.status == "running"
     if summary.source == UNKNOWN_SOURCE and not (run.calls or run.steps):
         return None
+    session = summary.session_id and summary.session_id[:LONGEST_NAME]
     facts = (
         summary.start,
         summary.duration,
@@ -43,35 +50,43 @@ def rows_of(run: Run) -> Rows | None:
         summary.source,
         summary.kind,
         summary.project,
-        summary.session_id,
+        session,
         process.lock if process and running else None,
         run.last_seen if running else None,
+        looks_back,
     )
     spend = [(*key, *astuple(sums)) for key, sums in _spend(run).items()]
     tallies = [(*key, *sums) for key, sums in _tallies(run).items()]
-    return Rows(msgspec.json.encode(replace(summary, run_id="")), facts, spend, tallies)
+    encoded = msgspec.json.encode(replace(summary, run_id="")), msgspec.json.encode((run.audit, run.acks))
+    return Rows(*encoded, is_audited, session, summary.start, facts, spend, tallies)
 
 
-def write(db: Database, runs: dict[int, Rows]) -> None:
-    db.many("UPDATE runs SET summary = ? WHERE n = ?", [(rows.summary, n) for n, rows in runs.items()])
-    db.many(f"INSERT INTO facts VALUES ({_marks(14)})", [(n, *rows.facts) for n, rows in runs.items()])
+def write(db: Database, runs: dict[int, Rows], outdating: bool = True) -> None:
+    """With `outdating`, later runs whose audits looked back at these are to be audited again."""
+    unaudited = [n for n, rows in runs.items() if not rows.is_audited]
+    log.mark_stale(db, unaudited + (_looking_back_at(db, runs) if outdating else []), log.STALE_AUDIT)
+    db.many("UPDATE runs SET summary = ?, audit = ? WHERE n = ?", [(r.summary, r.audit, n) for n, r in runs.items()])
+    db.add("facts", f"run, {FACT_COLUMNS}, looks_back", [(n, *rows.facts) for n, rows in runs.items()])
     spend = [(n, *row) for n, rows in runs.items() for row in rows.spend]
-    db.many(f"INSERT INTO spend VALUES ({_marks(3 + len(SPEND_COLUMNS))})", spend)
+    db.add("spend", f"run, model, slot, {', '.join(SPEND_COLUMNS)}", spend)
     tallies = [(n, *row) for n, rows in runs.items() for row in rows.tallies]
-    db.many(f"INSERT INTO tallies (run, facet, name, count, failed, time) VALUES ({_marks(6)})", tallies)
+    db.add("tallies", "run, facet, name, count, failed, time", tallies)
 
 
-def delete(db: Database, n: int) -> None:
+def delete(db: Database, runs: list[int]) -> None:
     for table in ("facts", "spend", "tallies"):
-        db.rows(f"DELETE FROM {table} WHERE run = ?", (n,))
+        db.rows(f"DELETE FROM {table} WHERE run IN ?", (runs,))
+
+
+def _looking_back_at(db: Database, runs: dict[int, Rows]) -> list[int]:
+    latest_first = sorted(runs.values(), key=lambda rows: -rows.start)
+    first = {rows.session: rows.start for rows in latest_first if rows.session}
+    sql = "SELECT run, session, start FROM facts WHERE looks_back = 1 AND session IN ?"
+    return [run for run, session, start in db.rows(sql, ([*first],)) if start > first.get(session, 0)] if first else []
 
 
 def qualified(provider: str | None, model_id: str | None) -> str:
-    return f"{(provider or '').replace('/', '.')}/{model_id or ''}"
-
-
-def _marks(count: int) -> str:
-    return ",".join("?" * count)
+    return f"{(provider or '').replace('/', '.')}/{model_id or ''}"[:LONGEST_NAME]
 
 
 def _spend(run: Run) -> dict[tuple[str, int], Spend]:
@@ -108,12 +123,14 @@ def _tallies(run: Run) -> dict[tuple[str, str], list[int]]:
     """Count, failures and time, by facet and name."""
     tallies: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
     for step in run.steps:
-        sums = tallies["tool", step.tool_name]
+        sums = tallies["tool", step.tool_name[:LONGEST_NAME]]
         sums[0] += 1
         sums[2] += step.duration or 0
         if step.status == "error":
             sums[1] += 1
             tallies["error_class", step.error_class or "unknown"][0] += 1
     for compaction in run.compactions:
-        tallies["compaction", compaction.strategy][0] += 1
+        tallies["compaction", compaction.strategy[:LONGEST_NAME]][0] += 1
+    for mark, count in run.summary.alarms.items():
+        tallies["finding", mark[:LONGEST_NAME]][0] += count
     return tallies

@@ -1,4 +1,4 @@
-"""The store's format. Each migration is one transaction; a released one never changes."""
+"""The format in SQLite."""
 
 FIRST = (
     """CREATE TABLE runs (
@@ -115,4 +115,53 @@ FIRST = (
     "CREATE VIRTUAL TABLE search USING fts5 (text, content='', columnsize=0)",
 )
 
-MIGRATIONS = (FIRST,)
+AUDITS_AND_TEAMS = (
+    "ALTER TABLE runs ADD COLUMN owner TEXT",
+    "ALTER TABLE runs ADD COLUMN gone INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE runs ADD COLUMN audit BLOB",
+    *(
+        f"ALTER TABLE {table} ADD COLUMN machine TEXT NOT NULL DEFAULT ''"
+        for table in ("runs", "prices", "memories", "cursors")
+    ),
+    "UPDATE runs SET owner = this_user(), stale = stale | 1",
+    "CREATE INDEX runs_owner ON runs (owner)",
+    "ALTER TABLE facts ADD COLUMN looks_back INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX facts_looking_back ON facts (session, start) WHERE looks_back = 1",
+    "ALTER TABLE forwarded RENAME TO outbox",
+    "ALTER TABLE outbox RENAME COLUMN spans TO sent",
+    "CREATE INDEX outbox_waiting ON outbox (endpoint, run) WHERE waiting > 0",
+    "CREATE TABLE outboxes (endpoint TEXT PRIMARY KEY, seq INTEGER NOT NULL)",
+    """INSERT INTO outboxes
+        SELECT substr(name, 9), CAST(CAST(state AS TEXT) AS INTEGER) FROM cursors WHERE name LIKE 'forward:%'""",
+    "DELETE FROM cursors WHERE name LIKE 'forward:%'",
+    "CREATE TABLE rules (machine TEXT NOT NULL, folder TEXT NOT NULL, body BLOB NOT NULL)",
+    """CREATE TABLE tokens (
+        digest BLOB PRIMARY KEY,
+        name TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        roles TEXT NOT NULL,
+        created INTEGER NOT NULL,
+        revoked INTEGER
+    )""",
+    """CREATE TABLE journal (
+        n INTEGER PRIMARY KEY,
+        at INTEGER NOT NULL,
+        who TEXT NOT NULL,
+        action TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        detail BLOB NOT NULL
+    )""",
+    """INSERT INTO journal (at, who, action, subject, detail)
+        SELECT at, who, CASE disabled WHEN 0 THEN 'model.enable' ELSE 'model.disable' END, model,
+            CAST(json_object('reason', why) AS BLOB)
+        FROM switches ORDER BY n""",
+    """CREATE TABLE hosts (
+        host TEXT NOT NULL,
+        owner TEXT NOT NULL,
+        heard INTEGER NOT NULL,
+        sessions BLOB NOT NULL,
+        PRIMARY KEY (host, owner)
+    )""",
+)
+
+MIGRATIONS = (FIRST, AUDITS_AND_TEAMS)

@@ -1,0 +1,73 @@
+"""What `blueclaw push` sends, and what is left of a run when its content stays behind."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from blueclaw.record import events
+from blueclaw.record.events import Event
+from blueclaw.record.findings import CLAIM, Audit
+from blueclaw.record.session import Session
+
+MEDIA_TYPE = "application/msgpack"
+WITHHELD = "(not pushed)"
+# Only what is listed leaves the machine, so a field that is added later stays behind.
+METADATA: dict[type, str] = {
+    events.RunStarted: "source session_id kind run_id model_id provider project parent_run_id timed",
+    events.RunEnded: "status reported_tokens reported_cost",
+    events.CallStarted: "purpose model_id provider effort route masked_tokens parent",
+    events.CallEnded: "model_id provider served_model alias stop_reason error_class usage cache_write_1h_tokens"
+    " web_searches variant rates reported_cost recorded",
+    events.StepStarted: "tool_name call parent",
+    events.StepEnded: "status error_class exit_code sandbox recorded",
+    events.ApprovalAsked: "step need",
+    events.ApprovalDecided: "granted by",
+    events.Compacted: "strategy tokens_before tokens_after",
+    events.Noted: "name",
+    events.Alias: "",
+    events.Span: "parent end is_agent source session_id",
+    events.Acknowledged: "who",
+}
+COMMON = "at id part rank shared"
+MARKED_IF_PRESENT = ("error", "route_reason")
+
+
+class Parcel(Struct):
+    """Some of one run's events."""
+
+    key: str
+    run_id: str
+    hashes: list[Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]]  # of every key that the run is known by
+    events: Annotated[list[Event], Meta(min_length=1)]
+
+
+class Push(Struct):
+    host: Annotated[str, Meta(min_length=1, max_length=255)]
+    parcels: list[Parcel] = []
+    sessions: list[Session] | None = None
+
+
+def bare(event: Event) -> Event | None:
+    """None for an event that is nothing but content."""
+    if type(event) not in METADATA:
+        return None
+    kept = {name: getattr(event, name) for name in f"{COMMON} {METADATA[type(event)]}".split()}
+    kept |= {name: WITHHELD for name in MARKED_IF_PRESENT if getattr(event, name, None)}
+    kept |= {"subject": WITHHELD} if type(event) is events.ApprovalAsked else {}
+    return type(event)(bare=True, **kept)
+
+
+def bare_audit(audit: Audit) -> Audit:
+    """A finding's message and sentence quote the run."""
+    findings = [
+        replace(
+            finding,
+            message=f"{finding.subject} claim: {finding.verdict} {WITHHELD}"
+            if finding.check == CLAIM
+            else f"{finding.check} {WITHHELD}",
+            sentence=None,
+        )
+        for finding in audit.findings
+    ]
+    return Audit(findings, audit.signals)

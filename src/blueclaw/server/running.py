@@ -1,0 +1,74 @@
+"""Starts the server: in the foreground with its upkeep, or in a thread that only receives."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.types import ASGIApp
+
+from blueclaw.config.settings import Settings
+from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.record.redaction import Redactor, secret_values
+from blueclaw.server.access import Access
+from blueclaw.server.ingest import Receiver
+from blueclaw.server.refusals import REFUSALS
+from blueclaw.store.people import kept_random
+from blueclaw.store.store import Store
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def run_server(settings: Settings, store: Store, host: str, port: int, announce: Callable[[str, str], None]) -> None:
+    """`announce` gets the address and the server's own token, once it listens."""
+    from blueclaw.server.app import build_app
+
+    secret = (settings.variable("BLUECLAW_API_KEY") or kept_random(settings.home / "token")).strip()
+    if not (secret.isascii() and secret.isprintable() and secret):
+        raise UsageError("BLUECLAW_API_KEY must be plain ASCII text.")
+    store.redactor = Redactor([*store.redactor.known, *secret_values({"API_KEY": secret})])
+    hosts = {name.lower() for name in (*LOOPBACK, host, *settings.config.server.hosts)}
+    server = _server(build_app(settings, store, Access(store.reader(), secret), hosts))
+    listener, url = _listen(host, port)
+    announce(url, secret)
+    server.run([listener])
+
+
+@contextmanager
+def in_thread(settings: Settings, store: Store) -> Iterator[tuple[str, str]]:
+    """Receives runs on a free loopback port. Yields the address and a token for it."""
+    from blueclaw.server.admin import Admin
+
+    secret = os.urandom(24).hex()
+    store.redactor = Redactor([*store.redactor.known, secret])
+    access = Access(store, secret)
+    routes = [*Receiver(store, access).routes(), *Admin(store, access).routes()]
+    server = _server(Starlette(routes=routes, exception_handlers=REFUSALS))
+    listener, url = _listen(LOOPBACK[0], 0)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield url, secret
+    finally:
+        server.should_exit = True
+        thread.join()
+        listener.close()
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
+    return uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", timeout_graceful_shutdown=10))
+
+
+def _listen(host: str, port: int) -> tuple[socket.socket, str]:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=512
+        )
+    except OSError as error:
+        raise BlueclawError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    return listener, f"http://{shown}:{listener.getsockname()[1]}"

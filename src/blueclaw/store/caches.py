@@ -1,0 +1,133 @@
+"""Keeps summaries, audits and the search index up to date with the events.
+
+Runs are folded outside any transaction, so that a long refresh never holds up a writer.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import TypeVar
+
+from blueclaw.record.events import Event, RunEnded, RunStarted
+from blueclaw.record.run import Run
+from blueclaw.store import log, prices, rules, search, summaries
+from blueclaw.store.database import LONGEST_NAME, Database
+from blueclaw.store.log import STALE_AUDIT, STALE_INDEX, STALE_SUMMARY
+from blueclaw.store.reading import Judge, Reading, is_silent
+
+RUNS_AT_ONCE = 200
+BYTES_AT_ONCE = 8_000_000
+EARLIER_RUNS = 200  # how far back in a conversation an audit looks for evidence
+T = TypeVar("T")
+
+
+class Caches:
+    def __init__(self, db: Database, judge: Judge | None, is_held: Callable[[str], bool]) -> None:
+        self._db, self._judge, self._is_held = db, judge, is_held
+
+    def reading(self) -> Reading:
+        return Reading(prices.by_folder(self._db), rules.combined(self._db), self._judge)
+
+    def refresh(self, index: bool = False, only: list[int] | None = None) -> None:
+        self._summarise(index, only)
+        if not self._judge:
+            return
+        among, values = ("AND n IN ?", [only]) if only else ("", [])
+        sql = f"SELECT n FROM runs JOIN facts ON run = n WHERE stale > 0 AND stale & {STALE_AUDIT} > 0 {among}"
+        if unaudited := self._db.column(f"{sql} ORDER BY session, start", values):
+            fetch = lru_cache(EARLIER_RUNS)(partial(self._one, self.reading()))
+            for runs in self._portions(unaudited):
+                self._rewrite(runs, STALE_AUDIT, fetch)
+
+    def rebuild(self) -> None:
+        with self._db.transaction():
+            search.index_of(self._db).clear()
+            self._db.rows("UPDATE runs SET stale = ?, indexed_seq = 0", (STALE_SUMMARY | STALE_INDEX,))
+        self.refresh(index=True)
+
+    def fold(self, runs: list[int], reading: Reading, messages: bool = False) -> dict[int, tuple[Run, log.Numbered]]:
+        """Leaves out any run that has been purged or merged meanwhile."""
+        events, folded = log.read(self._db, runs, messages), {}
+        sql = "SELECT n, run_id, owner, machine, gone FROM runs WHERE n IN ?"
+        for n, run_id, owner, machine, was_gone in self._db.rows(sql, (runs,)):
+            gone = self.is_gone([*events[n].values()], machine, was_gone)
+            if gone or not events[n]:  # it may have finished between the read and the check
+                events[n] = log.read(self._db, [n], messages or not events[n])[n]
+            if events[n]:
+                folded[n] = reading.folded(run_id, [*events[n].values()], gone), events[n]
+                folded[n][0].summary.owner = owner
+        return folded
+
+    def is_gone(self, events: list[Event], machine: str, was_gone: bool) -> bool | None:
+        """Only the writer's own machine can tell, and it leaves word for the others."""
+        process = next((event.process for event in events if type(event) is RunStarted), None)
+        if not process or any(type(event) is RunEnded for event in events):
+            return None
+        return not self._is_held(process.lock) if machine == self._db.machine else bool(was_gone) or None
+
+    def earlier(self, run: Run, fetch: Callable[[int], Run | None] | None = None) -> Iterator[Run]:
+        """The conversation before this run, newest first."""
+        if not fetch:
+            self._summarise(index=False, only=None)
+            fetch = partial(self._one, self.reading())
+        sql = "SELECT run FROM facts WHERE session = ? AND start < ? ORDER BY start DESC, run DESC LIMIT ?"
+        values = ((run.summary.session_id or "")[:LONGEST_NAME], run.summary.start, EARLIER_RUNS)
+        yield from filter(None, map(fetch, self._db.column(sql, values)))
+
+    def _one(self, reading: Reading, n: int) -> Run | None:
+        return next((run for run, _ in self.fold([n], reading).values()), None)
+
+    def _summarise(self, index: bool, only: list[int] | None) -> None:
+        wanted = STALE_SUMMARY | (STALE_INDEX if index else 0)
+        among, values = ("AND n IN ?", [only]) if only else ("", [])
+        stale = self._db.column(f"SELECT n FROM runs WHERE stale > 0 AND stale & {wanted} > 0 {among}", values)
+        for runs in self._portions(sorted({*stale, *([] if only else self._abandoned())})):
+            self._rewrite(runs, wanted | STALE_AUDIT, None)
+
+    def _abandoned(self) -> list[int]:
+        live = self._db.rows("SELECT run, lock, heard, machine FROM facts JOIN runs ON n = run WHERE heard IS NOT NULL")
+        return [
+            run
+            for run, lock, heard, machine in live
+            if (not self._is_held(lock) if lock and machine == self._db.machine else is_silent(heard))
+        ]
+
+    def _portions(self, runs: list[int]) -> Iterator[list[int]]:
+        """Few enough at a time to hold in memory."""
+        for chunk in chunks(runs):
+            sql = "SELECT run, sum(length(body)) FROM events WHERE run IN ? GROUP BY run"
+            sizes, portion, size = dict(self._db.rows(sql, (chunk,))) if len(chunk) > 1 else {}, [], 0
+            for run in chunk:
+                portion.append(run)
+                if (size := size + sizes.get(run, 0)) > BYTES_AT_ONCE or run == chunk[-1]:
+                    yield portion
+                    portion, size = [], 0
+
+    def _rewrite(self, runs: list[int], what: int, fetch: Callable[[int], Run | None] | None) -> None:
+        """Without `fetch`, an audit that looks back is left for a second pass, when its conversation is in order."""
+        db, position, reading = self._db, log.position(self._db), self.reading()
+        folded, rows = self.fold(runs, reading), {}
+        for n, (run, _) in folded.items():
+            looks_back = reading.audit(run, partial(self.earlier, run, fetch) if fetch else tuple)
+            rows[n] = summaries.rows_of(run, looks_back, bool(self._judge and (fetch or not looks_back)))
+        documents = {n: search.document(events.values()) for n, (_, events) in folded.items() if what & STALE_INDEX}
+        with db.transaction():
+            indexed = dict(db.rows("SELECT n, indexed_seq FROM runs WHERE n IN ?", (runs,)))
+            kept = [*indexed]
+            db.rows(f"UPDATE runs SET stale = stale & {~what} WHERE n IN ?", (kept,))
+            summaries.delete(db, kept)
+            summaries.write(db, {n: found for n in kept if (found := rows.get(n))}, outdating=not fetch)
+            documents = {n: text for n, text in documents.items() if max(folded[n][1]) > indexed.get(n, 2**63)}
+            if documents:
+                search.index_of(db).remove([*documents])
+                search.index_of(db).add(documents)
+                db.many("UPDATE runs SET indexed_seq = ? WHERE n = ?", [(max(folded[n][1]), n) for n in documents])
+            ours = [n for n, (run, _) in folded.items() if run.summary.status == "crashed" and run.started.process]
+            if ours:
+                db.rows("UPDATE runs SET gone = 1 WHERE n IN ? AND machine = ?", (ours, db.machine))
+            overtaken = kept if self.reading() != reading else [*log.grown_since(db, position).keys() & kept]
+            log.mark_stale(db, overtaken, STALE_SUMMARY | STALE_INDEX)
+
+
+def chunks(items: list[T]) -> Iterator[list[T]]:
+    for start in range(0, len(items), RUNS_AT_ONCE):
+        yield items[start : start + RUNS_AT_ONCE]

@@ -1,0 +1,31 @@
+"""Who is at this machine, and which machine it is."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from blueclaw.store.database import LONGEST_NAME, make_private_folder
+
+
+def this_user() -> str:
+    """Owns the runs that are recorded or imported here."""
+    import getpass
+
+    try:
+        name = os.environ.get("BLUECLAW_OWNER", "").strip() or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        name = f"uid {os.getuid()}"
+    return name.encode(errors="replace").decode()[:LONGEST_NAME]
+
+
+def kept_random(path: Path) -> str:
+    """A private random value that is made once, even when several processes ask at the same moment."""
+    if not path.exists():
+        make_private_folder(path.parent)
+        draft = path.with_suffix(f".{os.urandom(4).hex()}")
+        with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(os.urandom(24).hex())
+        with suppress(FileExistsError):
+            os.link(draft, path)
+        draft.unlink()
+    return path.read_text().strip()
