@@ -11,6 +11,7 @@ from blueclaw.record.run import Difference, Run, Step
 from blueclaw.views import text
 from blueclaw.views.shapes import summary_shape
 from blueclaw.views.show import block_text
+from blueclaw.views.timeline import step_detail
 
 MOST_LINES = 12
 FIGURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
@@ -71,8 +72,13 @@ def _pair_shape(a: Step | None, b: Step | None) -> Json:
         "change": "added" if not a else "removed" if not b else "changed" if differences else "same",
         "tool_name": either.tool_name,
         "input": either.input,
+        "sides": {"a": _side_shape(a), "b": _side_shape(b)},
         "differences": differences,
     }
+
+
+def _side_shape(step: Step | None) -> Json | None:
+    return {"status": step.status, "detail": step_detail(step)} if step else None
 
 
 def diff_lines(diff: Json) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from blueclaw.analysis.statistics import ratio
+from blueclaw.record.events import MAIN_PURPOSE
 from blueclaw.record.messages import Json
 from blueclaw.record.run import ModelCall, Run, Step
 from blueclaw.record.timing import run_end, time_split
@@ -13,6 +14,7 @@ from blueclaw.views.shapes import milliseconds, summary_shape
 from blueclaw.views.show import heading
 
 NAME_ROOM, FIGURES_ROOM = 18, 38
+DETAIL_CHARACTERS = 160
 SHARES = {"model": "Model", "tools": "Tools", "waiting": "Waiting on a person", "overhead": "Overhead"}
 
 
@@ -20,28 +22,52 @@ def timeline_shape(run: Run) -> Json:
     """Cumulative time runs separately for tools and for the model, and counts an overlap once."""
     spans: list[Step | ModelCall] = sorted([*run.steps, *run.calls], key=lambda span: span.start)
     total, reached, rows = {"step": 0, "model": 0}, {"step": 0, "model": 0}, []
+    numbers: dict[str | None, int] = {step.id: step.index for step in run.steps}
     for span in spans:
-        if isinstance(span, Step):
-            kind, name, status = "step", span.tool_name, span.status
-        else:
-            kind, status = "model", "error" if span.error else "success"
-            name = "model" if span.purpose == "agent" else f"model ({span.purpose})"
-        end = max(span.start, run_end(run)) if span.end is None else span.end
+        row = _step_row(span) if isinstance(span, Step) else _call_row(span, run)
+        kind, end = row["type"], max(span.start, run_end(run)) if span.end is None else span.end
         total[kind] += max(0, end - max(span.start, reached[kind]))
         reached[kind] = max(reached[kind], end)
-        rows.append(
-            {
-                "type": kind,
-                "index": span.index,
-                "name": name,
-                "status": status,
-                "start_ms": milliseconds(span.start - run.summary.start),
-                "duration_ms": milliseconds(span.duration),
-                "cumulative_ms": milliseconds(total[kind]),
-            }
-        )
+        row["parent_step"] = numbers.get(span.parent)
+        row["start_ms"] = milliseconds(span.start - run.summary.start)
+        row["duration_ms"] = milliseconds(span.duration)
+        row["cumulative_ms"] = milliseconds(total[kind])
+        rows.append(row)
     split = {f"{name}_ms": milliseconds(value) for name, value in asdict(time_split(run)).items()}
-    return {**summary_shape(run.summary), **split, "rows": rows}
+    return {**summary_shape(run.summary), **split, "timed": run.summary.timed, "rows": rows}
+
+
+def step_detail(step: Step) -> str:
+    return text.gist(step.input)[:DETAIL_CHARACTERS]
+
+
+def _step_row(step: Step) -> Json:
+    return {
+        "type": "step",
+        "index": step.index,
+        "name": step.tool_name,
+        "status": step.status,
+        "detail": step_detail(step),
+        "files": len(step.changes),
+    }
+
+
+def _call_row(call: ModelCall, run: Run) -> Json:
+    unfinished = "running" if run.summary.status == "running" else "interrupted"
+    return {
+        "type": "model",
+        "index": call.index,
+        "name": "model" if call.purpose == MAIN_PURPOSE else f"model ({call.purpose})",
+        "status": "error" if call.error else unfinished if call.end is None else "success",
+        "detail": (call.error or "")[:DETAIL_CHARACTERS],
+        "model_id": call.model_id,
+        "purpose": call.purpose,
+        "route": call.route,
+        "recorded": call.recorded,
+        "usage": call.usage and asdict(call.usage),
+        "total_tokens": call.usage and call.usage.total,
+        "cost": None if call.cost is None else round(call.cost, 10),
+    }
 
 
 def timeline_lines(timeline: Json) -> Iterator[str]:
