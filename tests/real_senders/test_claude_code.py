@@ -30,18 +30,23 @@ class WithRequestIds(model_server._Handler):
         super().end_headers()
 
 
-@pytest.fixture(params=["direct", "gateway"])
-def claude(request, loopback_only, world, printed):
-    if request.param == "direct":
-        world.server.RequestHandlerClass = WithRequestIds
+def onboard(world):
     folder = Path(os.environ["CLAUDE_CONFIG_DIR"])
     folder.mkdir()
     onboarded = {
         "hasCompletedOnboarding": True,
+        "theme": "dark",
         "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
         "projects": {str(world.project): {"hasTrustDialogAccepted": True}},
     }
     (folder / ".claude.json").write_text(json.dumps(onboarded))
+
+
+@pytest.fixture(params=["direct", "gateway"])
+def claude(request, loopback_only, world, printed):
+    if request.param == "direct":
+        world.server.RequestHandlerClass = WithRequestIds
+    onboard(world)
 
     def ask(prompt, content):
         telemetry = printed.any_sdk | printed.claude_code | (printed.content if content else {})

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
+from blueclaw.checks.judge import judge
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
 from blueclaw.cli.output import leave, show
@@ -19,9 +20,11 @@ from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.config.schema import Config, ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.record import clock
 from blueclaw.views import text
 
 LOW_DISK_BYTES = 100_000_000
+UNFAMILIAR_FOR = 7 * clock.DAY
 SANDBOX_FIX = (
     "Install bubblewrap (apt install bubblewrap, or dnf install bubblewrap). It needs unprivileged user "
     "namespaces, which some containers forbid."
@@ -39,7 +42,7 @@ class Finding(Struct):
 @click.option("--rebuild", is_flag=True, help="First make the store's summaries and index again from its events.")
 @json_option
 def doctor(rebuild: bool, as_json: bool) -> None:
-    """Check the config, keys, sandbox, MCP servers and store.
+    """Check the config, keys, sandbox, MCP servers, store and hooks.
 
     \b
     Example:
@@ -60,7 +63,7 @@ def doctor(rebuild: bool, as_json: bool) -> None:
     findings += [
         Finding("trust", False, describe_setting(s), "If you want it, run `blueclaw trust`.") for s in settings.pending
     ]
-    for check in (_models, _sandbox, _mcp_servers, _store):
+    for check in (_models, _sandbox, _mcp_servers, _store, _hooks, _signals):
         findings += check(settings)
     show(findings, as_json, _lines)
     leave(status or int(not all(finding.ok for finding in findings)))
@@ -147,24 +150,63 @@ def _mcp_servers(settings: Settings) -> Iterator[Finding]:
 def _store(settings: Settings) -> Iterator[Finding]:
     import shutil
 
+    from blueclaw.config.location import store_url
     from blueclaw.store.store import Store
 
     home = settings.home
     try:
-        with Store(home) as store, store.db.transaction():
-            verdict, runs = (store.db.value("PRAGMA quick_check(1)"), store.db.value("SELECT count(*) FROM runs"))
+        with Store(home, url=store_url(settings.project, settings), judge=judge) as store:
+            damage, runs, shared_name = store.db.damage(), store.count(), store.db.name if store.db.is_shared else None
     except BlueclawError as error:
         problem, _, fix = str(error).partition(". ")
         yield Finding("store", False, f"{problem}.", fix)
         return
-    if verdict != "ok":
-        yield Finding("store", False, f"It is damaged: {verdict}", "Restore a copy, or use `sqlite3 FILE .recover`.")
+    if damage:
+        yield Finding("store", False, f"It is damaged: {damage}", "Restore a copy, or use `sqlite3 FILE .recover`.")
+    elif shared_name:
+        yield Finding("store", True, f"{text.count(runs, 'run')} in {shared_name}")
     elif shutil.disk_usage(home).free < LOW_DISK_BYTES:
         yield Finding("store", False, f"The disk that holds {home} is nearly full.", "Free some space.")
     elif home.stat().st_mode & 0o077:
         yield Finding("store", False, f"Other users can look into {home}.", f"Run: chmod 700 '{home}'")
     else:
         yield Finding("store", True, f"{text.count(runs, 'run')} in {home}")
+
+
+def _hooks(settings: Settings) -> Iterator[Finding]:
+    from blueclaw.cli.hooks import fix_for
+    from blueclaw.glance import hook_settings
+
+    for project in (False, True):
+        try:
+            found = hook_settings.status(hook_settings.settings_file(project), settings.home)
+        except (UsageError, OSError) as error:
+            yield Finding("hooks", False, str(error), "Correct that file, since Claude Code cannot use it either.")
+            continue
+        if found.problem:
+            detail = f"They are in {found.file}, but {found.problem}."
+            yield Finding("hooks", False, detail, fix_for(found, project))
+        elif found.events:
+            yield Finding("hooks", True, f"installed in {found.file}")
+
+
+def _signals(settings: Settings) -> Iterator[Finding]:
+    """Claude Code's signals change from version to version, and the glance only knows those that it has met."""
+    from blueclaw.glance.board import Board
+    from blueclaw.glance.hook_settings import NEWEST_SEEN, cli_version, parse_version
+    from blueclaw.glance.roster import CLAUDE, claude_registries
+    from blueclaw.store.store import Store
+
+    with Store(None) as store, Board(store, settings.config.glance, settings.home).roster() as roster:
+        roster.take_registry(CLAUDE, claude_registries())
+    lately = clock.now() - UNFAMILIAR_FOR
+    if unfamiliar := [oddity for oddity, met in roster.unfamiliar.items() if met > lately]:
+        detail = f"Claude Code has sent what this blueclaw does not know: {'; '.join(unfamiliar)}."
+        yield Finding("glance", False, detail, "Upgrade blueclaw. Until then, some states may read `unknown`.")
+    if version := max(filter(None, [cli_version(), *map(parse_version, roster.versions)]), default=None):
+        name, newest = (".".join(map(str, numbers)) for numbers in (version, NEWEST_SEEN))
+        unseen = f" is a version that this blueclaw has not seen (it knows up to {newest}), so states may be wrong"
+        yield Finding("glance", True, f"Claude Code {name}{unseen if version > NEWEST_SEEN else ' is known'}")
 
 
 def _lines(findings: list[Finding]) -> Iterator[str]:

@@ -68,18 +68,19 @@ def status(project: bool, as_json: bool) -> None:
         "missing": found.missing,
         "problem": found.problem,
     }
-    show(shape, as_json, lambda _: _lines(found, f"blueclaw hooks install{' --project' * project}"))
+    show(shape, as_json, lambda _: _lines(found, project))
     leave(int(bool(found.problem)))
 
 
-def _lines(found: Status, remedy: str) -> Iterator[str]:
+def _lines(found: Status, project: bool) -> Iterator[str]:
     if not found.events:
-        yield text.safe(f"Not installed in {found.file}. `{remedy}` adds them.")
+        yield text.safe(f"Not installed in {found.file}. {fix_for(found, project)}")
         return
     yield text.safe(f"Installed in {found.file}, for {text.count(len(found.events), 'event')}.")
     if found.problem:
-        yield text.paint(text.safe(f"But {found.problem}. {fix_for(found, remedy)}"), "yellow")
+        yield text.paint(text.safe(f"But {found.problem}. {fix_for(found, project)}"), "yellow")
 
 
-def fix_for(found: Status, remedy: str) -> str:
+def fix_for(found: Status, project: bool) -> str:
+    remedy = f"blueclaw hooks install{' --project' * project}"
     return "Remove that setting." if "disableAllHooks" in (found.problem or "") else f"Run `{remedy}`."

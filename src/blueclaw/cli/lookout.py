@@ -3,11 +3,10 @@
 import threading
 from typing import Protocol
 
-from blueclaw.cli.sessions import glance_config, open_board
+from blueclaw.cli.sessions import glance_config, store_for_glance
 from blueclaw.config.paths import data_home
-from blueclaw.errors import BlueclawError
 from blueclaw.glance import desktop
-from blueclaw.glance.board import POLL_SECONDS
+from blueclaw.glance.board import POLL_SECONDS, Board
 from blueclaw.glance.changes import Changes
 from blueclaw.glance.jump import jump_to
 from blueclaw.record import clock
@@ -31,16 +30,14 @@ class Lookout:
     def __init__(self, quiet: bool) -> None:
         self._config = glance_config()
         self._changes = None if quiet else Changes(self._config, data_home())
-        self.board = open_board(self._config)
+        self.store = store_for_glance()
+        self.board = Board(self.store, self._config, data_home())
         self.stopped = threading.Event()
 
     def follow(self, surface: Surface) -> None:
         shown: tuple[list[Session], str] | None = None
         while not self.stopped.is_set():
-            try:
-                latest = self.board.sessions(), ""
-            except BlueclawError as error:  # such as a team's database that is restarting
-                latest = shown[0] if shown else [], str(error)
+            latest = self.board.sessions(), self.board.problem
             if latest != shown:
                 shown = latest
                 surface.present(*shown)

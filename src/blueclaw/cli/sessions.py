@@ -8,12 +8,14 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import note, show_json, show_lines
+from blueclaw.cli.output import note, show_json, show_lines, warn
 from blueclaw.config.glance import GlanceConfig
 from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.errors import UsageError
 from blueclaw.glance.board import Board
 from blueclaw.record import clock
+from blueclaw.store.database import StoreError
+from blueclaw.store.store import Store
 from blueclaw.views.sessions import indicator_line, session_lines, session_shape
 
 DIALECTS = ("tmux", "ansi", "bash", "zsh", "plain")
@@ -27,8 +29,17 @@ def glance_config() -> GlanceConfig:
     return read_config(Path.cwd()).glance
 
 
-def open_board(config: GlanceConfig | None = None) -> Board:
-    return Board(open_store(), config or glance_config(), data_home())
+def open_board() -> Board:
+    return Board(store_for_glance(), glance_config(), data_home())
+
+
+def store_for_glance() -> Store:
+    """Most conversations need nothing from the store, so one that is down does not hide them."""
+    try:
+        return open_store()
+    except StoreError as error:
+        warn(f"{error} What only the store knows is left out.")
+        return Store(None)
 
 
 @click.command()
@@ -59,6 +70,8 @@ def sessions(dialect: str | None, wait: bool, dismiss: bool, as_json: bool) -> N
     if dismiss:
         board.dismiss(board.local_sessions())
     found = board.sessions()
+    if board.problem:
+        warn(board.problem)
     if as_json:
         show_json([session_shape(session) for session in found])
     elif dialect:

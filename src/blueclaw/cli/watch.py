@@ -21,10 +21,9 @@ def watch(quiet: bool) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("`watch` needs a terminal. For a script, there is `blueclaw sessions --json`.")
     from blueclaw.cli.lookout import Lookout
-    from blueclaw.cli.opening import open_store
     from blueclaw.cli.output import leave
     from blueclaw.cli.watch_app import WatchApp
 
-    app = WatchApp(Lookout(quiet), open_store())
+    app = WatchApp(Lookout(quiet))
     app.run()
     leave(app.return_code or 0)

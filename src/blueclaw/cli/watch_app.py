@@ -99,9 +99,9 @@ class BoardScreen(Screen[None]):
         Binding("end,G", "move(100000)", show=False),
     ]
 
-    def __init__(self, lookout: Lookout, store: Store) -> None:
+    def __init__(self, lookout: Lookout) -> None:
         super().__init__()
-        self._lookout, self._store = lookout, store
+        self._lookout = lookout
         self._sessions: list[Session] = []
         self._problem = ""
         self._chosen: str | None = None  # until one is chosen, the cursor stays on the most urgent
@@ -139,7 +139,7 @@ class BoardScreen(Screen[None]):
     def action_trace(self) -> None:
         if self._sessions:
             session = self._sessions[self._cursor]
-            self.app.push_screen(TraceScreen(self._store, session, self._lookout.board.transcript_of(session)))
+            self.app.push_screen(TraceScreen(self._lookout.store, session, self._lookout.board.transcript_of(session)))
 
     def action_dismiss_session(self) -> None:
         self._lookout.board.dismiss(self._sessions[self._cursor :][:1])
@@ -218,9 +218,9 @@ class WatchApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
-    def __init__(self, lookout: Lookout, store: Store) -> None:
+    def __init__(self, lookout: Lookout) -> None:
         super().__init__(ansi_color=True)
-        self._lookout, self._board = lookout, BoardScreen(lookout, store)
+        self._lookout, self._board = lookout, BoardScreen(lookout)
 
     def get_default_screen(self) -> Screen[None]:
         return self._board

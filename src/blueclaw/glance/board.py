@@ -4,10 +4,10 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -24,12 +24,15 @@ from blueclaw.glance.tails import TAILS, Tails
 from blueclaw.record import clock
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.session import GONE, Session, State
+from blueclaw.store.database import StoreError
+from blueclaw.store.hosts import HostReport
 from blueclaw.store.store import Store
 
+T = TypeVar("T")
 POLL_SECONDS = 0.3
 # Between full looks, only what can change a state at once is checked.
 FULL_LOOK_SECONDS = 5
-PATIENCE_SECONDS = 1
+PATIENCE_SECONDS, RETRY_SECONDS = 1, 30
 HOST_SILENCE, HOST_FORGOTTEN = 60 * clock.SECOND, clock.DAY
 COUNTER_PAUSE = 3 * clock.SECOND
 URGENCY = {state: rank for rank, state in enumerate(get_args(State))}
@@ -38,6 +41,8 @@ URGENCY = {state: rank for rank, state in enumerate(get_args(State))}
 class Board:
     def __init__(self, store: Store, config: GlanceConfig, home: Path) -> None:
         self._store, self._config, self._home = store, config, home
+        self._given_store, self._next_attempt = store, 0.0
+        self.problem = ""  # why the store cannot be used. Other agents are shown all the same
         self._folder, self._spool = disk.glance_folder(home), disk.glance_folder(home, SPOOL)
         self._registries = {CLAUDE: claude_registries(), OWN_SOURCE: [self._folder / CHATS]}
         self._one_at_a_time = threading.RLock()
@@ -49,14 +54,16 @@ class Board:
 
     def sessions(self) -> list[Session]:
         """Those that need a person first, and of those the one that has waited longest."""
-        return sorted([*self.local_sessions(), *self._pushed()], key=_urgency)
+        local = self.local_sessions()
+        with self._one_at_a_time:
+            reports = self._despite_the_store(lambda: self._store.hosts())
+        here = {session.session_id for session in local}
+        pushed = [session for session in self._pushed(reports) if session.session_id not in here]
+        return sorted([*local, *pushed], key=_urgency) if pushed else local
 
     def local_sessions(self) -> list[Session]:
         with self._one_at_a_time:
-            if self._take_pulse() or time.monotonic() > self._next_look:
-                self._look()
-                if any(session.counting for session in self._sessions):
-                    self._start_counter()
+            self._despite_the_store(self._refresh)
             return list(self._sessions)
 
     def catch_up(self) -> None:
@@ -96,6 +103,23 @@ class Board:
             yield roster
             if held and (msgspec.msgpack.encode(roster) == before or disk.save(path, roster)):
                 reading.delete()
+
+    def _despite_the_store(self, action: Callable[[], T]) -> T:
+        """While the store is down, an empty one stands in for it."""
+        if self.problem and time.monotonic() > self._next_attempt:
+            self._store, self.problem, self._next_look = self._given_store, "", 0
+        try:
+            return action()
+        except StoreError as error:
+            self._store, self.problem = Store(None, self._store.redactor), str(error)
+            self._next_attempt, self._next_look = time.monotonic() + RETRY_SECONDS, 0
+            return action()
+
+    def _refresh(self) -> None:
+        if self._take_pulse() or time.monotonic() > self._next_look:
+            self._look()
+            if any(session.counting for session in self._sessions):
+                self._start_counter()
 
     def _take_pulse(self) -> bool:
         """Whether anything may have changed."""
@@ -140,7 +164,8 @@ class Board:
         tail = self._tail(talk, tails)
         if talk.agent == OWN_SOURCE and not talk.checkable and not talk.entry:
             process = "alive" if tail.status == "running" else "gone"
-        verdict = self._verdict(talk, Signals(process=process, tail=tail), now)
+        unreadable = talk.agent == OWN_SOURCE and bool(self.problem)
+        verdict = self._verdict(talk, Signals(process=process, tail=tail, unreadable=unreadable), now)
         if verdict.state in GONE:
             talk.gone_at = talk.gone_at or max(verdict.since, last_look if was_alive else talk.first_heard)
         else:
@@ -151,13 +176,12 @@ class Board:
         return _session_of(talk, verdict, tail, now)
 
     def _verdict(self, talk: Conversation, signals: Signals, now: int) -> Verdict:
-        signals = replace(
-            signals, hooks=tuple(talk.hooks), entry=talk.entry, withdrawn=talk.withdrawn, started=talk.started
-        )
+        withdrawn = talk.withdrawn or (talk.orphan and signals.tail.status != "running")
+        signals = replace(signals, hooks=tuple(talk.hooks), entry=talk.entry, withdrawn=withdrawn, started=talk.started)
         stale_after = round(self._config.stale_after_s * clock.SECOND)
         verdict = state_of(signals, now, stale_after)
         if verdict.by_children and talk.checkable:
-            return state_of(replace(signals, children=processes.children_of(talk.pid)), now, stale_after)
+            return state_of(replace(signals, children=processes.children_of(talk.server or talk.pid)), now, stale_after)
         return verdict
 
     def _tail(self, talk: Conversation, tails: Tails) -> Tail:
@@ -189,9 +213,9 @@ class Board:
             codex.todays_folder(),
         ]
 
-    def _pushed(self) -> Iterator[Session]:
+    def _pushed(self, reports: list[HostReport]) -> Iterator[Session]:
         now = clock.now()
-        for report in self._store.hosts():
+        for report in reports:
             silence = now - report.heard
             for session in report.sessions if silence < HOST_FORGOTTEN else ():
                 if silence > HOST_SILENCE and session.state not in GONE:

@@ -9,9 +9,12 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct, field
 
+from blueclaw.glance import disk
+from blueclaw.glance.codex import rollouts_of
 from blueclaw.glance.disk import Stamp
 from blueclaw.glance.rates import RateCache
 from blueclaw.glance.signals import PERMISSION, QUESTIONS, Tail, Tool, excerpt, subject_of
+from blueclaw.record import clock
 from blueclaw.record.events import (
     SUBAGENT,
     CallEnded,
@@ -32,7 +35,8 @@ from blueclaw.sources.codex import CodexRollout
 from blueclaw.sources.common import Harvest
 
 SUBAGENTS_RANK = 2  # of a report that a subagent has ended
-RECENT_STEPS = 40
+RECENT_STEPS = 80
+FLAT_VERSIONS = ("1.", "2.0.")
 PEEKS = (16_000, 250_000, 4_000_000)
 ESCALATION = b"require_escalated"  # how a Codex call asks to leave its sandbox
 
@@ -44,6 +48,9 @@ class Ledger(Struct):
     costs: dict[str, float | None] = {}  # by call, so that a copy counts once
     copies: set[str] = set()  # runs that a fork has taken over from another conversation
     spawned: list[str] = []  # Codex's subagents
+    subagents: list[str] = []  # the files that `new_subagents` has found
+    is_flat: bool = False  # before version 2.1, subagents' files lie beside those of all the conversations
+    searched: int = 0  # when those were last looked through
     run: str | None = None
     recent: list[int] = []  # checksums of the run's latest tool calls
     provider: str | None = None
@@ -51,7 +58,19 @@ class Ledger(Struct):
 
     @property
     def repeats_itself(self) -> bool:
-        return any(self.recent.count(call) > 1 for call in self.recent[-RECENT_STEPS // 4 :])
+        """Without this there can be no loop, so a turn that is under way needs no audit."""
+        return any(self.recent.count(call) > 2 for call in self.recent[-RECENT_STEPS // 8 :])
+
+    def new_subagents(self, main: str, session_id: str) -> list[str]:
+        """Their files, where the conversation's own path does not tell them."""
+        found = rollouts_of(self.spawned, list(self.stamps))
+        if self.is_flat:
+            since, self.searched = self.searched - clock.SECOND, clock.now()
+            for path in Path(main).parent.glob("agent-*.jsonl"):
+                with suppress(OSError):
+                    if disk.stamp(path)[1] >= since and session_id.encode() in _beginning(path):
+                        found.append(str(path))
+        return [path for path in found if path not in self.stamps]
 
 
 def harvests_of_end(agent: str, path: Path, offset: int) -> Iterator[Harvest]:
@@ -127,6 +146,7 @@ class Bookkeeper:
         ledger, tail = self.ledger, self.ledger.tail
         if self._session_id and started.session_id not in (None, self._session_id):
             ledger.copies.add(key)
+        ledger.is_flat |= str(started.attributes.get("version")).startswith(FLAT_VERSIONS)
         if key != ledger.run:
             ledger.run, ledger.recent, self._goal, self._said = key, [], "", ""
             tail.status, tail.began, tail.progressed, tail.compacted = "running", started.at, started.at, 0
@@ -140,7 +160,8 @@ class Bookkeeper:
             self._call(key, event, is_main)
         elif isinstance(event, StepStarted):
             self._open[event.id] = event
-            ledger.recent.append(crc32(msgspec.msgpack.encode(event.input), crc32(event.tool_name.encode())))
+            given = event.input.get("command") or event.input.get("cmd") or event.input
+            ledger.recent.append(crc32(msgspec.json.encode([event.tool_name, given], order="sorted")))
         elif isinstance(event, StepEnded):
             self._open.pop(event.id, None)
             tail.tools.pop(event.id, None)
@@ -183,6 +204,11 @@ class Bookkeeper:
         tail = self.ledger.tail
         tail.tools = {id: tool for id, tool in tail.tools.items() if tool.agent != agent}
         self._open = {id: step for id, step in self._open.items() if _agent_of(step) != agent}
+
+
+def _beginning(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(5000).partition(b'"message"')[0]
 
 
 def _agent_of(step: StepStarted) -> str:

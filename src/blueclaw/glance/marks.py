@@ -13,7 +13,7 @@ from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run
 
 FIRST_WINDOW, GROWTH = 128_000, 4
-STEPS_OF_A_LOOP = 30
+STEPS_OF_A_LOOP = 40
 STILL_LOOPING = 2  # a loop that ended more steps ago than this is over
 
 

@@ -95,6 +95,16 @@ def open_files(pid: int) -> list[str]:
     return []
 
 
+def arguments(pid: int) -> list[str]:
+    if LINUX:
+        return _read(pid, "cmdline", LONGEST_COMMAND).decode(errors="replace").split("\0")
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).cmdline()
+    return []
+
+
 def working_folder(pid: int) -> str:
     if LINUX:
         return _link(pid, "cwd")

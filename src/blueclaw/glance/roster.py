@@ -36,6 +36,8 @@ class Conversation(Struct, omit_defaults=True):
     started: int = 0
     birth: str | None = None
     checkable: bool = True
+    server: int | None = None  # runs its tools, in place of its own process
+    orphan: bool = False  # it has no terminal, so it ends with its turn
     cwd: str | None = None
     transcript: str | None = None
     context_window: int | None = None
@@ -111,17 +113,20 @@ class Roster(Struct):
         return [pid for pid in unreadable if pid not in known]
 
     def take_codex(self) -> None:
-        open_now = codex.open_rollouts()
-        for pid, rollouts in open_now.items():
-            for rollout in rollouts:
-                if found := processes.find(pid):
-                    talk = self._conversation(codex.SOURCE, rollout.session_id, pid, found.birth, clock.now())
-                    talk.cwd, talk.transcript = rollout.cwd, rollout.path
-                    resumed = disk.stamp(rollout.path)[1] < processes.start_time(found) - CLOCK_SLACK
-                    talk.started = processes.start_time(found) if resumed and not talk.seen_alive else talk.started
+        now, listed = clock.now(), set()
+        for pid, rollout in codex.open_rollouts():
+            # The server keeps a conversation for a while after its terminal has closed, and finishes its turn.
+            orphan = pid == rollout.server and rollout.originator == "codex-tui"
+            is_news = now - rollout.written < CLOCK_SLACK or f"{rollout.session_id}:{pid}" in self.conversations
+            if (is_news or not orphan) and (found := processes.find(pid)):
+                talk = self._conversation(codex.SOURCE, rollout.session_id, pid, found.birth, now)
+                talk.cwd, talk.transcript, talk.server, talk.orphan = rollout.cwd, rollout.path, rollout.server, orphan
+                if not talk.seen_alive and rollout.written < (started := processes.start_time(found)) - CLOCK_SLACK:
+                    talk.started = started  # resumed, and not yet prompted
+                listed.add(id(talk))
         for talk in self.conversations.values():
-            if talk.agent == codex.SOURCE and talk.pid in open_now:
-                talk.withdrawn = all(rollout.session_id != talk.session_id for rollout in open_now[talk.pid])
+            if talk.agent == codex.SOURCE and talk.process(processes.find(talk.pid)) != "gone":
+                talk.withdrawn = id(talk) not in listed
 
     def take_record(self, store: Store, dead_since: int) -> None:
         """A chat says that it is there. `blueclaw run` does not, so it is known by its unfinished run."""

@@ -91,6 +91,14 @@ def _turn(story: Story, signals: Signals) -> Turn:
     if story.phase == "working":
         is_over = written.phase not in ("working", "idle") and tail.sure and tail.progressed > story.progressed
         return written if is_over and not story.compacting else told
+    # Older versions send a plain Stop after an API error.
+    if (
+        story.phase == "responded"
+        and written.phase == "failed"
+        and tail.retrying
+        and tail.progressed > story.since - LAG
+    ):
+        return written
     return written if tail.progressed > story.since + LAG and written.phase != "idle" else told
 
 

@@ -100,7 +100,7 @@ class Tails:
             tail.counting, tail.cost, tail.known_cost = True, None, ledger.tail.known_cost
             tail.goal, tail.context_window = tail.goal or ledger.tail.goal, ledger.tail.context_window
             return Cached(b"", tail, before.subagents)
-        tail, subagents = self._bring_up_to_date(ledger, session_id, stamps, before.subagents)
+        tail = self._bring_up_to_date(ledger, session_id, stamps)
         disk.save(file, ledger)
         running = tail.status == "running"
         try:
@@ -109,23 +109,20 @@ class Tails:
         except TooMuch:
             same_turn = (before.tail.began, before.tail.status) == (tail.began, tail.status)
             tail.counting, tail.alarms = True, before.tail.alarms if same_turn else {}
-        return Cached(b"", tail, subagents)
+        return Cached(b"", tail, ledger.subagents)
 
-    def _bring_up_to_date(
-        self, ledger: Ledger, session_id: str, stamps: dict[str, Stamp], subagents: list[str]
-    ) -> tuple[Tail, list[str]]:
-        from blueclaw.glance.codex import rollouts_of
+    def _bring_up_to_date(self, ledger: Ledger, session_id: str, stamps: dict[str, Stamp]) -> Tail:
         from blueclaw.glance.ledger import Bookkeeper
 
         keeper = Bookkeeper(ledger, session_id, self._store.redactor, self._rates, self._book_of)
         for number, (path, stamp) in enumerate(stamps.items()):
             if ledger.stamps.get(path) != stamp:
                 keeper.read(path, stamp, is_main=not number)
-        while new := [path for path in rollouts_of(ledger.spawned, subagents) if path not in subagents]:
-            subagents = [*subagents, *new]
+        while new := ledger.new_subagents(next(iter(stamps)), session_id):
+            ledger.subagents += new
             for path in new:
                 keeper.read(path, stamps.setdefault(path, disk.stamp(path)), is_main=False)
-        return keeper.settled(), subagents
+        return keeper.settled()
 
     def _spend(self, size: int) -> None:
         if self._budget is not None:

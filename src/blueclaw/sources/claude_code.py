@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.record import clock
-from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Compacted, RunStarted, Span
+from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Compacted, Noted, RunStarted, Span
 from blueclaw.record.messages import Json
 from blueclaw.sources.claude_rows import PASSED_OVER, SOURCE, Attachment, Part, Row, Said, decode_relayed, decode_row
 from blueclaw.sources.claude_thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
@@ -23,6 +23,7 @@ NO_PROMPT = re.compile(
     r"\s*<(local-command-|bash-(input|stdout|stderr)>|task-notification>|system-reminder>.*</system-reminder>\s*\Z)",
     re.S,
 )
+TASK_ENDED, LONGEST_NOTE = "<task-notification>", 1000
 COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.S)
 
 
@@ -101,6 +102,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             if injected:
                 self.command = None
                 self._advance(row, harvest)
+            self._note_task("\n".join(words), row, harvest)
         elif text.startswith("<command-"):
             goal = " ".join(found[2].strip() for found in COMMAND.finditer(text[:20_000])).strip()
             self.command = (row_key(row.uuid or digest(row.timestamp, text)), self._start(row, goal), row.prompt_id)
@@ -108,6 +110,12 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             self._begin(
                 row_key(row.uuid or digest(row.timestamp, text)), self._start(row, text), row.prompt_id, harvest
             )
+
+    def _note_task(self, text: str, row: Row, harvest: Harvest) -> None:
+        """How a command that ran in the background ended."""
+        if text.lstrip().startswith(TASK_ENDED) and not row.is_sidechain and (main := self.threads.get("")):
+            note = Noted(at=self._time(row), id=row.uuid, name="task_notification", message=text[:LONGEST_NOTE])
+            harvest.add(main.key, note)
 
     def _side_prompt(self, row: Row, text: str, harvest: Harvest) -> None:
         if row.agent_id == "model-calls":  # one file holds the side calls of a whole session
@@ -186,6 +194,8 @@ class ClaudeTranscript(Struct, tag="claude-code"):
         thread.take_reply(row, said, text, asked_at or at, harvest)
 
     def _attachment(self, row: Row, attached: Attachment, harvest: Harvest) -> None:
+        if attached.type == "queued_command":
+            self._note_task(as_text(attached.prompt), row, harvest)
         if attached.type == "queued_command" and attached.command_mode in (None, "prompt") and not row.is_sidechain:
             text, main = as_text(attached.prompt), self.threads.get("")
             if text and not NO_PROMPT.match(text):
