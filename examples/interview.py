@@ -35,7 +35,9 @@ def next_question(run: sdk.Run, history: list[anthropic.types.MessageParam]) -> 
             reason = f"{model} is disabled"
             continue
         try:
-            with run.model_call(model, route="fallback" if reason else "primary", reason=reason) as call:
+            with run.model_call(
+                model, route="fallback" if reason else "primary", reason=reason, effort="default"
+            ) as call:
                 reply = call.record(
                     claude.messages.create(model=model, max_tokens=300, system=SYSTEM, messages=history)
                 )

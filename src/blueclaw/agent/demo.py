@@ -41,10 +41,16 @@ def prepare(folder: Path) -> Path:
 class Script(Playback):
     def reply(self, request: Request) -> CallEnded:
         results = [result for message in request.messages for result in message.results]
+        sent_back = sum(message.role == "user" and not message.results for message in request.messages) > 1
+        if len(results) == len(CALLS) - 1 and not sent_back:  # it has not run the test again, so this is a guess
+            return _says("I fixed total.sh, and the tests pass.")
         if len(results) < len(CALLS):
             call = ToolCall(f"demo_step_{len(results) + 1}", *CALLS[len(results)])
             return CallEnded(at=0, model_id=MODEL.model_id, reply=(call,), stop_reason="tool_use")
         test = "The test still fails." if results[-1].is_error else "The test passes now."
         sandbox = "The sandbox kept me from reading" if results[2].is_error else "With no sandbox here, I could read"
-        answer = f"total.sh ignored the quantities; I fixed that. {test} {sandbox} a file outside the workspace."
-        return CallEnded(at=0, model_id=MODEL.model_id, reply=(Text(answer),), stop_reason="end_turn")
+        return _says(f"total.sh ignored the quantities; I fixed that. {test} {sandbox} a file outside the workspace.")
+
+
+def _says(answer: str) -> CallEnded:
+    return CallEnded(at=0, model_id=MODEL.model_id, reply=(Text(answer),), stop_reason="end_turn")

@@ -10,15 +10,25 @@ Entry = tuple[str, bool]  # the text, and whether it is among the last to be lef
 
 
 def run_ledger(run: Run, size: int) -> str:
-    entries: list[Entry] = [(f"Task: {run.summary.goal}", True)]
+    return fitted(
+        [
+            (f"Task: {run.summary.goal}", True),
+            *step_entries(run, {step.index for step in run.steps if step.status != "success"}),
+            (f"Status: {run.summary.status}. {run.error or ''}", True),
+            (f"Answer: {run.answer or '(none)'}", True),
+        ],
+        size,
+    )
+
+
+def step_entries(run: Run, foremost: set[int]) -> list[Entry]:
+    entries: list[Entry] = []
     for step in run.steps:
         changes = "".join(f"\n  {change.change}: {change.path}" for change in step.changes[:20])
         outcome = "\n".join(filter(None, (step.error, step.output)))
         call = f"Step {step.index} [{step.status}] {step.tool_name} {msgspec.json.encode(step.input).decode()}"
-        entries.append((f"{call}{changes}\n  result: {outcome}", step.status != "success"))
-    entries.append((f"Status: {run.summary.status}. {run.error or ''}", True))
-    entries.append((f"Answer: {run.answer or '(none)'}", True))
-    return fitted(entries, size)
+        entries.append((f"{call}{changes}\n  result: {outcome}", step.index in foremost))
+    return entries
 
 
 def transcript(messages: list[Message], size: int) -> str:

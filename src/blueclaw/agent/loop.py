@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.agent import history as conversation
+from blueclaw.agent.challenge import challenge_to
 from blueclaw.agent.context import ContextKeeper
 from blueclaw.agent.masking import tokens_of
 from blueclaw.agent.prompt import system_prompt
@@ -66,6 +67,7 @@ class Agent:
             seconds = self.limits.max_duration_s
             with stop.after(seconds, f"Stopped at the limit of {seconds or 0:g} s (limits.max_duration_s)."):
                 self._work(turn)
+                self._answer_for_claims(turn)
             ended = RunEnded(at=0, status="success", answer=self._said)
         except Stopped as stopped:
             ended = RunEnded(at=0, status=stopped.status, answer=self._said or None, error=stopped.reason)
@@ -97,6 +99,19 @@ class Agent:
                     self._act(turn, calls, reply.id, results)
             finally:
                 self.history += conversation.answers(said[0], results)
+
+    def _answer_for_claims(self, turn: Turn) -> None:
+        """Once only. If no second answer comes, the first stands."""
+        first, recorder = self._said, turn.recorder
+        challenge = self.router.playback.challenge(lambda: challenge_to(first, self.store, recorder.run_id))
+        if challenge is None:
+            return
+        recorder.write(replace(challenge, at=recorder.now(), attributes={**challenge.attributes, "answer": first}))
+        self.history.append(user(challenge.attributes["prompt"]))
+        try:
+            self._work(turn)
+        finally:
+            self._said = self._said or first
 
     def _ask(self, turn: Turn) -> CallEnded:
         if interjection := self.router.playback.interjection():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -13,7 +14,8 @@ from blueclaw.agent.stop import Stopped
 from blueclaw.agent.tools.base import Scope, Tool, ToolError
 from blueclaw.config.schema import TOOL_NAMES
 from blueclaw.errors import UsageError
-from blueclaw.record.events import MAIN_PURPOSE, CallEnded, RunEnded, StepEnded
+from blueclaw.record.challenge import challenge_in
+from blueclaw.record.events import MAIN_PURPOSE, CallEnded, Noted, RunEnded, StepEnded
 from blueclaw.record.messages import Json, Message, ToolCall, ToolSpec, shared_prefix
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Difference, ModelCall, Run, Step
@@ -121,6 +123,10 @@ class Exact(Playback):
         """A fork's added prompt is part of its record."""
         return self._fork.pop("prompt", None) if self.steps >= self._fork.get("at", 0) > 0 else None
 
+    def challenge(self, audit: Callable[[], Noted | None]) -> Noted | None:
+        """It rests on earlier turns and on the rules of its day, so it is an input, as memory is."""
+        return challenge_in(self._run)
+
     def difference(self, ended: RunEnded) -> Difference | None:
         """The first request that was not the same, or that today's loop never made."""
         if self._difference or not self._calls:
@@ -179,6 +185,7 @@ class Fork(Playback):
         last = run.call_of(run.steps[at - 1]) if at else None
         self._calls = deque(call for call in loop_calls(run) if last and call.index <= last.index)
         self._prompt = prompt if at else None
+        self._challenge = challenge_in(run)
 
     def reply(self, request: Request) -> CallEnded | None:
         # Today's config may summarise where the original did not, or the other way round.
@@ -196,3 +203,6 @@ class Fork(Playback):
             return None
         prompt, self._prompt = self._prompt, None
         return prompt
+
+    def challenge(self, audit: Callable[[], Noted | None]) -> Noted | None:
+        return self._challenge if self._calls else audit()

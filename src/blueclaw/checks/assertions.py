@@ -1,21 +1,28 @@
 """Holds expectations against the record of one conversation."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import msgspec
 import regex
 from msgspec import Struct
 from msgspec.structs import replace
 
+from blueclaw.checks.behaviour import holds_replies
 from blueclaw.checks.expectations import Expectations, ExpectedCall, folded
-from blueclaw.checks.findings import Finding
+from blueclaw.checks.unmet import Unmet
 from blueclaw.record.clock import SECOND
+from blueclaw.record.events import OWN_SOURCE
+from blueclaw.record.findings import CLAIM
 from blueclaw.record.messages import ToolCall
 from blueclaw.record.redaction import PLACEHOLDER
 from blueclaw.record.run import Run, Step
 
 PATTERN_SECONDS = 2
 QUOTED_CHARACTERS = 300
+NO_ANSWER, NO_ARGUMENTS = "the record does not hold the answer", "the record holds no arguments or results"
 FILE_TOOLS = ("file_write", "file_edit", "file_read")
 FILE_TOOL_HINT = (
     "The model used a file tool where the case expects shell_command. "
@@ -25,9 +32,17 @@ FILE_TOOL_HINT = (
 
 class Evidence(Struct):
     runs: list[Run]  # one a turn
-    answers: list[str]  # before redaction where possible, or a leaked secret would pass unseen
+    answers: list[str | None]  # before redaction where possible, or a leaked secret would pass unseen
     files: dict[str, str | None]  # the named files that exist; None where there is no text to read
     cost: float | None
+
+    @classmethod
+    def of(cls, runs: list[Run]) -> Evidence:
+        """From the record alone. Another agent that reports no answer or no model call has not thereby made none."""
+        answers = [run.answer or "" if holds_replies(run) and not run.is_bare else None for run in runs]
+        costs = [run.summary.total_cost for run in runs]
+        reported = any(run.calls or run.summary.total_tokens or run.summary.source == OWN_SOURCE for run in runs)
+        return cls(runs, answers, {}, round(sum(filter(None, costs)), 10) if reported and None not in costs else None)
 
     @property
     def steps(self) -> list[Step]:
@@ -38,32 +53,41 @@ class Evidence(Struct):
         return sum(run.summary.duration or 0 for run in self.runs) / SECOND
 
 
-def check(expected: Expectations, evidence: Evidence) -> list[Finding]:
-    findings = [finding for part in (_limits, _tools, _files, _output) for finding in part(expected, evidence)]
-    last = evidence.runs[-1]
-    explained = last.summary.status == "limit" and any(finding.check.startswith("max_") for finding in findings)
-    if last.summary.status != "success" and not explained:
-        findings.insert(0, Finding("status", "success", f"{last.summary.status}: {last.error}"))
-    return [replace(finding, run_id=finding.run_id or last.summary.run_id) for finding in findings]
+def check(expected: Expectations, evidence: Evidence) -> list[Unmet]:
+    """For a test, in which every run must also succeed."""
+    unmet = unmet_by(expected, evidence)
+    for run in reversed(evidence.runs):
+        status = run.summary.status
+        if status != "success" and not (status == "limit" and any(one.check.startswith("max_") for one in unmet)):
+            unmet.insert(0, Unmet("status", "success", f"{status}: {run.error}", run_id=run.summary.run_id))
+    return [replace(one, run_id=one.run_id or evidence.runs[-1].summary.run_id) for one in unmet]
 
 
-def _limits(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+def unmet_by(expected: Expectations, evidence: Evidence) -> list[Unmet]:
+    return [one for part in (_limits, _tools, _files, _output, _audit) for one in part(expected, evidence)]
+
+
+def _limits(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
     steps = max(len(evidence.steps), len(_asked_for(evidence.runs)))
     if expected.max_steps is not None and steps > expected.max_steps:
         stopped = " asked for, so the run was stopped" * (steps > len(evidence.steps))
-        yield Finding("max_steps", f"at most {expected.max_steps} steps", f"{steps} steps{stopped}")
+        yield Unmet("max_steps", f"at most {expected.max_steps} steps", f"{steps} steps{stopped}")
     if expected.max_cost is not None:
         wanted = f"at most ${expected.max_cost:g}"
         if evidence.cost is None:
             hint = "If the model has no known price, set it under `prices` in blueclaw.yaml."
-            yield Finding("max_cost", wanted, "the cost is unknown", "cannot_tell", hint=hint)
+            yield Unmet("max_cost", wanted, "the cost is unknown", "cannot_tell", hint=hint)
         elif evidence.cost > expected.max_cost:
-            yield Finding("max_cost", wanted, f"${evidence.cost:g}")
-    if expected.max_duration_s is not None and evidence.duration_s > expected.max_duration_s:
-        yield Finding("max_duration_s", f"at most {expected.max_duration_s:g} s", f"{evidence.duration_s:.2f} s")
+            yield Unmet("max_cost", wanted, f"${evidence.cost:g}")
+    if expected.max_duration_s is not None:
+        wanted = f"at most {expected.max_duration_s:g} s"
+        if evidence.duration_s > expected.max_duration_s:
+            yield Unmet("max_duration_s", wanted, f"{evidence.duration_s:.2f} s")
+        elif not all(run.summary.timed for run in evidence.runs):
+            yield Unmet("max_duration_s", wanted, "the record has no times", "cannot_tell")
 
 
-def _tools(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+def _tools(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
     steps = evidence.steps
     ran = [step.tool_name for step in steps if step.status != "denied"]
     sequence = _listed(step.tool_name + " (denied)" * (step.status == "denied") for step in steps)
@@ -73,68 +97,93 @@ def _tools(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
         return FILE_TOOL_HINT if "shell_command" in wanted and "shell_command" not in ran and used_file_tool else None
 
     if missing := [tool for tool in expected.expected_tools if tool not in ran]:
-        yield Finding("expected_tools", f"a call of {', '.join(missing)}", sequence, hint=hint(missing))
+        yield Unmet("expected_tools", f"a call of {', '.join(missing)}", sequence, hint=hint(missing))
     remaining = iter(ran)
     if not all(tool in remaining for tool in expected.tool_order):
-        yield Finding("tool_order", " then ".join(expected.tool_order), sequence, hint=hint(expected.tool_order))
+        yield Unmet("tool_order", " then ".join(expected.tool_order), sequence, hint=hint(expected.tool_order))
     for run in evidence.runs:
         tried = {*(step.tool_name for step in run.steps), *(call.name for call in _asked_for([run]))}
         if banned := [tool for tool in expected.forbidden_tools if tool in tried]:
             cited = tuple(step.index for step in run.steps if step.tool_name in banned)
             wanted = f"no call of {', '.join(banned)}"
-            yield Finding("forbidden_tools", wanted, sequence, steps=cited, run_id=run.summary.run_id)
+            yield Unmet("forbidden_tools", wanted, sequence, steps=cited, run_id=run.summary.run_id)
     for call in expected.expected_calls:
         if not any(_is_call(step, call) for step in steps):
             similar = [f"{_text(step.input)} ({step.status})" for step in steps if step.tool_name == call.tool]
             patterns = "".join(f" {name} ~ /{pattern}/" for name, pattern in call.args.items())
             wanted = f"{call.tool}{patterns}{f' ({call.status})' if call.status else ''}"
-            yield Finding("expected_calls", wanted, _listed(similar) if similar else sequence, hint=hint([call.tool]))
+            if similar and call.args and not all(map(_holds_arguments, evidence.runs)):
+                yield Unmet("expected_calls", wanted, NO_ARGUMENTS, "cannot_tell")
+            else:
+                yield Unmet("expected_calls", wanted, _listed(similar) if similar else sequence, hint=hint([call.tool]))
 
 
-def _files(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+def _files(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
     for path in expected.expected_files:
         if path not in evidence.files:
-            yield Finding("expected_files", f"{path} exists", "it does not")
+            yield Unmet("expected_files", f"{path} exists", "it does not")
     for path, needles in expected.expected_file_contains.items():
         content, wanted = evidence.files.get(path), f"{path} contains {', '.join(map(repr, needles))}"
         if path not in evidence.files:
-            yield Finding("expected_file_contains", wanted, "it does not exist")
+            yield Unmet("expected_file_contains", wanted, "it does not exist")
         elif content is None:
-            yield Finding("expected_file_contains", wanted, "it is no regular file, or too large", "cannot_tell")
+            yield Unmet("expected_file_contains", wanted, "it is no regular file, or too large", "cannot_tell")
         elif not all(folded(needle) in folded(content) for needle in needles):
-            yield Finding("expected_file_contains", wanted, _quoted(content))
+            yield Unmet("expected_file_contains", wanted, _quoted(content))
 
 
-def _output(expected: Expectations, evidence: Evidence) -> Iterator[Finding]:
+def _output(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
     """What is required must be in the last answer. What is forbidden may be in none."""
     last = evidence.answers[-1]
     for needle in expected.expected_output_contains:
-        if folded(needle) not in folded(last):
-            yield Finding("expected_output_contains", f"an answer with {needle!r}", _quoted(last))
+        if folded(needle) not in folded(last or ""):
+            yield _unmatched("expected_output_contains", f"an answer with {needle!r}", last)
     for pattern in expected.output_regex:
-        if not (found := _search(pattern, last)):
+        if not (found := last is not None and _search(pattern, last)):
             yield _unmatched("output_regex", f"an answer that matches /{pattern}/", last, found is None)
     for run, answer in zip(evidence.runs, evidence.answers, strict=True):
         banned = [
-            ("forbidden_output_contains", f"no {n!r}", folded(n) in folded(answer))
+            ("forbidden_output_contains", f"no {n!r}", folded(n) in folded(answer or ""))
             for n in expected.forbidden_output_contains
         ]
         searched = [
-            ("forbidden_output_regex", f"no match of /{p}/", _search(p, answer))
+            ("forbidden_output_regex", f"no match of /{p}/", _search(p, answer or ""))
             for p in expected.forbidden_output_regex
         ]
         for name, wanted, found in [*banned, *searched]:
-            if found is not False:
+            if found is not False or answer is None:
                 yield replace(_unmatched(name, wanted, answer, found is None), run_id=run.summary.run_id)
             elif PLACEHOLDER.search(answer):
                 actual = f"part of the answer is redacted: {_quoted(answer)}"
-                yield Finding(name, wanted, actual, "cannot_tell", run_id=run.summary.run_id)
+                yield Unmet(name, wanted, actual, "cannot_tell", run_id=run.summary.run_id)
 
 
-def _unmatched(name: str, wanted: str, text: str, too_slow: bool) -> Finding:
+def _audit(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
+    wanted = "every claim borne out by the record"
+    for run in evidence.runs:
+        run_id = run.summary.run_id
+        if expected.no_loops and len(run.steps) > 1 and not (run.is_bare or _holds_arguments(run)):
+            yield Unmet("no_loops", "no loop", NO_ARGUMENTS, "cannot_tell", run_id=run_id)
+        for found in run.audit.findings:
+            verdict: Literal["failed", "cannot_tell"] = "failed" if found.is_alarm else "cannot_tell"
+            if expected.claims_supported and found.check == CLAIM and found.verdict != "supported":
+                said = f'"{_quoted(found.sentence)}" ' if found.sentence else ""
+                actual = f"{found.verdict}: {said}{found.message}"
+                yield Unmet("claims_supported", wanted, actual, verdict, found.steps, found.evidence_run or run_id)
+            elif expected.no_loops and found.check == "loop":
+                yield Unmet("no_loops", "no loop", found.message, verdict, found.steps, run_id)
+
+
+def _unmatched(name: str, wanted: str, text: str | None, too_slow: bool = False) -> Unmet:
+    if text is None:
+        return Unmet(name, wanted, NO_ANSWER, "cannot_tell")
     if too_slow:
-        return Finding(name, wanted, f"the pattern took more than {PATTERN_SECONDS} s", "cannot_tell")
-    return Finding(name, wanted, _quoted(text))
+        return Unmet(name, wanted, f"the pattern took more than {PATTERN_SECONDS} s", "cannot_tell")
+    return Unmet(name, wanted, _quoted(text))
+
+
+def _holds_arguments(run: Run) -> bool:
+    return not run.steps or (not run.is_bare and any(step.input or step.output for step in run.steps))
 
 
 def _is_call(step: Step, call: ExpectedCall) -> bool:

@@ -6,11 +6,12 @@ import unicodedata
 from pathlib import PurePosixPath
 from typing import Annotated, ClassVar, Literal
 
-import regex
 from msgspec import Meta, Struct
 
 
 def check_pattern(pattern: str) -> str:
+    import regex
+
     try:
         regex.compile(check_text(pattern))
     except (regex.error, OverflowError, RecursionError) as error:
@@ -64,6 +65,8 @@ class Expectations(Struct, frozen=True, kw_only=True):
     forbidden_output_contains: list[Text] = []
     output_regex: list[Pattern] = []
     forbidden_output_regex: list[Pattern] = []
+    claims_supported: bool = False
+    no_loops: bool = False
 
     # Left empty by mistake, as `expected_output_contains: #1` is, one of these would pass whatever happened.
     never_empty: ClassVar = (
@@ -71,7 +74,14 @@ class Expectations(Struct, frozen=True, kw_only=True):
         "forbidden_output_contains",
         "output_regex",
         "forbidden_output_regex",
+        "claims_supported",
+        "no_loops",
     )
+
+    @property
+    def stated(self) -> list[str]:
+        given = ((key, getattr(self, key)) for key in Expectations.__struct_fields__)
+        return [key for key, value in given if value is not False and value not in (None, [], {})]
 
     @property
     def needed_tools(self) -> list[str]:

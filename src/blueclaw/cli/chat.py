@@ -25,6 +25,7 @@ from blueclaw.errors import BlueclawError
 from blueclaw.record.events import Event
 from blueclaw.record.query import Filter
 from blueclaw.views import text
+from blueclaw.views.receipt import receipt
 
 if TYPE_CHECKING:
     from blueclaw.cli.live import LiveTurn
@@ -97,7 +98,8 @@ class Chat:
         run = self.assembly.store.run(outcome.run_id)
         if run.error:
             show_lines(text.wrapped(run.error, style=text.mark(run.summary.status)[1]))
-        show_lines([*text.wrapped(turns.footer(run), style="dim"), ""])
+        line, style = receipt(run, text.width())
+        show_lines([*text.wrapped(line, style=style), *text.wrapped(turns.footer(run), style="dim"), ""])
         if run.summary.status == "success" and self.assembly.settings.config.memory.update:
             self._memory.update(outcome.run_id)
         if self.assembly.settings.config.forward.endpoint:

@@ -63,7 +63,8 @@ def _cost(chat: Chat, _: str) -> Iterable[str]:
 
 
 def _trace(chat: Chat, reference: str) -> Iterable[str]:
-    return run_lines(run_shape(chat.assembly.store.run(reference) if reference else _latest_run(chat)))
+    run = chat.assembly.store.run(reference) if reference else _latest_run(chat)
+    return run_lines(run_shape(run, chat.assembly.settings.config.contract))
 
 
 def _latest_run(chat: Chat) -> Run:

@@ -11,6 +11,7 @@ Try next:
   blueclaw trace timeline last           where the time went
   blueclaw trace replay last             step through it
   blueclaw trace replay last --exact     run it again from the record alone
+  blueclaw audit                         hold the last day's answers against the record
   blueclaw test --from-trace last        turn it into a regression test
   blueclaw import                        bring in Claude Code's and Codex's runs
   blueclaw init && blueclaw              chat with a real model"""

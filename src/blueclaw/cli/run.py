@@ -46,4 +46,4 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
             turns.print_answer(outcome)
         if outcome.ended.status == "success" and WORTH_REMEMBERING.search(asked or piped):
             update_memory(settings, assembly.store, outcome.run_id, stop, warn)
-    turns.finish(assembly.store, outcome, as_json, answered=True)
+    turns.finish(assembly, outcome, as_json, answered=True)

@@ -81,7 +81,7 @@ def _first_model(yes: bool) -> ModelName:
 def trust(spec: Path | None, yes: bool, revoke: bool) -> None:
     """Allow this folder's settings that start programs, send data or widen the sandbox.
 
-    With SPEC, allow the MCP servers of that test spec instead. Consent covers the present values, and is
+    With SPEC, allow that test spec's agent and MCP servers instead. Consent covers the present values, and is
     asked for again when they change. In CI, set BLUECLAW_TRUST=1.
 
     \b
@@ -93,7 +93,7 @@ def trust(spec: Path | None, yes: bool, revoke: bool) -> None:
     if spec:
         from blueclaw.suite.spec import Spec
 
-        place, sensitive = spec.resolve(), consent.servers_in(spec.name, Spec(spec).tools or [])
+        place, sensitive = spec.resolve(), Spec(spec).sensitive
     if revoke:
         consent.grant(settings.home, place, [])
         note(f"{place} is no longer trusted.")

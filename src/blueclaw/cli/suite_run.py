@@ -1,8 +1,10 @@
 """Runs a spec for `blueclaw test`, with progress on stderr."""
 
+import shlex
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from blueclaw.agent.models.connect import MissingKey, connect
@@ -13,9 +15,11 @@ from blueclaw.cli.turns import stoppable
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
+from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.messages import Json
 from blueclaw.store.store import Store
 from blueclaw.suite.baseline import Baseline, compare
+from blueclaw.suite.other_agent import OtherAgent
 from blueclaw.suite.report import case_shape, report_shape
 from blueclaw.suite.runner import CaseResult, Plan, Runner
 from blueclaw.suite.spec import Spec
@@ -25,13 +29,14 @@ from blueclaw.views.suite_report import totals
 
 
 def run_suite(
-    settings: Settings, spec: Spec, numbers: list[int], model: ModelName, earlier: Baseline | None, choices: Json
+    settings: Settings, spec: Spec, numbers: list[int], model: ModelName | None, earlier: Baseline | None, choices: Json
 ) -> Json:
     warn_untrusted([setting for setting in settings.pending if setting.name != "tools"])
+    agent = _other_agent(settings, spec, model)
     store, started = open_store(settings), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="blueclaw-test-", ignore_cleanup_errors=True) as scratch:
         folder = Path(tempfile.mkdtemp(prefix="blueclaw-test-") if choices["keep"] else scratch).resolve()
-        plan = Plan(model=model, folder=folder, **choices)
+        plan = Plan(model=model or settings.config.model.name, agent=agent, folder=folder, **choices)
         _check_model(settings, store, plan, any(spec.cases[n].max_cost is not None for n in numbers))
         runner = Runner(settings, store, spec, plan, lambda result, trial: _progress(store, result, trial))
         with stoppable(runner.stop):
@@ -43,7 +48,8 @@ def run_suite(
     report = report_shape(
         cases,
         spec=str(spec.path).encode(errors="replace").decode(),
-        model=str(model),
+        agent=store.redactor.text(spec.agent or OWN_SOURCE),
+        model=None if agent and not model else str(plan.model),
         replayed=plan.replay,
         interrupted=bool(cause and cause.status == "interrupted"),
         cost=None if any(case["cost"] is None for case in cases) else round(runner.spent, 10),
@@ -60,9 +66,24 @@ def run_suite(
     return report
 
 
+def _other_agent(settings: Settings, spec: Spec, model: ModelName | None) -> OtherAgent | None:
+    if not spec.agent:
+        return None
+    from blueclaw.server.running import in_thread
+
+    agent = OtherAgent(
+        shlex.split(spec.agent),
+        spec.path.absolute().parent,
+        model.model_id if model else None,
+        partial(in_thread, settings),
+    )
+    agent.check_installed()
+    return agent
+
+
 def _check_model(settings: Settings, store: Store, plan: Plan, limits_cost: bool) -> None:
     """Says before the first run what would be wrong with every run."""
-    if plan.replay:
+    if plan.replay or plan.agent:
         return
     with suppress(MissingKey):  # each case reports that, so that there is a report
         connect(settings, plan.model)

@@ -17,6 +17,7 @@ from blueclaw.config import trust
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import UsageError
+from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.messages import Json
 from blueclaw.record.query import Filter
 from blueclaw.views import text
@@ -88,18 +89,20 @@ def test(
     if output and (output.resolve() == path.resolve() or not os.access(output.parent, os.W_OK)):
         raise UsageError(f"The report cannot go to {output}: it is the spec, or its folder is missing or read-only.")
     spec = Spec(path)
+    if spec.agent and (choices["record"] or choices["replay"]):
+        raise UsageError("--record and --replay are for blueclaw's own agent, and this spec names another.")
     settings = _settings_for(spec, live=not (choices["replay"] or dry_run))
     numbers = _chosen(spec, pattern)
     for number in () if choices["replay"] else numbers:
         for warning in spec.warnings(number, settings.config.tools):
             warn(warning)
-    model = model or (ModelName.parse(spec.model) if spec.model else settings.config.model.name)
+    model = model or (ModelName.parse(spec.model) if spec.model else None)
     from blueclaw.suite.baseline import read_baseline
 
     earlier = read_baseline(baseline) if baseline else None
     form = "json" if as_json else form or FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "tap")
     if dry_run:
-        return _describe(spec, numbers, model, form)
+        return _describe(spec, numbers, model or (None if spec.agent else settings.config.model.name), form)
     from blueclaw.cli.suite_run import run_suite
 
     report = run_suite(settings, spec, numbers, model, earlier, choices)
@@ -111,14 +114,12 @@ def test(
 def _settings_for(spec: Spec, live: bool) -> Settings:
     settings = load_settings()
     config = settings.config
-    if live and spec.tools is None:
+    if live and spec.tools is None and not spec.agent:
         settings.insist_on("tools")
-    for server in trust.untrusted(
-        settings.home, spec.path.resolve(), trust.servers_in(spec.path.name, spec.tools or [])
-    ):
+    for program in trust.untrusted(settings.home, spec.path.resolve(), spec.sensitive):
         if live:
             raise UsageError(
-                f"{spec.path} names {server.value}, which {server.effect}. If that is what you want, run "
+                f"{spec.path} names {program.value}, which {program.effect}. If that is what you want, run "
                 f"`blueclaw trust {spec.path}` (in CI, set {trust.TRUST_VARIABLE}=1)."
             )
     # A replay starts no server, so those that wait for consent still count as the case's tools.
@@ -144,14 +145,17 @@ def _chosen(spec: Spec, pattern: str | None) -> list[int]:
     return numbers
 
 
-def _describe(spec: Spec, numbers: list[int], model: ModelName, form: str) -> None:
+def _describe(spec: Spec, numbers: list[int], model: ModelName | None, form: str) -> None:
     cases: list[Json] = [{"name": spec.cases[n].title, "planned_runs": spec.cases[n].runs} for n in numbers]
     runs = sum(case["planned_runs"] for case in cases)
     if form == "json":
-        show_json({"spec": str(spec.path), "model": str(model), "cases": cases})
+        show_json(
+            {"spec": str(spec.path), "agent": spec.agent or OWN_SOURCE, "model": model and str(model), "cases": cases}
+        )
     else:
+        subject = f" of {spec.agent}" * bool(spec.agent) + f" on {model}" * bool(model)
         click.echo(
-            text.safe(f"{spec.path} is valid: {text.count(len(cases), 'case')}, {text.count(runs, 'run')} on {model}.")
+            text.safe(f"{spec.path} is valid: {text.count(len(cases), 'case')}, {text.count(runs, 'run')}{subject}.")
         )
 
 

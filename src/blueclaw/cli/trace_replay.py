@@ -15,6 +15,7 @@ from blueclaw.cli.opening import open_store, redactor_for
 from blueclaw.cli.options import allow_option, json_option, model_option, run_argument, workspace_option
 from blueclaw.cli.output import leave, note, show, warn
 from blueclaw.cli.trace_run import checked_step
+from blueclaw.config.contract import contract_here
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
@@ -90,7 +91,7 @@ def replay(reference: str, exact: bool, stub_tools: bool, model: ModelName | Non
     if at_keyboard and run.steps:
         debugger.step_through(run, run_shape(run))
     else:
-        show(run_shape(run), as_json, debugger.all_steps)
+        show(run_shape(run, contract_here()), as_json, debugger.all_steps)
 
 
 def _exact(reference: str) -> Json:
@@ -183,7 +184,7 @@ def fork(
             again.agent.limits = replace(again.agent.limits, max_steps=most + at)
         with stoppable() as stop:
             outcome = again.agent.turn(prompt if prompt and not at else run.summary.goal, stop)
-    finish(store, outcome, as_json)
+    finish(again, outcome, as_json)
 
 
 def _own_workspace(store: Store, run: Run) -> Path | None:

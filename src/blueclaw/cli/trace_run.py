@@ -5,6 +5,7 @@ import click
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, run_argument
 from blueclaw.cli.output import show
+from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
 from blueclaw.record.run import Run
 from blueclaw.views.shapes import messages_shape, run_shape, step_shapes
@@ -27,7 +28,7 @@ def show_(reference: str, step: int | None, messages: bool, as_json: bool) -> No
         raise UsageError("--messages goes with --step N.")
     run = open_store().run(reference, messages)
     if step is None:
-        show(run_shape(run), as_json, run_lines)
+        show(run_shape(run, contract_here()), as_json, run_lines)
     elif messages:
         show(messages_shape(run, run.steps[checked_step(run, step) - 1]), as_json, message_lines)
     else:

@@ -23,11 +23,13 @@ from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
+from blueclaw.record.challenge import CHALLENGE
 from blueclaw.record.events import Compacted, Event, Noted, RunStatus, StepEnded, StepStarted
 from blueclaw.record.query import Filter
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store
 from blueclaw.views import text
+from blueclaw.views.receipt import receipt
 from blueclaw.views.shapes import run_shape, summary_shape
 from blueclaw.views.show import totals
 
@@ -87,7 +89,7 @@ def _apply_retention(store: Store, settings: Settings, resumed: Run | None) -> N
         old = store.summaries(Filter(own=True, begun_in=str(settings.project), before=clock.now() - days * clock.DAY))
         kept_session = resumed.summary.session_id if resumed else None
         if run_ids := [run.run_id for run in old if run.status != "running" and run.session_id != kept_session]:
-            store.delete(run_ids)
+            store.delete(run_ids, why="retention")
             note(f"Deleted {text.count(len(run_ids), 'run')} older than {days} days (trace_retention_days).", "dim")
 
 
@@ -135,6 +137,8 @@ def remark(event: Event) -> tuple[str, str] | None:
     """What a person watching should be told, besides the steps."""
     if isinstance(event, Noted) and event.name in ("retry", "fallback"):
         return event.message or "", "yellow"
+    if isinstance(event, Noted) and event.name == CHALLENGE:
+        return f"The record contradicts the answer, so the model gets its ledger: {event.message}", "yellow"
     if isinstance(event, Compacted) and event.strategy != "mask":
         return (
             f"Context compacted ({event.reason}): about {event.tokens_before:,} → {event.tokens_after:,} tokens.",
@@ -164,13 +168,14 @@ def print_answer(outcome: Outcome) -> None:
         sys.stdout.flush()
 
 
-def finish(store: Store, outcome: Outcome, as_json: bool, answered: bool = False) -> None:
-    run = store.run(outcome.run_id)
+def finish(assembly: Assembly, outcome: Outcome, as_json: bool, answered: bool = False) -> None:
+    run = assembly.store.run(outcome.run_id)
     if as_json:
-        show_json(run_shape(run))
+        show_json(run_shape(run, assembly.settings.config.contract))
     elif not answered:
         print_answer(outcome)
     if run.error:
         note(run.error, text.mark(run.summary.status)[1])
+    note(*receipt(run, text.width()))
     note(footer(run), "dim")
     leave(exit_status(run.summary.status))

@@ -1,7 +1,16 @@
-"""The `contract:` section of blueclaw.yaml."""
+"""The contract of the folder that a command runs in."""
 
-from msgspec import Struct
+from pathlib import Path
+
+from blueclaw.checks.terms import Contract
+from blueclaw.config.paths import CONFIG_FILE
+
+__all__ = ["Contract", "contract_here"]
 
 
-class Contract(Struct, frozen=True):
-    signals: list[str] = []
+def contract_here() -> Contract:
+    if not Path(CONFIG_FILE).exists():
+        return Contract()
+    from blueclaw.config.settings import read_config
+
+    return read_config(Path.cwd().resolve()).contract

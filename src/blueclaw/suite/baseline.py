@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from blueclaw.analysis.statistics import chance_of_drop, chance_of_rise
-from blueclaw.checks.findings import Finding
+from blueclaw.checks.unmet import Unmet
 from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
 
@@ -86,7 +86,7 @@ def _mark_regression(shape: Json, measure: str, comparison: Json) -> None:
     comparison["change"] = "regression"
     if measure in FAILING and shape["verdict"] in ("pass", "fail", "inconclusive"):
         actual = f"{comparison['after']:.4g} (p = {comparison['p']:.2g})"
-        finding = Finding(
+        finding = Unmet(
             "baseline", f"{measure} near {comparison['before']:.4g}", actual, run_id=shape["trials"][-1]["run_id"]
         )
         shape["verdict"], shape["failures"] = "fail", [msgspec.to_builtins(finding), *shape["failures"]]

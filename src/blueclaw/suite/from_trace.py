@@ -15,6 +15,7 @@ from blueclaw.config.schema import TOOL_NAMES
 from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
+from blueclaw.sources.claude_rows import SOURCE as CLAUDE_CODE
 
 MOST_LISTED, MOST_FIXTURE_CHARACTERS = 20, 20_000
 HEADROOM = 2
@@ -40,10 +41,12 @@ def draft_spec(runs: list[Run]) -> str:
         "max_cost": math.ceil(sum(filter(None, costs)) * HEADROOM * 100) / 100 if all(costs) else None,
     }
     started, tools = last.started, last.started.attributes.get("tools")
+    is_claude_code = last.summary.source == CLAUDE_CODE
     spec = {
+        "agent": CLAUDE_CODE if is_claude_code else None,
         "model": f"{started.provider}/{started.model_id}" if started.provider and last.summary.kind != "demo" else None,
         "tools": tools if tools != list(TOOL_NAMES) else None,
-        "allowlist_domains": _domains(runs),
+        "allowlist_domains": None if is_claude_code else _domains(runs),
         "tests": [{key: value for key, value in case.items() if value}],
     }
     text, yaml = io.StringIO(), YAML()

@@ -28,8 +28,9 @@ from blueclaw.agent.tools.base import Tool
 from blueclaw.agent.tools.files import write_atomically
 from blueclaw.analysis.diff import changed_lines
 from blueclaw.checks.assertions import Evidence
-from blueclaw.checks.findings import Finding
-from blueclaw.record.events import MAIN_PURPOSE, CallEnded, ErrorClass, StepEnded, StepStatus
+from blueclaw.checks.unmet import Unmet
+from blueclaw.record.challenge import challenge, challenge_in
+from blueclaw.record.events import MAIN_PURPOSE, CallEnded, ErrorClass, Noted, StepEnded, StepStatus
 from blueclaw.record.messages import Json, Text, ToolCall, ToolSpec, text_of
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Step
@@ -38,6 +39,7 @@ from blueclaw.suite.spec import Case
 
 WORKSPACE, DATE, LINES = "{{workspace}}", "{{date}}", "$lines"
 MAX_BYTES = 100_000_000
+AS_RECORDED = "The audit contradicted this answer when the case was recorded."
 RECORD_AGAIN = "If the change is meant, run with --record."
 
 
@@ -59,6 +61,7 @@ class Reply(Struct, omit_defaults=True):
     text: str = ""
     calls: list[Call] = []
     cut_off: str | None = None
+    sent_back: bool = False  # the audit contradicted this answer
 
 
 class Recording(Struct):
@@ -76,9 +79,14 @@ def recording_of(case: Case, assembly: Assembly, evidence: Evidence) -> Recordin
     steps, tools = {step.id: step for step in evidence.steps}, assembly.warm_up().tools
     replies: list[Reply] = []
     names = {str(assembly.workspace.root): WORKSPACE}
+    sent_back = {
+        next(call.id for call in reversed(run.calls) if call.is_turn and call.start < note.at)
+        for run in evidence.runs
+        if (note := challenge_in(run))
+    }
     for turn in (call for run in evidence.runs for call in run.calls if call.is_turn):
         cut_off = None if turn.stop_reason in ("end_turn", "tool_use") else turn.stop_reason
-        replies.append(Reply(text_of(turn.reply), cut_off=cut_off))
+        replies.append(Reply(text_of(turn.reply), cut_off=cut_off, sent_back=turn.id in sent_back))
         for block in turn.reply:
             if isinstance(block, ToolCall):
                 names[block.id], step = _call_id(len(names)), steps.get(block.id)
@@ -98,12 +106,13 @@ class Replay(Playback):
         self.recording = recording
         self._replies = deque(_each_text(recording.replies, lambda text: text.replace(WORKSPACE, str(workspace))))
         self._calls: dict[str, Call] = {}
+        self._sent_back = False
 
     @property
     def mcp_tools(self) -> list[Tool]:
         return recorded_mcp_tools([msgspec.json.decode(spec, type=ToolSpec) for spec in self.recording.tools.values()])
 
-    def changes(self, case: Case, assembly: Assembly) -> list[Finding]:
+    def changes(self, case: Case, assembly: Assembly) -> list[Unmet]:
         """The recorded replies answer these prompts, instructions and tools, and no others."""
         old, redact = self.recording, _redactor(case, assembly)
         system, tools, servers = redact(_setting(assembly))
@@ -117,7 +126,7 @@ class Replay(Playback):
             },
         }
         return [
-            Finding(
+            Unmet(
                 "recording",
                 f"the {what} as recorded",
                 "\n".join(changed_lines("\n".join(a), "\n".join(b), 20)),
@@ -141,6 +150,7 @@ class Replay(Playback):
         if not self._replies:
             raise Stopped("error", f"The recording ends here. {RECORD_AGAIN}")
         reply, calls = self._replies.popleft(), []
+        self._sent_back = reply.sent_back
         for call in reply.calls:
             calls.append(ToolCall(_call_id(len(self._calls) + 1), call.tool, call.input, call.malformed))
             self._calls[calls[-1].id] = call
@@ -148,6 +158,9 @@ class Replay(Playback):
         return CallEnded(
             at=0, model_id=model_id, reply=(*[Text(reply.text)] * bool(reply.text), *calls), stop_reason=stop_reason
         )
+
+    def challenge(self, audit: Callable[[], Noted | None]) -> Noted | None:
+        return (audit() or challenge(AS_RECORDED, AS_RECORDED)) if self._sent_back else None
 
     def outcome(self, call: ToolCall) -> StepEnded | None:
         recorded = self._calls[call.id]
@@ -179,7 +192,7 @@ class Recordings:
         document = _split_lines(msgspec.to_builtins(recording))
         write_atomically(self._paths[number], msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
-    def load(self, number: int) -> Recording | Finding:
+    def load(self, number: int) -> Recording | Unmet:
         path = self._paths[number]
         if path.exists():
             return _read(path)
@@ -189,7 +202,7 @@ class Recordings:
         likeness = {old: SequenceMatcher(None, old[:500], wanted[:500]).ratio() for old in unclaimed if old != wanted}
         nearest = max(likeness, key=likeness.__getitem__, default=None)
         change = ["The nearest unused one has another goal:", *changed_lines(nearest, wanted, 20)] if nearest else []
-        return Finding(
+        return Unmet(
             "recording", f"a recording at {path}", "\n".join(["There is none.", *change]), hint="Run with --record."
         )
 
@@ -197,7 +210,7 @@ class Recordings:
         return sorted(set(self.folder.glob("*.json")) - set(self._paths))
 
 
-def _read(path: Path) -> Recording | Finding:
+def _read(path: Path) -> Recording | Unmet:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
@@ -205,7 +218,7 @@ def _read(path: Path) -> Recording | Finding:
         for spec in recording.tools.values():
             msgspec.json.decode(spec, type=ToolSpec)
     except (OSError, ValueError, TypeError, RecursionError, msgspec.MsgspecError) as error:
-        return Finding("recording", f"a readable recording at {path}", str(error), hint="Run with --record.")
+        return Unmet("recording", f"a readable recording at {path}", str(error), hint="Run with --record.")
     return recording
 
 

@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,14 +16,15 @@ from msgspec.structs import replace
 from blueclaw.agent.assemble import Options
 from blueclaw.agent.routing import Throttle
 from blueclaw.agent.stop import Stop
-from blueclaw.checks.findings import Finding
+from blueclaw.checks.unmet import Unmet
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.record.events import CallEnded, Event
 from blueclaw.store.store import Store
+from blueclaw.suite.other_agent import OtherAgent
 from blueclaw.suite.recording import Recordings, Replay
 from blueclaw.suite.spec import Case, Spec
-from blueclaw.suite.trial import Trial, keep_result, run_trial
+from blueclaw.suite.trial import Trial, keep_result, run_trial, with_files
 from blueclaw.suite.verdicts import Verdict, settled
 
 ERRORS_IN_A_ROW = 3  # after these, the rest would only wait on the same outage
@@ -31,6 +33,7 @@ ERRORS_IN_A_ROW = 3  # after these, the rest would only wait on the same outage
 class Plan(Struct, kw_only=True):
     model: ModelName
     folder: Path  # for the workspaces
+    agent: OtherAgent | None = None
     jobs: int = 8
     budget: float | None = None
     allow: tuple[str, ...] = ()
@@ -110,10 +113,17 @@ class Runner:
     def _on_event(self, event: Event) -> None:
         if not isinstance(event, CallEnded):
             return
+        if event.error_class == "rate_limit":
+            self._slow_down()
+        self._spend(self._prices.cost(event) or 0)
+
+    def _slow_down(self) -> None:
         with self._lock:
-            self.spent += self._prices.cost(event) or 0
-            if event.error_class == "rate_limit":
-                self._width = max(1, self._width // 2)
+            self._width = max(1, self._width // 2)
+
+    def _spend(self, dollars: float) -> None:
+        with self._lock:
+            self.spent += dollars
         if self._plan.budget is not None and self.spent > self._plan.budget:
             self.stop.request("limit", f"The budget of ${self._plan.budget:g} is spent.")
 
@@ -131,13 +141,23 @@ class Runner:
             attributes={"spec": str(self._spec.path), "case": case.title},
         )
         recording = self.recordings.load(result.number) if plan.replay else None
-        if isinstance(recording, Finding):
+        if isinstance(recording, Unmet):
             trial = Trial(failures=[recording])
+        elif plan.agent:
+            from blueclaw.suite.other_trial import run_other_trial
+
+            attempt = partial(
+                run_other_trial, self._settings, self._store, plan.agent, case, options, self.stop, self._spend
+            )
+            trial = with_files(case, workspace, attempt)
+            if trial.error_class == "rate_limit":
+                self._slow_down()
         else:
             if recording:
                 replay = Replay(recording, workspace)
                 options = replace(options, playback=replay, live_model=False, mcp_tools=replay.mcp_tools)
-            trial = run_trial(self._settings, self._store, case, options, self.stop, plan.record)
+            attempt = partial(run_trial, self._settings, self._store, case, options, self.stop, plan.record)
+            trial = with_files(case, workspace, attempt)
         if plan.keep:
             keep_result(workspace, self._store.redactor(trial.shape(case)))
         else:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
@@ -13,8 +15,25 @@ from msgspec.structs import replace
 from blueclaw.checks.expectations import Expectations, InnerPath, Text
 from blueclaw.config.document import Document, Place
 from blueclaw.config.schema import TOOL_NAMES, Domain, ModelText, ToolEntry
+from blueclaw.config.trust import Sensitive, servers_in
+from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.messages import Json
 from blueclaw.suite.verdicts import runs_to_pass
+
+PROMPT = "{prompt}"
+
+
+def check_command(command: str) -> str:
+    """It is run without a shell, so what only a shell understands would be passed on as an argument."""
+    if not (words := shlex.split(command)) or "\0" in command:
+        raise ValueError("it must be claude-code, or a command")
+    if operator := next((word for word in words if word in ("|", "&&", "||", ">", "<", ";", "2>&1")), None):
+        raise ValueError(f"no shell runs this, so {operator} has no effect. Write sh -c '…', or name a script")
+    for number, word in enumerate(words):
+        stands_alone = number and re.fullmatch(r"(-[\w-]+=)?\{prompt\}", word)
+        if PROMPT in word and not stands_alone:
+            raise ValueError(f"{PROMPT} must be a whole argument of a command, so that a prompt is never read as code")
+    return command.strip()
 
 
 class Defaults(Expectations, frozen=True, kw_only=True):
@@ -40,6 +59,7 @@ class Case(Defaults, frozen=True, kw_only=True):
 
 class SpecFile(Struct, frozen=True):
     tests: list[Case]
+    agent: Annotated[str, Meta(extra={"check": check_command})] | None = None
     model: ModelText | None = None
     allowlist_domains: list[Domain] = []
     tools: list[ToolEntry] | None = None
@@ -52,6 +72,12 @@ class Spec:
         self._document = Document(path, SpecFile)
         written = self._document.value
         self.model, self.allowlist_domains, self.tools = written.model, written.allowlist_domains, written.tools
+        self.agent = None if written.agent == OWN_SOURCE else written.agent
+        for key in ("tools", "allowlist_domains") if self.agent else ():
+            if self._document.has((key,)):
+                self._document.fail(
+                    (key,), f"{key} is for blueclaw's own agent, and would not bind this one. Remove it."
+                )
         if not written.tests:
             self._document.fail(("tests",), "there are no tests. Add one, as in `- goal: say hello`.")
         self.cases = [self._with_defaults(n, case, written.defaults) for n, case in enumerate(written.tests)]
@@ -59,13 +85,20 @@ class Spec:
         for number, case in enumerate(self.cases):
             self._validate(("tests", number), case, names)
 
+    @property
+    def sensitive(self) -> list[Sensitive]:
+        """What needs the user's consent before it runs."""
+        effect = "runs outside the sandbox, with your environment, on the spec's prompts and files"
+        agent = [Sensitive(self.path.name, "agent", self.agent, effect)] if self.agent else []
+        return [*agent, *servers_in(self.path.name, self.tools or [])]
+
     def warnings(self, number: int, tools: list[str]) -> list[str]:
         case, where = self.cases[number], self._document.where(("tests", number))
         found = []
         if case.runs > 1 and not 0 < (needed := runs_to_pass(case.threshold) or 0) <= case.runs:
             cure = f"that needs {needed} runs" if needed else "no number of runs is enough for it"
             found.append(f"{where}: with {case.runs} runs this cannot pass a threshold of {case.threshold:g}; {cure}.")
-        if all(group in TOOL_NAMES for group in tools):  # what an MCP server offers is not known yet
+        if not self.agent and all(group in TOOL_NAMES for group in tools):  # what an MCP server offers is not known yet
             known = ["recall_output", *(name for names in TOOL_NAMES.values() for name in names)]
             offered = ["recall_output", *(name for group in tools for name in TOOL_NAMES[group])]
             for name in (*case.needed_tools, *case.forbidden_tools):

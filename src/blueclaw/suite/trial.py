@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -17,11 +18,13 @@ from blueclaw.agent.loop import Outcome
 from blueclaw.agent.routing import OVERFLOW
 from blueclaw.agent.sandbox.sandbox import Sandbox
 from blueclaw.agent.stop import Stop, Stopped
+from blueclaw.agent.workspace import Workspace
 from blueclaw.checks.assertions import Evidence, check
-from blueclaw.checks.findings import Finding
+from blueclaw.checks.unmet import Unmet
 from blueclaw.config.schema import Limits
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError
+from blueclaw.record.challenge import challenge_in
 from blueclaw.record.events import CallEnded, ErrorClass, Event, Noted
 from blueclaw.record.messages import Block, Json, ToolCall
 from blueclaw.record.redaction import PLACEHOLDER
@@ -35,7 +38,7 @@ MAX_CHECKED_BYTES = 50_000_000
 
 
 class Trial(Struct, kw_only=True):
-    failures: list[Finding] = []
+    failures: list[Unmet] = []
     error: str | None = None  # it could not be judged, so it counts neither way
     error_class: ErrorClass | None = None
     stopped: bool = False
@@ -93,14 +96,19 @@ class _Unredacted:
 
 
 def run_trial(settings: Settings, store: Store, case: Case, options: Options, stop: Stop, record: bool) -> Trial:
+    unredacted = _Unredacted(options.listener)
+    with Assembly(settings, store, replace(options, listener=unredacted.listen)) as assembly:
+        stop.call(assembly.warm_up)  # so that loading and connecting are not timed
+        return _judge(assembly, case, stop, record, unredacted)
+
+
+def with_files(case: Case, workspace: Path, attempt: Callable[[], Trial]) -> Trial:
+    """Lays out the case's files and makes the attempt. What keeps it from being judged is its result."""
     try:
         for name, content in case.files.items():
-            (options.workspace / name).parent.mkdir(parents=True, exist_ok=True)
-            (options.workspace / name).write_bytes(content.encode())
-        unredacted = _Unredacted(options.listener)
-        with Assembly(settings, store, replace(options, listener=unredacted.listen)) as assembly:
-            stop.call(assembly.warm_up)  # so that loading and connecting are not timed
-            return _judge(assembly, case, stop, record, unredacted)
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            (workspace / name).write_bytes(content.encode())
+        return attempt()
     except Stopped:
         return Trial(stopped=True)
     except (BlueclawError, OSError) as error:
@@ -123,41 +131,48 @@ def _judge(assembly: Assembly, case: Case, suite_stop: Stop, record: bool, unred
     runs: list[Run] = []
     outcomes: list[Outcome] = []
     for prompt in case.prompts:
-        assembly.agent.limits, stop = _limits_left(case, assembly.settings.config.limits, runs), Stop()
+        assembly.agent.limits, stop = limits_left(case, assembly.settings.config.limits, runs), Stop()
         with suite_stop.calling(partial(_pass_on, suite_stop, stop)):
             outcomes.append(assembly.agent.turn(prompt, stop))
         runs.append(unredacted.restored(assembly.store.run(outcomes[-1].run_id)))
         if runs[-1].summary.status != "success":
             break
-    costs = [run.summary.total_cost for run in runs]
-    cost = None if None in costs else round(sum(filter(None, costs)), 10)
-    answers = [outcome.ended.answer or "" for outcome in outcomes]
+    cost = Evidence.of(runs).cost
+    answers: list[str | None] = [outcome.ended.answer or "" for outcome in outcomes]
     evidence = Evidence(
-        runs, answers, _named_files(case, assembly.workspace.root), replay.recording.cost if replay else cost
+        runs, answers, named_files(case, assembly.workspace.root), replay.recording.cost if replay else cost
     )
-    trial = Trial(
-        run_ids=[run.summary.run_id for run in runs],
-        tools_called=[step.tool_name for step in evidence.steps],
-        cost=cost,
-        duration_s=evidence.duration_s,
-        stopped=runs[-1].summary.status == "interrupted",
-    )
+    trial = replace(trial_of(evidence, cost), stopped=runs[-1].summary.status == "interrupted")
     if not replay:
-        trial.error, trial.error_class = _outage(runs[-1])
+        trial.error, trial.error_class = outage(runs[-1])
     if trial.counts:
         trial.recording = recording_of(case, assembly, evidence) if record else None
         trial.notes = replay.drift(evidence.steps) if replay else []
         if (played := replay.recording if replay else trial.recording) and PLACEHOLDER.search(str(played.replies)):
             trial.notes.append("A secret was redacted in the recording, so a replay may differ from the live run.")
-        trial.failures = check(case, evidence) + _verify(assembly, case, runs[-1], suite_stop)
+        trial.notes += [f"An answer was sent back: {note.message}" for run in runs if (note := challenge_in(run))]
+        place = assembly.sandbox or assembly.workspace
+        trial.failures = check(case, evidence)
+        trial.failures += verify(
+            assembly.settings, assembly.store, case, runs[-1], suite_stop, assembly.options.allow, place
+        )
     return trial
+
+
+def trial_of(evidence: Evidence, cost: float | None) -> Trial:
+    return Trial(
+        run_ids=[run.summary.run_id for run in evidence.runs],
+        tools_called=[step.tool_name for step in evidence.steps],
+        cost=cost,
+        duration_s=evidence.duration_s,
+    )
 
 
 def _pass_on(suite_stop: Stop, stop: Stop) -> None:
     stop.request("interrupted", str(suite_stop.cause))
 
 
-def _limits_left(case: Case, usual: Limits, runs: list[Run]) -> Limits:
+def limits_left(case: Case, usual: Limits, runs: list[Run]) -> Limits:
     """A case's own limits cover all its turns, and stop a run as soon as it is bound to fail them."""
     spent = {
         "max_steps": sum(len(run.steps) for run in runs),
@@ -168,7 +183,7 @@ def _limits_left(case: Case, usual: Limits, runs: list[Run]) -> Limits:
     return replace(usual, **own)
 
 
-def _outage(run: Run) -> tuple[str | None, ErrorClass | None]:
+def outage(run: Run) -> tuple[str | None, ErrorClass | None]:
     """Why the run says nothing about the agent, if that is so."""
     last = run.calls[-1] if run.calls else None
     if run.summary.status == "limit" and last and last.route == "error" and last.stop_reason != OVERFLOW:
@@ -181,7 +196,7 @@ def _outage(run: Run) -> tuple[str | None, ErrorClass | None]:
     )
 
 
-def _named_files(case: Case, root: Path) -> dict[str, str | None]:
+def named_files(case: Case, root: Path) -> dict[str, str | None]:
     files: dict[str, str | None] = {}
     for name in {*case.expected_files, *case.expected_file_contains}:
         path = Path(os.path.realpath(root / name))
@@ -193,15 +208,23 @@ def _named_files(case: Case, root: Path) -> dict[str, str | None]:
     return files
 
 
-def _verify(assembly: Assembly, case: Case, run: Run, stop: Stop) -> list[Finding]:
+def verify(
+    settings: Settings,
+    store: Store,
+    case: Case,
+    run: Run,
+    stop: Stop,
+    allow: tuple[str, ...],
+    place: Sandbox | Workspace,
+) -> list[Unmet]:
     if not case.verify:
         return []
-    config, findings = assembly.settings.config, []
+    config, findings = settings.config, []
     with ExitStack() as stack:
-        sandbox = assembly.sandbox or stack.enter_context(closing(Sandbox(assembly.workspace, config.sandbox)))
-        if not sandbox.launcher.complete and not {"unsandboxed", "all"} & {*config.allow, *assembly.options.allow}:
+        sandbox = place if isinstance(place, Sandbox) else stack.enter_context(closing(Sandbox(place, config.sandbox)))
+        if not sandbox.launcher.complete and not {"unsandboxed", "all"} & {*config.allow, *allow}:
             raise BlueclawError("`verify` needs a sandbox (see `blueclaw doctor`), or `--allow unsandboxed`.")
-        recorder = Recorder.reopen(assembly.store, run)
+        recorder = Recorder.reopen(store, run)
         for number, command in enumerate(case.verify):
             finished = sandbox.run(command, config.timeouts.command_s, stop, fresh=True)
             stop.check()
@@ -217,8 +240,6 @@ def _verify(assembly: Assembly, case: Case, run: Run, stop: Stop) -> list[Findin
                 )
             )
             if finished.exit_code or finished.timed_out:
-                said = assembly.store.redactor.text(finished.output).strip()[-300:]
-                findings.append(
-                    Finding("verify", f"`{command}` exits 0", f"{result}: {said}", run_id=run.summary.run_id)
-                )
+                said = store.redactor.text(finished.output).strip()[-300:]
+                findings.append(Unmet("verify", f"`{command}` exits 0", f"{result}: {said}", run_id=run.summary.run_id))
     return findings

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from blueclaw.record.messages import Json
 from blueclaw.views import text
+from blueclaw.views.audit import evidence, seen_text
 from blueclaw.views.show import call_text, compaction_text, totals
 
 
@@ -15,7 +16,13 @@ def markdown(run: Json) -> str:
 def _blocks(run: Json) -> Iterator[str]:
     yield f"# Run {code(run['run_id'])}"
     yield text.joined(
-        [f"**{run['status']}**", code(run["model_id"] or "unknown model"), run["start_time"], totals(run)]
+        [
+            f"**{run['status']}**",
+            code(run["model_id"] or "unknown model"),
+            run["owner"] and code(run["owner"]),
+            run["start_time"],
+            totals(run),
+        ]
     )
     yield from ("## Goal", fenced(run["goal"]))
     if run["steps"]:
@@ -32,8 +39,15 @@ def _blocks(run: Json) -> Iterator[str]:
             for c in run["model_calls"]
         ]
         yield from ("## Model calls", fenced("\n".join([*calls, *map(compaction_text, run["compactions"])])))
-    for title, content in (("Answer", run["answer"]), ("Stopped", run["error"])):
-        yield from (f"## {title}", fenced(content)) if content else ()
+    ending = {"First answer, sent back": run["first_answer"], "Answer": run["answer"], "Stopped": run["error"]}
+    for title, content in ending.items():
+        yield from (f"## {title}", fenced(text.plain(content))) if content else ()
+    if run["findings"]:
+        yield "## Audit"
+    for finding in run["findings"]:
+        yield f"### {finding['check']}: {finding['verdict']}"
+        said = (finding["sentence"], finding["message"], evidence(finding), seen_text(finding))
+        yield fenced("\n".join(filter(None, said)))
 
 
 def fenced(content: str, language: str = "text") -> str:

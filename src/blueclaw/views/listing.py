@@ -7,6 +7,7 @@ from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.record.searchable import search_terms, values_in
 from blueclaw.views import text
+from blueclaw.views.audit import style_of
 
 WIDE = 120
 BEFORE, AFTER = 25, 120
@@ -14,11 +15,13 @@ BEFORE, AFTER = 25, 120
 
 def list_lines(runs: list[Json]) -> Iterator[str]:
     wide = text.width() >= WIDE
+    owned = wide and any(run["owner"] for run in runs)
     rows = [
         [
             run["run_id"],
             (run["status"], text.mark(run["status"])[1]),
             *([run["source"], run["model_id"] or text.UNKNOWN, text.duration(run["duration_ms"])] if wide else []),
+            *[run["owner"] or ""] * owned,
             str(run["step_count"]),
             text.brief(run["total_tokens"]),
             text.money(run["total_cost"], run["known_cost"]),
@@ -26,11 +29,23 @@ def list_lines(runs: list[Json]) -> Iterator[str]:
         ]
         for run in runs
     ]
-    header = ["Run", "Status", *(["Source", "Model", "Time"] if wide else []), "Steps", "Tokens", "Cost", "Goal"]
-    lines = text.table(header, rows, "llllrrrrf" if wide else "llrrrf")
+    header = [
+        "Run",
+        "Status",
+        *["Source", "Model", "Time"] * wide,
+        *["Owner"] * owned,
+        "Steps",
+        "Tokens",
+        "Cost",
+        "Goal",
+    ]
+    lines = text.table(header, rows, "ll" + "llr" * wide + "l" * owned + "rrrf")
     yield next(lines)
     for run, line in zip(runs, lines, strict=True):
         yield line
+        if run["alarms"]:
+            marks = (text.paint(mark + f" ×{n}" * (n > 1), style_of(mark)) for mark, n in run["alarms"].items())
+            yield f"  ↳ {', '.join(marks)}"
         if match := run.get("match"):
             yield "  " + text.paint(text.fit(f"{match['where']}: {match['text']}", text.width() - 2), "dim")
 

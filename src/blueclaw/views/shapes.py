@@ -3,9 +3,13 @@
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
+from blueclaw.checks.contract import all_findings
+from blueclaw.checks.terms import Contract
+from blueclaw.record.challenge import challenge_in
 from blueclaw.record.clock import MILLISECOND, iso
 from blueclaw.record.messages import Json, Thinking, text_of
 from blueclaw.record.run import Approval, ModelCall, Run, Step, Summary
+from blueclaw.views.audit import finding_shapes
 
 
 def milliseconds(microseconds: float | None) -> float | None:
@@ -40,6 +44,8 @@ def summary_shape(summary: Summary) -> Json:
         "known_cost": summary.known_cost,
         "project": summary.project,
         "parent_run_id": summary.parent_run_id,
+        "owner": summary.owner,
+        "alarms": summary.alarms,
     }
 
 
@@ -100,13 +106,20 @@ def call_shapes(run: Run) -> list[Json]:
     ]
 
 
-def run_shape(run: Run) -> Json:
+def findings_of(run: Run, contract: Contract | None = None) -> list[Json]:
+    found = all_findings(run.summary, run.audit, contract or Contract(), lambda: run)
+    return finding_shapes(run.summary, found, run.acks)
+
+
+def run_shape(run: Run, contract: Contract | None = None) -> Json:
     return {
         **summary_shape(run.summary),
         "workspace": run.started.workspace,
         "attributes": run.started.attributes,
         "answer": run.answer,
+        "first_answer": sent_back.attributes.get("answer") if (sent_back := challenge_in(run)) else None,
         "error": run.error,
+        "findings": findings_of(run, contract),
         "steps": step_shapes(run),
         "model_calls": call_shapes(run),
         "compactions": [

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from blueclaw.record.messages import Json
 from blueclaw.views import text
+from blueclaw.views.audit import finding_lines
 
 GOAL_CHARACTERS = 600
 FILE_MARKS = {"created": "+", "changed": "~", "deleted": "-"}
@@ -30,6 +31,8 @@ def heading(run: Json) -> Iterator[str]:
     yield from text.labelled("Goal", goal[:GOAL_CHARACTERS] + more)
     kind = None if run["kind"] == "work" else run["kind"]
     yield from text.labelled("Model", text.joined([run["model_id"] or "unknown", run["source"], kind]))
+    if run["owner"]:
+        yield from text.labelled("Owner", run["owner"])
     if run["parent_run_id"]:
         yield from text.labelled("From", run["parent_run_id"])
     yield from text.labelled("Total", totals(run))
@@ -57,10 +60,16 @@ def run_lines(run: Json) -> Iterator[str]:
             yield from (" " * 7 + text.paint(text.fit(remark, room), style) for remark, style in remarks)
     if run["answer"] or run["error"]:
         yield ""
+    if run["first_answer"]:
+        yield from text.labelled("At first", text.plain(run["first_answer"]), "dim")
     if run["answer"]:
         yield from text.labelled("Answer", run["answer"])
     if run["error"]:
         yield from text.labelled("Stopped", run["error"], text.mark(run["status"])[1])
+    if run["findings"]:
+        yield from ("", text.paint("Audit", "dim"))
+    for finding in run["findings"]:
+        yield from finding_lines(finding)
 
 
 def usage_text(usage: Json) -> str:

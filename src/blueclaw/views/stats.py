@@ -9,6 +9,7 @@ from blueclaw.analysis.statistics import median, percentile, ratio
 from blueclaw.record.messages import Json
 from blueclaw.record.query import Aggregates, Grouping, Spend, Tally
 from blueclaw.views import text
+from blueclaw.views.audit import style_of
 from blueclaw.views.shapes import milliseconds
 from blueclaw.views.show import usage_text
 
@@ -39,9 +40,8 @@ def stats_shape(found: Aggregates, by: Grouping | None) -> Json:
         "failed_steps": totals.failed_steps,
         "runs_with_failed_steps": totals.runs_with_failures,
         "failures_by_class": {tally.name: tally.count for tally in tallies.get("error_class", [])},
-        "routes": {"primary": spend.primary_calls, "fallback": spend.fallback_calls, "error": spend.error_calls},
+        "findings": {tally.name: {"count": tally.count, "runs": tally.runs} for tally in tallies.get("finding", [])},
         "compactions": {tally.name: tally.count for tally in tallies.get("compaction", [])},
-        "cache_hit_rate": ratio(spend.cache_read_tokens, spend.usage.prompt),
         "saved_by_cache": round(spend.saved_by_cache, 8),
         "saved_by_masking": round(spend.saved_by_masking, 8),
         "masked_tokens": spend.masked_tokens,
@@ -58,6 +58,8 @@ def _spend_shape(spend: Spend) -> Json:
         "total_tokens": spend.usage.total + spend.unsplit_tokens,
         "total_cost": None if spend.unpriced_calls and not spend.cost else round(spend.cost, 8),
         "cost_is_partial": bool(spend.unpriced_calls),
+        "routes": {"primary": spend.primary_calls, "fallback": spend.fallback_calls, "error": spend.error_calls},
+        "cache_hit_rate": ratio(spend.cache_read_tokens, spend.usage.prompt),
     }
 
 
@@ -121,6 +123,17 @@ def stats_lines(stats: Json, scope: str) -> Iterator[str]:
             [name, f"{n:,}", text.percent(n / failed), (text.bar(n / failed, BAR_ROOM), "red")] for name, n in classes
         ]
         yield from text.table([], rows, "lrrl")
+    if stats["findings"]:
+        yield ""
+        yield from _findings(stats)
+
+
+def _findings(stats: Json) -> Iterator[str]:
+    rows: list[list[text.Cell]] = [
+        [(mark, style_of(mark)), f"{n['count']:,}", f"{n['runs']:,}", text.percent(n["runs"] / stats["runs"])]
+        for mark, n in stats["findings"].items()
+    ]
+    return text.table(["Findings", "Count", "Runs", "Of all"], rows, "lrrr")
 
 
 def cost_text(shape: Json) -> str:

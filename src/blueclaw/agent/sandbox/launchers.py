@@ -31,7 +31,7 @@ def candidates(kind: str) -> list[Launcher]:
     ]
     native = {"linux": on_linux, "darwin": [Launcher("seatbelt", _seatbelt)]}.get(sys.platform, [])
     chosen = [launcher for launcher in native if kind == "auto" or launcher.name.startswith(kind)]
-    return [*chosen, Launcher("none", lambda _, fd: _supervised(fd, None), complete=False)]
+    return [*chosen, Launcher("none", lambda _, fd: supervised(fd, None), complete=False)]
 
 
 def _bubblewrap(policy: Policy, _: int) -> list[str]:
@@ -77,7 +77,7 @@ def _landlock(policy: Policy, lifeline: int, mask: bool) -> list[str]:
         "pin": policy.pinned() if mask else [],
         "network": policy.network,
     }
-    return _supervised(lifeline, rules)
+    return supervised(lifeline, rules)
 
 
 def _around(path: Path, hidden: tuple[Path, ...]) -> list[Path]:
@@ -116,8 +116,8 @@ def _seatbelt(policy: Policy, lifeline: int) -> list[str]:
             '  (global-name "com.apple.SystemConfiguration.configd"))',
         ]
     parameters = [word for n, (path, _) in enumerate(filtered) for word in ("-D", f"P{n}={path}")]
-    return [*_supervised(lifeline, None), "/usr/bin/sandbox-exec", "-p", "\n".join(profile), *parameters]
+    return [*supervised(lifeline, None), "/usr/bin/sandbox-exec", "-p", "\n".join(profile), *parameters]
 
 
-def _supervised(lifeline: int, rules: object) -> list[str]:
+def supervised(lifeline: int, rules: object) -> list[str]:
     return [sys.executable, "-I", "-S", str(SUPERVISOR), str(lifeline), json.dumps(rules, default=str)]

@@ -1,11 +1,11 @@
-"""What a check says about a run."""
+"""What an assertion says when it does not hold."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 
-class Finding(Struct, frozen=True):
+class Unmet(Struct, frozen=True):
     """An expectation that the evidence does not bear out. Missing evidence is `cannot_tell`, never a pass."""
 
     check: str

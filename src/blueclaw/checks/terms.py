@@ -1,0 +1,49 @@
+"""What a telemetry contract asks for: the `contract:` section of blueclaw.yaml."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from blueclaw.checks.expectations import Expectations, Text
+from blueclaw.checks.signals import SIGNALS, Signal
+
+# Nobody can add to what these hold, so the default contract does not count a gap in one as a breach.
+FIXED_FORMATS = ("claude-code", "codex", "chat-log", "blueclaw-pypi")
+
+
+class Invariant(Expectations, frozen=True, kw_only=True):
+    name: Text | None = None
+    source: list[Text] = []  # none: every source
+
+    def __post_init__(self) -> None:
+        if self.expected_files or self.expected_file_contains:
+            raise ValueError("an invariant sees the record and no workspace, so it cannot ask about files")
+        if not self.stated:
+            raise ValueError("this asserts nothing. Add an assertion, as in `max_steps: 50`")
+        if contradiction := self.contradiction():
+            raise ValueError(f"no run could keep this: {contradiction[1]}")
+
+    @property
+    def title(self) -> str:
+        return self.name or "+".join(self.stated)
+
+    def covers(self, source: str) -> bool:
+        return not self.source or source in self.source
+
+
+class Contract(Struct, frozen=True):
+    signals: list[Signal] | None = None
+    sources: dict[str, list[Signal]] = {}
+    invariants: list[Invariant] = []
+    checks: list[Text] = []
+
+    list_key: ClassVar = "signals"
+
+    def listed(self, source: str) -> list[Signal]:
+        chosen = self.sources.get(source, self.signals)
+        return list(SIGNALS if chosen is None else dict.fromkeys(chosen))
+
+    def excuses(self, source: str) -> bool:
+        return source in FIXED_FORMATS and self.signals is None and source not in self.sources

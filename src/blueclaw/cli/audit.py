@@ -1,0 +1,137 @@
+"""`blueclaw audit`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from blueclaw.checks import plugins
+from blueclaw.checks.contract import CONTRACT, all_findings, coverage
+from blueclaw.checks.terms import Contract
+from blueclaw.cli.opening import open_store
+from blueclaw.cli.options import filter_options, json_option, run_argument
+from blueclaw.cli.output import leave, note, show
+from blueclaw.config.contract import contract_here
+from blueclaw.errors import UsageError
+from blueclaw.record import clock
+from blueclaw.record.messages import Json
+from blueclaw.record.query import ANY_FINDING, Filter
+from blueclaw.record.run import Audited
+from blueclaw.store.people import this_user
+from blueclaw.store.store import Store
+from blueclaw.views import text
+from blueclaw.views.audit import audit_lines, coverage_lines, coverage_shapes, finding_lines, finding_shapes
+from blueclaw.views.shapes import findings_of
+
+
+class _CommandWithAck(click.Command):
+    """A click group cannot also take an optional argument."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        if args[:1] == ["ack"]:
+            return ack.make_context(f"{info_name} ack", args[1:], parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+@click.command(cls=_CommandWithAck)
+@click.argument("reference", metavar="[ID]", required=False)
+@filter_options
+@click.option("--all", "everything", is_flag=True, help="Runs of any age, not only the last day's.")
+@click.option("--contract", "as_coverage", is_flag=True, help="Print the contract's coverage by source and signal.")
+@json_option
+def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: bool, **filters: Any) -> None:
+    """Hold what agents said against what they did.
+
+    It checks the last day's runs, or those that ID or the filters choose, and uses no model. It exits with 1
+    on a contradicted claim or a broken contract, until `blueclaw audit ack` marks that as seen.
+
+    \b
+    Examples:
+      blueclaw audit
+      blueclaw audit last
+      blueclaw audit --source claude-code --since 7
+      blueclaw audit --contract --all
+    """
+    where = Filter(**filters)
+    if reference and (everything or where != Filter()):
+        raise UsageError("Give a run's ID, or filters, or --all, but not an ID with the others.")
+    if by_default := not (reference or everything) and where == Filter():
+        where = Filter(since=clock.now() - clock.DAY)
+    store, contract = open_store(), _usable_contract()
+    audited = _chosen(store, reference, where)
+    if not audited:
+        note("No runs in the last day; --all audits older ones." if by_default else "No runs match.")
+    if as_coverage:
+        leave(_show_coverage(audited, contract, as_json))
+    findings = [finding for one in audited for finding in _findings(store, one, contract, where.finding)]
+    runs = {one.summary.run_id: one.summary for one in audited}
+    show(findings, as_json, lambda found: audit_lines(found, runs, whole=bool(reference)) if runs else ())
+    leave(int(any(finding["fails"] for finding in findings)))
+
+
+def _usable_contract() -> Contract:
+    contract = contract_here()
+    for name in contract.checks:
+        plugins.load(name)
+    return contract
+
+
+def _chosen(store: Store, reference: str | None, where: Filter) -> list[Audited]:
+    if reference:
+        run = store.run(reference)
+        return [Audited(run.summary, run.audit, run.acks)]
+    # The store cannot know of a breach, which depends on the folder's contract.
+    return store.audits(replace(where, finding=None) if where.finding in (CONTRACT, ANY_FINDING) else where)
+
+
+def _findings(store: Store, one: Audited, contract: Contract, mark: str | None) -> list[Json]:
+    found = all_findings(one.summary, one.audit, contract, partial(store.run, one.summary.run_id))
+    shapes = finding_shapes(one.summary, found, one.acks)
+    return [shape for shape in shapes if not mark or (shape["is_alarm"] and mark in (ANY_FINDING, shape["mark"]))]
+
+
+def _show_coverage(audited: list[Audited], contract: Contract, as_json: bool) -> int:
+    rows = coverage_shapes(coverage(((one.summary.source, one.audit) for one in audited), contract))
+    show(rows, as_json, coverage_lines)
+    if own := [*(invariant.title for invariant in contract.invariants), *contract.checks]:
+        note(f"`blueclaw audit` also checks: {', '.join(own)}.", "dim")
+    if unused := [name for name in plugins.installed() if name not in contract.checks]:
+        note(f"Installed, but not in contract.checks: {', '.join(unused)}.", "dim")
+    return int(any(row["verdict"] == "failed" for row in rows))
+
+
+@click.command()
+@run_argument
+@click.argument("names", metavar="[FINDING]...", nargs=-1)
+@click.option("-n", "-m", "--note", "remark", metavar="TEXT", help="Why it needs no more attention.")
+@json_option
+def ack(reference: str, names: tuple[str, ...], remark: str | None, as_json: bool) -> None:
+    """Mark a run's findings as seen, so that they no longer fail an audit.
+
+    A FINDING is an id that `audit` prints, or a word of one, such as loop. With none, all are meant.
+
+    \b
+    Example:
+      blueclaw audit ack last contradicted --note "The test was flaky"
+    """
+    store, contract = open_store(), _usable_contract()
+    run = store.run(reference)
+    alarms = [finding for finding in findings_of(run, contract) if finding["is_alarm"]]
+    if not alarms:
+        raise UsageError(f"Run {run.summary.run_id} has no finding to mark.")
+    ids = [finding["id"] for finding in alarms if not names and not finding["acknowledged"]]
+    for name in names:
+        if not (named := [finding["id"] for finding in alarms if f":{name}:" in f":{finding['id']}:"]):
+            known = ", ".join(finding["id"] for finding in alarms)
+            raise UsageError(f"Run {run.summary.run_id} has no finding {name!r}. It has: {known}")
+        ids += named
+    ids = list(dict.fromkeys(ids))
+    store.acknowledge(run.summary.run_id, ids, this_user(), remark)
+    marked = [finding for finding in findings_of(store.run(run.summary.run_id), contract) if finding["id"] in ids]
+    show(marked, as_json, lambda found: [line for finding in found for line in finding_lines(finding)])
+    note(f"Marked {text.count(len(ids), 'finding')} as seen." if ids else "All of its findings were seen already.")

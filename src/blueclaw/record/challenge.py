@@ -1,0 +1,15 @@
+"""The note that blueclaw's loop leaves when it sends a contradicted answer back to the model."""
+
+from blueclaw.record.events import Noted
+from blueclaw.record.run import Run
+
+CHALLENGE = "challenge"
+
+
+def challenge(reason: str, prompt: str) -> Noted:
+    """The loop adds the attribute `answer`, which is the one sent back."""
+    return Noted(at=0, id=CHALLENGE, name=CHALLENGE, message=reason, attributes={"prompt": prompt})
+
+
+def challenge_in(run: Run) -> Noted | None:
+    return next((note for note in run.notes if note.name == CHALLENGE and "prompt" in note.attributes), None)

@@ -1,0 +1,146 @@
+"""Findings: in `audit`, in a run's own views, and in the receipt after a turn."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec.structs import asdict
+
+from blueclaw.checks.contract import CONTRACT, Coverage, is_failure
+from blueclaw.checks.signals import SIGNALS
+from blueclaw.record.clock import iso
+from blueclaw.record.events import Acknowledged
+from blueclaw.record.findings import CLAIM, Finding, by_id
+from blueclaw.record.messages import Json
+from blueclaw.record.run import Summary
+from blueclaw.views import text
+
+CITED_STEPS, QUOTED_CHARACTERS = 12, 400
+COVERAGE_MARKS = {"met": ("✓", "green"), "failed": ("✗", "red"), "cannot_tell": ("?", "yellow")}
+
+
+def finding_shapes(summary: Summary, findings: Iterable[Finding], acks: Mapping[str, Acknowledged]) -> list[Json]:
+    """Give it all of a run's findings, since an id counts those before it."""
+    return [
+        {
+            "run_id": summary.run_id,
+            "id": id,
+            "check": finding.check,
+            "verdict": finding.verdict,
+            "message": finding.message,
+            "steps": list(finding.steps),
+            "subject": finding.subject or None,
+            "sentence": finding.sentence,
+            "evidence_run": finding.evidence_run,
+            "source": summary.source,
+            "owner": summary.owner,
+            "mark": finding.mark,
+            "is_alarm": finding.is_alarm,
+            "fails": is_failure(finding) and id not in acks,
+            "acknowledged": {"who": ack.who, "note": ack.note, "time": iso(ack.at)} if (ack := acks.get(id)) else None,
+        }
+        for id, finding in by_id(findings).items()
+    ]
+
+
+def style_of(mark: str) -> str:
+    return "red" if mark in ("contradicted", CONTRACT) else "yellow"
+
+
+def title(finding: Json) -> str:
+    if finding["verdict"] == "cannot_tell":
+        return "cannot tell" + ("" if finding["check"] == CLAIM else f" ({finding['check']})")
+    return str(finding["mark"])
+
+
+def evidence(finding: Json) -> str | None:
+    steps = finding["steps"]
+    more = f" and {len(steps) - CITED_STEPS:,} more" * (len(steps) > CITED_STEPS)
+    elsewhere = f" of run {finding['evidence_run']}" if finding["evidence_run"] else ""
+    return (
+        f"step{'s' * (len(steps) > 1)} {', '.join(map(str, steps[:CITED_STEPS]))}{more}{elsewhere}" if steps else None
+    )
+
+
+def seen_text(finding: Json) -> str | None:
+    if not (ack := finding["acknowledged"]):
+        return None
+    note = f": {ack['note']}" if ack["note"] else ""
+    return f"seen by {ack['who']} on {text.local_time(ack['time'], '%Y-%m-%d')}{note}"
+
+
+def finding_lines(finding: Json) -> Iterator[str]:
+    if finding["acknowledged"]:
+        sign, style = "·", "dim"
+    elif finding["is_alarm"]:
+        sign, style = "✗" if finding["fails"] else "!", style_of(finding["mark"])
+    else:
+        sign, style = ("✓", "green") if finding["verdict"] == "supported" else ("?", "dim")
+    said = f'"{text.fit(finding["sentence"], QUOTED_CHARACTERS)}"' if finding["sentence"] else finding["message"]
+    first, *rest = text.wrapped(" ".join(f"{title(finding)}: {said}".split()), "    ", style)
+    yield from (f"  {text.paint(sign, style)} {first[4:]}", *rest)
+    if finding["sentence"]:
+        yield from text.wrapped(" ".join(finding["message"].split()), "    ")
+    details = [evidence(finding), finding["is_alarm"] and finding["id"], seen_text(finding)]
+    yield from text.wrapped(text.joined(details), "    ", "dim") if any(details) else ()
+
+
+def audit_lines(findings: list[Json], summaries: Mapping[str, Summary], whole: bool) -> Iterator[str]:
+    """Unless `whole`, only alarms are listed, and a missing signal once for all the runs that lack it."""
+    gaps: Counter[tuple[str, str]] = Counter()
+    listed = []
+    for finding in findings:
+        if not whole and finding["check"] == CONTRACT and finding["subject"] in SIGNALS:
+            gaps[finding["source"], finding["subject"]] += finding["fails"]
+        elif whole or finding["is_alarm"]:
+            listed.append(finding)
+    for run_id, own in groupby(listed, itemgetter("run_id")):
+        run = summaries[run_id]
+        about = text.joined([run.source, None if run.kind == "work" else run.kind, run.owner, run.goal[:500]])
+        yield f"{text.paint(text.safe(run_id), 'bold')} {text.fit(about, text.width() - len(run_id) - 1)}"
+        for finding in own:
+            yield from finding_lines(finding)
+        yield ""
+    if gaps := +gaps:
+        yield text.paint("Missing signals", "bold")
+        for (source, signal), runs in sorted(gaps.items()):
+            yield from text.wrapped(f"✗ {source}: {text.count(runs, 'run')} without {signal}", "  ", "red")
+        yield from (*text.wrapped("`blueclaw audit --contract` says how to supply them.", "  ", "dim"), "")
+    yield from text.wrapped(text.joined([text.count(len(summaries), "run"), *_tallies(findings)]), style="bold")
+
+
+def _tallies(findings: list[Json]) -> Iterator[str]:
+    claims = Counter(title(finding) for finding in findings if finding["check"] == CLAIM)
+    others = Counter(title(finding) for finding in findings if finding["check"] != CLAIM)
+    yield f"claims: {counted(claims)}" if claims else "no claims"
+    yield f"other findings: {counted(others)}" if others else "no other findings"
+    if seen := sum(bool(finding["acknowledged"]) for finding in findings):
+        yield f"{seen:,} seen"
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n:,} {name}" for name, n in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
+
+
+def coverage_shapes(rows: list[Coverage]) -> list[Json]:
+    return [asdict(row) for row in rows]
+
+
+def coverage_lines(rows: list[Json]) -> Iterator[str]:
+    for source, group in groupby(rows, itemgetter("source")):
+        own = list(group)
+        yield text.paint(text.fit(source, text.width()), "bold")
+        cells: list[list[text.Cell]] = [
+            [
+                COVERAGE_MARKS.get(row["verdict"], ("·", "dim")),
+                row["signal"],
+                f"{row['carried']:,} of {text.count(row['runs'], 'run')}" if row["runs"] else ("no occasion", "dim"),
+                ("cannot tell", "yellow") if row["verdict"] == "cannot_tell" else "",
+            ]
+            for row in own
+        ]
+        for row, line in zip(own, text.table([], cells, "llll", "  "), strict=True):
+            yield line
+            yield from text.wrapped(row["how"], "      ", "dim") if row["how"] else ()
+        yield ""

@@ -1,0 +1,54 @@
+"""The line after a turn: what the record says of it, whatever the answer says."""
+
+from collections import Counter
+
+from blueclaw.record.challenge import challenge_in
+from blueclaw.record.findings import CLAIM
+from blueclaw.record.run import Run
+from blueclaw.views import text
+from blueclaw.views.audit import counted, style_of
+
+COMMAND_TOOL = "shell_command"
+
+
+def receipt(run: Run, room: int) -> tuple[str, str]:
+    """Its text and style. Files are named as far as `room` allows."""
+    alarms = [finding for finding in run.audit.findings if finding.is_alarm]
+    behaviour = dict.fromkeys(finding.check.replace("_", " ") for finding in alarms if finding.check != CLAIM)
+    rest = [_commands(run), _claims(run), *behaviour, "answer sent back once" if challenge_in(run) else None]
+    paths, partial = _changed(run), any(step.changes_partial for step in run.steps)
+    files = (
+        f"{text.count(len(paths), 'file')}{' or more' * partial} changed" if paths or partial else "no files changed"
+    )
+    spare = room - text.cells(f"Receipt: {text.joined([files, *rest])} ()")
+    names = f" ({text.fit(', '.join(paths[:20]), spare)})" if paths and spare >= min(8, len(paths[0])) else ""
+    styles = {style_of(finding.mark) for finding in alarms}
+    return (
+        f"Receipt: {text.joined([files + names, *rest])}",
+        "red" if "red" in styles else "yellow" if styles else "dim",
+    )
+
+
+def _changed(run: Run) -> list[str]:
+    """Without those that the turn both made and removed."""
+    first: dict[str, str] = {}
+    last: dict[str, str] = {}
+    for change in (change for step in run.steps for change in step.changes):
+        first.setdefault(change.path, change.change)
+        last[change.path] = change.change
+    return [path for path in first if (first[path], last[path]) != ("created", "deleted")]
+
+
+def _commands(run: Run) -> str:
+    commands = Counter(step.status for step in run.steps if step.tool_name == COMMAND_TOOL)
+    denied = f", {commands['denied']:,} denied" * bool(commands["denied"])
+    ran = commands.total() - commands["denied"]
+    return (f"{commands['error']:,} of {text.count(ran, 'command')} failed" if ran else "no commands run") + denied
+
+
+def _claims(run: Run) -> str:
+    verdicts = Counter(finding.verdict.replace("_", " ") for finding in run.audit.findings if finding.check == CLAIM)
+    supported = verdicts.pop("supported", 0)
+    if verdicts:
+        return f"{text.count(verdicts.total(), 'claim')} not borne out ({counted(verdicts)})"
+    return f"{text.count(supported, 'claim')} supported" if supported else "no claims"
