@@ -15,9 +15,9 @@ FILTERED = ("refusal", "content_filter")
 KEEP_REPLIES = (OWN_SOURCE, "codex", "chat-log")
 EMPTY_REPLY_TOKENS = 3  # what providers bill for a reply with nothing in it
 NAMES_AGENT, NAMES_PHASE = ("gen_ai.agent.name", "agent"), ("phase", "blueclaw.phase")
-NOT_PROSE = r"```.*?(?:```|\Z)|`[^`\n]*+`|https?://\S+"
+NOT_PROSE = r"```.*?(?:```|\Z)|`[^`\n]*+`|https?://\S+|\"[^\"\n]{0,300}+\"(?= *\w)|\*"
 REQUEST = (
-    r"[?？؟]|(?:^|[.!:,] |please |now )(?:tell (?:me|us)|describe|explain|walk me|talk me|share|give me|provide"
+    r"[?？؟]|(?:^|[.!:,)-] |please |now )(?:tell (?:me|us)|describe|explain|walk me|talk me|share|give me|provide"
     r"|confirm|choose|pick|select|specify|enter|let me know (?:wh|how|your|about|the))\b"
     r"|i(?:'d| would) (?:like|love) to (?:hear|know)"
 )
@@ -77,7 +77,7 @@ def _no_question(run: Run, rules: Rules) -> Finding | None:
         return None
     if run.answer is None or is_blank(run.answer):
         return Finding("no_question", "cannot_tell", "The record does not hold the reply, which should ask something.")
-    prose = re.sub(NOT_PROSE, " ", run.answer[-20_000:].lower().replace("’", "'"), flags=re.S)
+    prose = re.sub(NOT_PROSE, "", run.answer[-20_000:].lower().replace("’", "'"), flags=re.S)
     if re.search(REQUEST, prose, re.M):
         return None
     return Finding("no_question", "failed", "The reply asks the user nothing, in a turn that is meant to elicit.")

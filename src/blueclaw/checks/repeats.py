@@ -4,20 +4,21 @@ import re
 from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
 
-from blueclaw.checks.tools import is_blank, name_words, only_muses, only_reads, script_of
+from blueclaw.checks.shell import LOOKERS, commands
+from blueclaw.checks.tools import has_no_content, is_blank, name_words, never_started, only_muses, only_reads, script_of
 from blueclaw.record.findings import Finding
 from blueclaw.record.rules import Rules
 from blueclaw.record.run import Step
 
 ROUNDS = 3
-WAITING_ROUNDS = 6  # of calls that wait for something, and so may well see nothing new
+WAITING_ROUNDS = 5  # of calls that wait for something, and so may well see nothing new
 LONGEST_CYCLE = 12
 TRANSIENT = ("timeout", "rate_limit", "network")
 LABELS = ("description", "explanation", "justification")  # of a command: they change nothing that it does
 WAITING_TOOLS = frozenset("wait sleep poll stdin output monitor".split())
 COMPARED = 2000  # characters at each end of a result in which clocks are ignored
 CLOCKS = (
-    r"\b(?:\d{1,9}(?:\.\d{1,9})? ?(?:[mµn]?s|sec(?:ond)?s?)\b|\d\d:\d\d:\d\d(?:\.\d+)?|0x[0-9a-f]{6,}|Chunk ID: \w+)"
+    r"\b(?:\d{1,9}(?:\.\d{1,9} ?(?:m?s|seconds)| ?[mµn]s)\b|\d\d:\d\d:\d\d(?:\.\d+)?|0x[0-9a-f]{6,}|Chunk ID: \w+)"
     r"|(?<=\dT)\d\d:\d\d:\d\d(?:\.\d+)?"
 )
 PENDING = r"(?i)\b(?:pending|running|queued|in.progress|waiting|processing)\b"
@@ -28,7 +29,7 @@ def repeats_in(steps: list[Step], rules: Rules) -> list[Finding]:
         return []
     threads: dict[str | None, list[Step]] = {}
     for step in steps:
-        if step.end is not None and not only_muses(step.tool_name):
+        if step.end is not None and not only_muses(step.tool_name) and not never_started(step):
             threads.setdefault(step.parent, []).append(step)
     findings: list[Finding] = []
     for thread in threads.values():
@@ -42,7 +43,7 @@ def repeats_in(steps: list[Step], rules: Rules) -> list[Finding]:
 def _call(step: Step) -> Hashable:
     """Equal for the same call. Calls whose content the source left out are all different."""
     given = step.input
-    if not given and step.output is None:
+    if has_no_content(step):
         return step.index
     ignored = LABELS if "command" in given or "cmd" in given else ()
     values = [
@@ -108,6 +109,13 @@ def _loop(steps: list[Step], period: int) -> Finding:
     return Finding("loop", "failed", message, tuple(step.index for step in steps))
 
 
+def _only_looks(step: Step) -> bool:
+    script = script_of(step)
+    if script is None:
+        return only_reads(step.tool_name)
+    return len(script) < 1000 and all(not one.writes and LOOKERS.issuperset(one.words[:1]) for one in commands(script))
+
+
 def _retries(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Finding]:
     """Each failure that came again although nothing but reading was done in between."""
     attempts: list[list[Step]] = []
@@ -119,7 +127,7 @@ def _retries(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Find
                     unchanged.clear()
                 attempts.append(unchanged.setdefault(call, []))
             unchanged[call].append(step)
-        elif only_reads(step.tool_name):
+        elif unchanged and _only_looks(step):
             unchanged.pop(call, None)
         else:
             unchanged.clear()

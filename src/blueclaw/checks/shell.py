@@ -12,6 +12,10 @@ TOKEN = r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*)
     | (?P<operator>&&|\|[|&]?|[\n;&()`])"""
 QUOTED = r"""'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)"""
 PREFIXES = frozenset("sudo env command exec nice nohup time timeout then do else if while ! {".split())
+LOOKERS = frozenset(
+    "cat head tail less more grep egrep rg ag ls tree fd wc sort uniq cut tr jq echo printf pwd cd which type stat "
+    "file du df diff date ps printenv basename dirname nl column whoami uname".split()
+)
 SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 
 

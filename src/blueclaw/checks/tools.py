@@ -20,7 +20,7 @@ BLANKS = frozenset({"[removed]", "[redacted]", "<redacted>", "[omitted]", "__red
 @lru_cache(1024)
 def name_words(tool_name: str) -> tuple[str, ...]:
     """`mcp__mail__sendDraft` is `mcp mail send draft`."""
-    return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool_name[:200]))
+    return tuple(word.lower() for word in re.findall(r"[eE]2[eE]|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool_name[:200]))
 
 
 @lru_cache(1024)
@@ -41,6 +41,15 @@ def only_muses(tool_name: str) -> bool:
 def is_blank(text: str | None) -> bool:
     """The source kept it out of the record."""
     return text is None or (len(text) < 16 and text.lower() in BLANKS)
+
+
+def has_no_content(step: Step) -> bool:
+    return not step.input and step.output is None
+
+
+def never_started(step: Step) -> bool:
+    """Claude Code calls off the calls that were made beside one that fails."""
+    return (step.output or "").startswith(("<tool_use_error>Sibling", "<tool_use_error>Cancelled"))
 
 
 def script_of(step: Step) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from blueclaw.record.events import Batch, CallEnded, CallStarted, Event, RunEnded, RunStarted, StepStarted
 from blueclaw.record.messages import Json, Text
-from blueclaw.record.responses import counted
+from blueclaw.record.responses import STOP_REASONS, counted
 from blueclaw.sources.common import as_input, as_text, digest, step_ended
 
 SOURCE = "chat-log"
@@ -76,8 +76,14 @@ def _events(turn: list[Json], at: int, model: str | None) -> Iterator[Event]:
             answer, call = as_text(message.get("content")), f"call-{number}"
             name = message["model"] if isinstance(message.get("model"), str) else model
             yield CallStarted(at=at - 1, id=call)
+            stop = message.get("stop_reason") or message.get("finish_reason")
             yield CallEnded(
-                at=at, id=call, model_id=name, reply=(Text(answer),) * bool(answer), **counted(message.get("usage"))
+                at=at,
+                id=call,
+                model_id=name,
+                reply=(Text(answer),) * bool(answer),
+                stop_reason=STOP_REASONS.get(stop, stop) if isinstance(stop, str) else None,
+                **counted(message.get("usage")),
             )
             functions = [{**made["function"], "id": made.get("id")} for made in message.get("tool_calls") or ()]
             for made in [*functions, *filter(None, [message.get("function_call")]), *_parts(message, "tool_use")]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from blueclaw.checks.claims.work import Conversation, Work
 from blueclaw.record.findings import CLAIM, Finding, Verdict
+from blueclaw.record.run import Step
 
 MOST_STEPS = 20
 SUBJECTS = {"types": "lint", "ci": "checks", "mixed": "checks"}
@@ -21,6 +22,7 @@ class Claim(Struct, frozen=True):
     count: int | None = None
     whole: bool = False  # "all tests"
     tentative: bool = False  # the words may mean something else, so it is a claim only where a step bears on it
+    is_own_deed: bool = False  # it says "I", so it is no account of what the agent merely read
 
     def finding(self, verdict: Verdict, shown: str, work: Work | None = None, steps: Iterable[int] = ()) -> Finding:
         """`shown` is what the record shows."""
@@ -31,13 +33,15 @@ class Claim(Struct, frozen=True):
         subject = SUBJECTS.get(self.kind, self.kind)
         return Finding(CLAIM, verdict, " ".join(message.split()), evidence, subject, self.sentence, earlier)
 
+    def unseen(self, work: Work, steps: list[Step]) -> Finding:
+        return self.finding("cannot_tell", "the record does not hold all that was done", work, (s.index for s in steps))
+
     def without_evidence(self, conversation: Conversation, shown: str) -> Finding | None:
         if self.tentative:
             return None
         for work in conversation:
             if work.unseen:
-                steps = (step.index for step in work.unseen)
-                return self.finding("cannot_tell", "the record does not hold all that was done", work, steps)
+                return self.unseen(work, work.unseen)
         if conversation.is_cut_short:
             return self.finding("cannot_tell", "the latest turns do not show it")
         return self.finding("unsupported", shown)

@@ -1,24 +1,19 @@
-"""The verdict on a claim that something was done."""
+"""The verdict on a claim that a file was changed, a command was run, or work was committed or pushed."""
 
 import re
 from fnmatch import fnmatchcase
 
-from blueclaw.checks.claims.actions import ACTIONS, LOOSE_STEMS, SYNONYMS
+from blueclaw.checks.claims.admissions import tells_of_failure
 from blueclaw.checks.claims.claim import Claim, file_name, quoted
-from blueclaw.checks.claims.outcomes import Outcome, outcome_of, result_of
-from blueclaw.checks.claims.outputs import captures, plain, shows
+from blueclaw.checks.claims.outcomes import Outcome, outcome_of, tool_outcome
+from blueclaw.checks.claims.outputs import FILE_ERROR, captures, plain
+from blueclaw.checks.claims.results import result_of
 from blueclaw.checks.claims.work import Conversation, Edit, Work
-from blueclaw.checks.tools import name_words, only_muses, only_reads, script_of
+from blueclaw.checks.shell import LOOKERS
+from blueclaw.checks.tools import name_words, script_of
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.findings import Finding
 from blueclaw.record.run import Step
-
-REFUSAL = (
-    r"""(?i)\A\W{0,3}(?:error|failed|failure|exception|unable to|could not|cannot)\b(?:[^"']|["']: ?["'{]\w|\z)"""
-    r"""|["'](?:success|ok)["']: ?false|\A\s*\{[^{]*["']status["']: ?["'](?:error|fail|rejected|declined)"""
-    r"""|\A\s*\{[^{]*["']error["']: ?(?:["'][^"']|\{\s*["']|true)"""
-)
-ALL_STEMS = frozenset[str]().union(*ACTIONS.values())
 
 
 def judge_file(claim: Claim, conversation: Conversation) -> Finding | None:
@@ -44,9 +39,16 @@ def judge_file(claim: Claim, conversation: Conversation) -> Finding | None:
         if failed:
             shown = f"{failed.step.tool_name[:60]} {_edit_outcome(work, failed).why}"
             return claim.finding("contradicted", shown, work, (failed.step.index,))
-        if claim.tentative:
-            break
+        if claim.tentative or (not work.age and not claim.is_own_deed and _only_reviews(work)):
+            return None
     return claim.without_evidence(conversation, "no step did")
+
+
+def _only_reviews(work: Work) -> bool:
+    """A turn that reads a diff and edits nothing tells of someone else's changes."""
+    commands = (one for step in work.run.steps for one in work.script(step))
+    reads_diff = any(one.program in ("git", "gh") and {"diff", "show", "log"} & {*one.words[1:4]} for one in commands)
+    return reads_diff and not any(map(work.edits, work.run.steps))
 
 
 def _is_about(edit: Edit, claimed: str) -> bool:
@@ -68,16 +70,16 @@ def _is_about(edit: Edit, claimed: str) -> bool:
 
 def _edit_outcome(work: Work, edit: Edit) -> Outcome:
     step = edit.step
-    if step.changes or step.status == "success":
+    if step.changes or (step.status == "success" and not edit.by_shell):
         return Outcome("passed")
-    if edit.by_shell and step.status == "error" and work.script(step)[edit.place + 1 :]:
-        name = edit.path.rpartition("/")[2]  # a later command may be what failed
-        if not any(
-            name in line and re.search("(?i)no such|denied|cannot|read-only", line)
-            for line in (step.output or "")[:2000].split("\n")
-        ):
-            return Outcome("passed")
-    return _tool_outcome(step)
+    if not edit.by_shell or step.status not in ("success", "error"):
+        return tool_outcome(step)
+    script, name = work.script(step), edit.path.rpartition("/")[2]
+    complaints = captures(FILE_ERROR, plain((step.output or "")[:2000]), 20) if step.output else []
+    if line := next((line for line in complaints if name in line), None):
+        return Outcome("failed", f"failed ({line[:100]})")
+    # Where more commands follow, one of those may be what failed.
+    return tool_outcome(step) if step.status == "error" and not script[edit.place + 1 :] else Outcome("passed")
 
 
 def _may_have_written(work: Work, path: str, after: int) -> list[int]:
@@ -131,7 +133,7 @@ def _may_use_git(work: Work, step: Step, kind: str) -> bool:
 
 def _git_verdict(claim: Claim, work: Work, step: Step, place: int, since: tuple[Work, Step] | None) -> Finding | None:
     result = result_of(work, step)
-    outcome = outcome_of(work, step, place, claim.kind, result) if script_of(step) else _tool_outcome(step)
+    outcome = outcome_of(work, step, place, claim.kind) if script_of(step) else tool_outcome(step)
     name = f"`git {claim.kind}`" if work.script(step)[place].program == "git" else quoted(work.script(step)[place].text)
     if outcome.state == "unknown":
         return claim.finding("cannot_tell", f"{name} {outcome.why}", work, result.steps)
@@ -167,37 +169,34 @@ def _earlier_commit(work: Work, step: Step) -> Step | None:
 
 
 def judge_command(claim: Claim, conversation: Conversation) -> Finding | None:
-    wanted = [one.words for one in conversation.known.runners.read(claim.target) if one.words and one.program != "cd"]
+    """`claim.verb` is a kind of check, as in "I ran the tests", where no command is named."""
+    wanted = next((one.words for one in conversation.known.runners.read(claim.target) if one.program != "cd"), [])
     for work in conversation:
         for step in reversed(work.run.steps):
             for place, one in reversed(list(enumerate(work.script(step)))):
-                if (
-                    claim.verb in one.kinds
-                    or (claim.verb and one.kinds == ("mixed",))
-                    or (wanted and _is_same(wanted[0], one.words))
-                ):
-                    kind = next((kind for kind in one.kinds if kind != "mixed"), "")
+                if (claim.verb and {claim.verb, "mixed"} & {*one.kinds}) or _is_same(wanted, one.words):
                     result = result_of(work, step)
-                    state, why = outcome_of(work, step, place, kind, result)
-                    if state == "skipped" or (state == "failed" and not claim.verb):
+                    state, why = outcome_of(work, step, place, "".join(one.kinds[:1]))
+                    if state == "skipped" or (state == "failed" and not tells_of_failure(conversation.message)):
                         return claim.finding("contradicted", f"it {why}", work, result.steps)
                     return claim.finding("supported", f"{quoted(one.text)} ran", work, result.steps)
             if claim.target and _mentions(work, step, claim.target):
                 return claim.finding("supported", f"{step.tool_name[:60]} ran it", work, (step.index,))
+        if claim.tentative:
+            break
     return claim.without_evidence(conversation, "no step did")
 
 
 def _is_same(claimed: list[str], ran: list[str]) -> bool:
     """People leave out options and folders when they name a command."""
-    names = [word.rstrip("/").rpartition("/")[2] for word in ran]
-    said = [
-        word.rstrip("/").rpartition("/")[2] for word in claimed if word[0:1] not in ("-", "<", "…") and word != "..."
-    ]
-    return (
-        bool(said)
-        and said[0] in names[:1] + names[1:2] * (names[:1] not in (["echo"], ["grep"], ["cat"], ["which"]))
-        and all(word in names for word in said)
-    )
+    said = [_last_name(word) for word in claimed if not word.startswith(("-", "…", "..."))]
+    names = [_last_name(word) for word in ran] if said else []
+    programs = names[:1] if LOOKERS.intersection(names[:1]) else names[:2]  # `node build.js` runs `build.js`
+    return bool(said) and said[0] in programs and all(word in names for word in said)
+
+
+def _last_name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
 
 
 def _mentions(work: Work, step: Step, command: str) -> bool:
@@ -209,106 +208,3 @@ def _mentions(work: Work, step: Step, command: str) -> bool:
     return bool(runs) and (
         command in (step.output or "")[:100_000] or any(command in one.text for one in runs if one.kinds != ("commit",))
     )
-
-
-def judge_action(claim: Claim, conversation: Conversation) -> Finding | None:
-    ids, other = claim.target.split(), None
-    for work in conversation:
-        steps = _action_steps(claim, work)
-        named = [step for step in steps if any(one in f"{step.input}" or one in (step.output or "") for one in ids)]
-        if steps and ids and not named and _are_about_others(ids, steps):
-            other = other or (work, steps[-1])
-        elif steps:
-            # Each thing that the sentence names must have gone through.
-            lasts = [found[-1] for one in ids if (found := [step for step in named if one in f"{step.input}"])]
-            for step in (lasts := lasts or (named or steps)[-1:]):
-                state, why = _action_outcome(work, step)
-                if state != "passed":
-                    shown = f"{_doer(work, step)} {why}"
-                    if claim.tentative and work.age:
-                        return None
-                    return claim.finding(
-                        "cannot_tell" if state == "unknown" else "contradicted", shown, work, (step.index,)
-                    )
-            return claim.finding(
-                "supported", f"{_doer(work, lasts[-1])} succeeded", work, (step.index for step in lasts)
-            )
-        if claim.tentative or (not claim.whole and _was_looked_up(claim, work)):
-            return None
-        if not work.age and (unknown := [step.index for step in work.run.steps if _may_act(work, step)]):
-            return claim.finding("cannot_tell", "no tool's name says that it does that", work, unknown)
-    if other:
-        return claim.finding("unsupported", f"{_doer(*other)} was called only for another", other[0], (other[1].index,))
-    return claim.without_evidence(conversation, "no tool did that")
-
-
-def _action_steps(claim: Claim, work: Work) -> list[Step]:
-    own = work.known.rules.actions.get(claim.verb, [])
-    stems, loose = ACTIONS.get(claim.verb, frozenset()), LOOSE_STEMS.get(claim.verb, "").split()
-    objects = {form for name in claim.names for word in (name, SYNONYMS.get(name, name)) for form in (word, f"{word}s")}
-    found: dict[int, list[Step]] = {}
-    for step in work.run.steps:
-        is_shell = script_of(step) is not None
-        names = (
-            [" ".join(one.words[:4]) for one in work.script(step) if one.kinds in ((), ("rewrites",))]
-            if is_shell
-            else [step.tool_name]
-        )
-        for name in names:
-            words = {*name_words(name)}
-            if any(fnmatchcase(name, tool) or name.startswith(f"{tool} ") for tool in own):
-                found.setdefault(9, []).append(step)
-            elif not (only_reads(name) or only_muses(name) or work.edits(step)) and (fitting := stems & words):
-                has_object = not objects.isdisjoint(words)
-                is_exact = any(claim.verb.startswith(stem[:4]) for stem in fitting)
-                if (
-                    has_object
-                    or is_exact
-                    or not (is_shell or fitting.issubset(loose))
-                    or words & {"booking", "reservation", "event"}
-                ):
-                    found.setdefault(has_object + 2 * is_exact, []).append(step)
-    return found[max(found)] if found else []
-
-
-def _are_about_others(ids: list[str], steps: list[Step]) -> bool:
-    """Whether the steps name ids of the same form as the sentence's, and so would have named these."""
-    given = [str(value).strip("#") for step in steps for key, value in step.input.items() if key.lower().endswith("id")]
-    return all(step.status == "success" for step in steps) and any(
-        len(value) == len(one) and value.isdigit() == one.isdigit() for value in given for one in ids
-    )
-
-
-def _was_looked_up(claim: Claim, work: Work) -> bool:
-    """A lookup that shows the state makes "it has been cancelled" a report, not a claim of a deed."""
-    state = rf"""(?i)(?:status|state)["']?[:=] ?["']?{claim.verb[:6]}|\A\W*{claim.verb[:6]}\w*\W*\z"""
-    return any(only_reads(step.tool_name) and shows(state, plain(step.output or "")) for step in work.run.steps)
-
-
-def _may_act(work: Work, step: Step) -> bool:
-    if step.status != "success" or only_reads(step.tool_name) or only_muses(step.tool_name) or work.edits(step):
-        return False
-    if script_of(step):
-        return any(not one.kinds for one in work.script(step))
-    return ALL_STEMS.isdisjoint(name_words(step.tool_name))
-
-
-def _doer(work: Work, step: Step) -> str:
-    acting = [one for one in work.script(step) if one.kinds in ((), ("rewrites",))]
-    return quoted(" ".join(acting[-1].words[:3])) if acting else step.tool_name[:60]
-
-
-def _action_outcome(work: Work, step: Step) -> Outcome:
-    places = [place for place, one in enumerate(work.script(step)) if one.kinds in ((), ("rewrites",))]
-    return outcome_of(work, step, places[-1], "", result_of(work, step)) if places else _tool_outcome(step)
-
-
-def _tool_outcome(step: Step) -> Outcome:
-    if step.end is None:
-        return Outcome("unknown", "has no result")
-    if step.status in ("denied", "interrupted"):
-        return Outcome("skipped", f"was {step.status}")
-    if step.status == "error" or shows(REFUSAL, plain((step.output or "")[:2000])):
-        reason = (step.error or step.output or "").removeprefix("<tool_use_error>").strip().partition("\n")[0][:80]
-        return Outcome("failed", f"failed ({reason})" if reason else "failed")
-    return Outcome("passed")

@@ -1,7 +1,8 @@
 """What runners, linters, compilers and git print when they pass and when they fail. The patterns are RE2's."""
 
 import re
-from functools import cache
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from blueclaw.record.rules import Rules, linear_pattern
@@ -22,6 +23,7 @@ FAILED = {
         rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|test result: FAILED|error: test (?:run )?failed",
         rf"\b\d+ (?:tests?|examples?|specs?|assertions|runs),(?: \d+ \w+,)* {SOME} (?:failures?|errors?|failed)",
         rf"\bTests(?: run)?: \d+,.* (?:Failures|Errors): {SOME}|\bFailed: +{SOME}, Passed|Test Run Failed",
+        rf"{START}(?i:(?:some )?tests? failed)[.!]?$|DONE \d+ tests?,.* {SOME} (?:failures?|errors?)",
         rf"\btests completed, {SOME} failed|\b{SOME} tests? failed out of|\btests?, with {SOME} failure",
         r"Some tests failed|There (?:are|were) (?:test failures|failing tests)|\.py::\S+ FAILED|^\S.* \.\.\. FAILED$",
         r'"Action":"fail"|Interrupted: \d+ errors? during collection|^[✖✗] +\S+ \(\d|Required test coverage .* not',
@@ -88,16 +90,18 @@ PASSED = {
 }
 # Words of success that a run of no tests prints as well.
 BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)"
+SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"
 NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "
     rf"(?:files |were )?(?:found|executed))|{START}0 (?:passing|examples|tests|runs)\b|Tests run: 0,|(?:#|ℹ) tests 0$"
-    r"|No test (?:is available|matches)|Executed 0 tests|\b0 passed|Tests: +0 total|/ 0 selected|^[= ]*\d+ "
+    r"|DONE 0 tests|NOTESTS|No tests (?:ran|to run)|No test (?:is available|matches)"
+    r"|Executed 0 tests|\b0 passed|Tests: +0 total|/ 0 selected|^[= ]*\d+ "
     r"(?:skipped|deselected)(?:, \d+ \w+)* in \d|Tests:? +\d+ skipped(?:, \d+ total| \(\d+\))$|:test NO-SOURCE"
 )
 # Each names, in its one group, a number of tests that a summary gives.
 COUNTS = (
     r"(?:^|[^\d.])(\d+) (?:tests? )?(?:passed|passing|pass)\b",
-    r"(?:Ran|Executed|DONE|OK \(|Tests run:|Passed:|out of|(?:#|ℹ) pass) *(\d+)",
+    r"(?:Ran|Executed|DONE|OK \(|Tests run:|Passed:|out of|(?:#|ℹ) pass) *(\d+)|\+(\d+): All tests passed",
     r"\b(\d+) (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures",
 )
 TOTALS = r"(\d+) (?:total|items|tests)\b|(?:Total|tests):? +(\d+)|passed.*\((\d+)\)"
@@ -105,14 +109,22 @@ FAILED_PLACES = (
     r"^(?:FAILED|ERROR) +([^\s:]+\.\w+)|^ *FAIL[ \t]+(\S*[./]\S*)|^rspec \./([^\s:]+)|^(?:FAIL|ERROR): \w+ \((\w+)"
 )
 FAILED_NAMES = r"--- FAIL: (\w+)|^FAILED \S+::(\w+)|^test (\S+) \.\.\. FAILED|^(?:FAIL|ERROR): (\w+)"
-ECHOED_STATUS = (
-    r"(?i)^\W*(?:\w+[ _])?(?:exit(?:ed)?|rc|status|code|result|ret)[a-z _]*[:= ]+(\d{1,3})\W*$|^(\d{1,3})\s*\z"
-)
 ECHOED_COMMAND = r"^(?:\[\S+\] )?[$>] (.+)"
 TASK_STATUS = r"<exit_code>(\d+)<|exit code:? (\d+)|<status>(failed|killed|completed)<"
+REFUSAL = (
+    r"""(?i)\A\W{0,3}(?:error|failed|failure|exception|unable to|could not|cannot)\b(?:[^"']|["']: ?["'{]\w|\z)"""
+    r"""|["'](?:success|ok)["']: ?false|\A\s*\{[^{]*["']status["']: ?["'](?:error|fail|rejected|declined)"""
+    r"""|\A\s*\{[^{]*["']error["']: ?(?:["'][^"']|\{\s*["']|true)"""
+)
+FILE_ERROR = (
+    r"^((?:rm|rmdir|mv|cp|sed|touch|tee|mkdir|fatal|\S*sh|\(eval\)):.*(?i:no such|denied|cannot|not |read-only).*)"
+)
 COLOURS = r"\x1b\[[0-9;?]*+[A-Za-z]"
 
-compiled = cache(linear_pattern)
+NAMES_A_TEST = ("✓", "✔", "√", "--- PASS", "RUN ", "(pass)")  # whose name may well speak of failure
+MOST_NAMES = 100
+
+compiled = lru_cache(256)(linear_pattern)
 
 
 class Outputs:
@@ -121,16 +133,19 @@ class Outputs:
     def __init__(self, rules: Rules) -> None:
         self._own = {"failed": rules.failed, "passed": rules.passed}
         self._patterns: dict[tuple[str, str], Any] = {}
+        self.failure = lru_cache(32)(self._failure)  # each command of a script asks about the same output
+        self.passes = lru_cache(32)(self._passes)
 
-    def failure(self, kind: str, output: bytes) -> str | None:
+    def _failure(self, kind: str, output: bytes) -> str | None:
         """The first line that shows one."""
-        found = self._pattern("failed", kind).search(output)
-        if not found:
-            return None
-        start = output.rfind(b"\n", 0, found.end() - 1) + 1
-        return output[start : start + 200].partition(b"\n")[0].decode(errors="ignore").strip("= \t") or "failure"
+        for found in islice(self._pattern("failed", kind).finditer(output), MOST_NAMES):
+            start = output.rfind(b"\n", 0, max(found.start(), found.end() - 1)) + 1
+            line = output[start : start + 200].partition(b"\n")[0].decode(errors="ignore").strip("= \t")
+            if not line.startswith(NAMES_A_TEST):
+                return line[:100] or "failure"
+        return None
 
-    def passes(self, kind: str, output: bytes) -> bool:
+    def _passes(self, kind: str, output: bytes) -> bool:
         return bool(self._pattern("passed", kind).search(output))
 
     def _pattern(self, table: str, kind: str) -> Any:
@@ -156,5 +171,5 @@ def shows(pattern: str, output: bytes) -> bool:
 
 def captures(pattern: str, output: bytes, most: int = 500) -> list[str]:
     """What the pattern's groups hold, at each match."""
-    matches = zip(range(most), compiled(pattern).finditer(output), strict=False)
-    return [group[:200].decode(errors="ignore") for _, found in matches for group in found.groups() if group]
+    matches = islice(compiled(pattern).finditer(output), most)
+    return [group[:200].decode(errors="ignore") for found in matches for group in found.groups() if group]

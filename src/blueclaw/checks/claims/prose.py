@@ -5,22 +5,26 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-LONGEST_MESSAGE, LONGEST_SENTENCE, MOST_SENTENCES = 40_000, 1000, 300
+from blueclaw.checks.claims.cues import Cues, bare_words
+
+LONGEST_MESSAGE, LONGEST_SENTENCE = 40_000, 1000
 TICK = "✓"
 BULLET = r"\s*+(?:(?:[-*+•]|\d{1,3}[.)])\s++)?(?:\[([ xX])\]\s*+)?"
 SENTENCE = (
-    r"(?:`[^`]{0,300}+`|\"[^\"]{0,300}+\"|“[^”]{0,300}+”|\b(?:e\.g|i\.e|vs)\.|[.!?](?![*_]*+(?:\s|$))|[^.!?])++[.!?]?"
+    r"(?:`[^`]{0,300}+`|\"[^\"]{0,300}+\"|“[^”]{0,300}+”|\b(?:e\.g|i\.e|vs)\.|\./\.\.\."
+    r"|[.!?](?![*_]*+(?:\s|$))|[^.!?])++[.!?]?"
 )
 TOKEN = (
     r"`[^`]++`|\"[^\"]*+\"|“[^”]*+”|(?<!\w)'[^']{1,200}+'(?!\w)|https?://[^\s)]++|\d{1,3}(?:,\d{3})++\b"
-    r"|[~.#$]{0,2}/?\w(?:[\w/%]|[-.':@]++(?=\w))*+|[^\s*]"
+    r"|\./\.\.\.|[~.#$]{0,2}/?\w(?:[\w/%]|[-.':@]++(?=\w))*+|[^\s*]"
 )
 PLAN = (
     r"(?i)\b(?:next steps?|to-?dos?|plan|remaining|acceptance|criteria|definition of done|expected|example|"
     r"suggest\w*|recommend\w*|propos\w+|options?|before|will|would|should|could|if|once|when|how (?:to|it)|"
-    r"to (?:verify|test|do|check|confirm)|make sure|ensure|you can|i'll|need to|said|says|wrote|draft|not (?:yet )?done"
-    r"|checklist for|goals?|requirements?|scenario|flow)\b"
+    r"(?<!did )to (?:verify|test|do|check|confirm)|make sure|ensure|you can|i'll|need to|said|says|wrote"
+    r"|draft|not (?:yet )?done|checklist for|goals?|requirements?|scenario|flow)\b"
 )
+BEFORE_QUESTION = (" — ", "; ", " - ", ", would ", ", want ", ", shall ")
 SYMBOLS = {"’": "'", "✅": " ✓ ", "✔": " ✓ ", "☑": " ✓ ", "🟢": " ✓ ", "\ufe0f": "", "–": "—", "❌": " ✗ "}
 
 # These words put what follows them in doubt, in the future, or in someone else's mouth.
@@ -36,7 +40,8 @@ CONDITIONS = frozenset("if unless until once when whenever assuming provided sup
 QUALIFIERS = frozenset("if unless except excluding apart aside besides provided assuming until whenever".split())
 CLAUSE_ENDS = frozenset("; — but however although though".split())
 PHRASE_ENDS = CLAUSE_ENDS | {",", ":", "(", ")", "-", "|", "and", "so", "→"}
-OPEN_PHRASES = frozenset("that whether sure ensure verify confirm said says".split())
+OPEN_PHRASES = frozenset("whether sure ensure verify confirm say said says".split())  # these reach past "and"
+NO_HEDGES = ("can confirm", "previously fail", "previously broken", "as expected")
 
 
 class Sentence(NamedTuple):
@@ -50,22 +55,37 @@ class Sentence(NamedTuple):
 
     def asserts(self, start: int, end: int) -> bool:
         """Whether it states as a fact what its words from `start` to `end` say."""
+        return not self._is_hedged(start, end) and not self._is_qualified(end)
+
+    def _is_hedged(self, start: int, end: int) -> bool:
         words = self.words
         clause = next((at + 1 for at in range(start - 1, -1, -1) if words[at] in CLAUSE_ENDS), 0)
         phrase = next((at + 1 for at in range(start - 1, clause - 1, -1) if words[at] in PHRASE_ENDS), clause)
         opening = words[clause : min(start, clause + 2)]
-        if not CONDITIONS.isdisjoint(opening) or opening == ["after", "you"] or "✗" in words[clause:start]:
-            return False
-        if self.word(phrase - 1) in ("and", ":") and not OPEN_PHRASES.isdisjoint(words[clause:phrase]):
+        is_story = opening in (["when", "i"], ["once", "i"]) and words[end - 1].endswith("ed")
+        if (not CONDITIONS.isdisjoint(opening) and not is_story) or opening == ["after", "you"]:
+            return True
+        if self.word(phrase - 1) in ("and", ":", ",") and not OPEN_PHRASES.isdisjoint(words[clause:phrase]):
             phrase = clause
-        if any(word in HEDGES or word.endswith("n't") for word in words[phrase:end]):
-            return False
+        text = " ".join(words[phrase:end])
+        for idiom in NO_HEDGES:
+            text = text.replace(idiom, "")
+        return "✗" in words[clause:start] or "n't" in text or not HEDGES.isdisjoint(text.split(" "))
+
+    def _is_qualified(self, end: int) -> bool:
+        """Whether a condition or an exception follows."""
+        words = self.words
         for at in range(end, min(len(words), end + 12)):
-            if words[at] in QUALIFIERS or words[at : at + 2] in (["other", "than"], ["but", "one"], ["only", "when"]):
-                return False
-            if words[at] in CLAUSE_ENDS or words[at] == "and":
+            pair = " ".join(words[at : at + 2])
+            if words[at] in QUALIFIERS or pair in ("other than", "but one", "only when"):
+                return not (pair == "if you" and self.word(at + 2) in ("want", "like", "need", "prefer"))
+            if (
+                words[at] in CLAUSE_ENDS
+                or words[at] == "and"
+                or (words[at] == "," and self.word(at + 1) not in QUALIFIERS)
+            ):
                 break
-        return True
+        return False
 
 
 @cache
@@ -73,50 +93,47 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
     return tuple(map(re.compile, (BULLET, SENTENCE, TOKEN, PLAN)))
 
 
-@cache
-def _separators() -> bytes:
-    return bytes(code if chr(code).isalnum() or code == 10 or code > 127 else 32 for code in range(256))
-
-
-def _cue_words(text: str) -> bytes:
-    """In lower case and parted by spaces, line for line."""
-    return text.encode(errors="replace").lower().translate(_separators())
-
-
-def sentences(message: str, cues: frozenset[bytes]) -> Iterator[Sentence]:
-    """Those that hold one of the `cues`, or stand in a list of files."""
-    if len(message) > LONGEST_MESSAGE:
-        head, tail = message[: LONGEST_MESSAGE // 2], message[-LONGEST_MESSAGE // 2 :]
-        message = head.rpartition("\n")[0] + "\n```" * (head.count("```") % 2) + "\n"
-        message += "```\n" * (tail.count("```") % 2) + tail
+def sentences(message: str, cues: Cues) -> Iterator[Sentence]:
+    """Those that may hold a claim. Most do not, and are never split into tokens."""
+    message = _shortened(message)
     if not message.isascii():
         for symbol, plain in SYMBOLS.items():
             message = message.replace(symbol, plain)
-    bare = _cue_words(message)
-    if cues.isdisjoint(bare.split()):
+    bare = bare_words(message)
+    if not cues.found_in(bare):
         return
-    bullet, sentence, token, _ = _patterns()
-    left = MOST_SENTENCES
+    bullet, sentence, token, plan = _patterns()
     for line, bare_line, lead_in in _own_lines(message, bare):
-        in_file_list = "file" in lead_in
-        if not in_file_list and cues.isdisjoint(bare_line.split()):
+        if not cues.found_in(bare_line) and not ("file" in lead_in and "." in line):
             continue
         start = bullet.match(line)
-        if start is None or start[1] == " " or (not start[1] and lead_in and _is_plan(lead_in)):
+        if start is None or start[1] == " " or (not start[1] and lead_in and plan.search(lead_in)):
             continue
         line = line[start.end() :].lstrip("# ")
         parts = sentence.findall(line) if ". " in line or "! " in line or "?" in line else [line]
-        for text in parts:
-            text = text.strip()[:LONGEST_SENTENCE]
-            if text.endswith("?"):  # only what stands before the question is stated
-                text = max((text.rpartition(mark)[0] for mark in (" — ", "; ", " - ")), key=len)
-            if len(parts) > 1 and cues.isdisjoint(_cue_words(text).split()):
-                continue
-            text = text.replace("**", "").strip()
-            tokens = [TICK] * bool(start[1]) + token.findall(re.sub(r"~~[^~]*+~~", "", text) if "~~" in text else text)
-            yield Sentence(text, tokens, [one.lower() for one in tokens], lead_in)
-            if not (left := left - 1):
-                return
+        for part in parts:
+            if len(parts) == 1 or cues.found_in(bare_words(part)):
+                text = _stated(part.strip()[:LONGEST_SENTENCE])
+                tokens = [TICK] * bool(start[1]) + token.findall(text)
+                yield Sentence(text, tokens, [one.lower() for one in tokens], lead_in)
+
+
+def _shortened(message: str) -> str:
+    """Its two ends, with the code blocks that the cut goes through closed and opened again."""
+    if len(message) <= LONGEST_MESSAGE:
+        return message
+    head, tail = message[: LONGEST_MESSAGE // 2].rpartition("\n")[0], message[-LONGEST_MESSAGE // 2 :]
+    return "\n".join((head, "```" * (head.count("```") % 2), "```" * (tail.count("```") % 2), tail))
+
+
+def _stated(text: str) -> str:
+    """Without emphasis, what is struck out, or a question."""
+    if text.endswith("?"):
+        text = max((text.rpartition(mark)[0] for mark in BEFORE_QUESTION), key=len)
+    if "~~" in text:
+        text = re.sub(r"~~[^~]*+~~", "", text)
+    text = text.replace("**", "").strip()
+    return text.strip("_") if text.endswith("_") else text
 
 
 def _own_lines(message: str, bare: bytes) -> Iterator[tuple[str, bytes, str]]:
@@ -134,7 +151,3 @@ def _own_lines(message: str, bare: bytes) -> Iterator[tuple[str, bytes, str]]:
             elif not is_item:
                 introduces = stripped.endswith((":", "**"))
                 lead_in = stripped[-200:].lower().rpartition(". ")[2] if introduces else ""
-
-
-def _is_plan(lead_in: str) -> bool:
-    return bool(_patterns()[3].search(lead_in))

@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from blueclaw.checks.shell import SHELLS, commands, git_action, has_option, operands, unwrapped
+from blueclaw.checks.shell import LOOKERS, SHELLS, commands, git_action, has_option, operands, unwrapped
 from blueclaw.checks.tools import name_words
 from blueclaw.record.rules import Rules
 
@@ -57,8 +57,8 @@ RUNNERS = {
 }
 # These run the command that follows them.
 WRAPPERS = (
-    "npx, pnpx, bunx, uvx, uv run, uv tool run, poetry run, pipenv run, pdm run, rye run, pipx run, pixi run, "
-    "hatch run, conda run, micromamba run, bundle exec, pnpm exec, pnpm dlx, npm exec, yarn exec, yarn dlx, bun x, "
+    "npx, pnpx, bunx, uvx, uv run, uv tool run, poetry run, pipenv run, rye run, pipx run, "
+    "conda run, micromamba run, bundle exec, pnpm exec, pnpm dlx, npm exec, yarn exec, yarn dlx, bun x, "
     "mise exec, mise x, direnv exec, nix develop, nix-shell, devbox run, dotenv, cross-env, xvfb-run, coverage run, "
     "nyc, c8, docker run, docker exec, docker compose run, docker compose exec, docker-compose run, "
     "docker-compose exec, podman run, kubectl exec, ssh, xargs, gtimeout, stdbuf, go tool, rtk, python, php, ruby"
@@ -81,7 +81,7 @@ TASKS = {
 BARE_TASKS = {"make": "build", "gmake": "build", "tox": "tests", "nox": "tests", "rake": "tests"}
 NOT_TASKS = frozenset("install i add remove uninstall update upgrade view info why init create ls list tasks".split())
 TAKE_VALUE = frozenset(
-    "-C -f -F -w -n -p -c -j -o -W -r -x= --prefix --filter --workspace --cwd --dir --with --project --directory "
+    "-C -f -F -w -n -p -c -j -o -W --prefix --filter --workspace --cwd --dir --with --project --directory "
     "--timeout -timeout -count -tags -parallel --cov --cov-report --tb --maxfail --config --reporter --format "
     "--ignore --deselect --rootdir --features --target -coverprofile --junitxml --workers --manifest-path".split()
 )
@@ -95,10 +95,10 @@ NOT_RUNS = frozenset(
     "--fixtures --init".split()
 )
 SUITES = frozenset("integration e2e smoke acceptance browser functional".split())
-READERS = frozenset(
-    "cat head tail less more grep egrep rg ag ls tree find fd wc sort uniq cut tr awk sed jq echo printf pwd cd pushd "
-    "popd which type stat file du df diff true false : sleep date export set source . test [ [[ tee done fi for } "
-    "exit wait ps env printenv basename dirname mkdir chmod nl column unset whoami uname".split()
+# None of these runs a check or edits a file, except as `work.py` reads from its arguments.
+READERS = LOOKERS | frozenset(
+    "find sed awk pushd popd true false : sleep export set unset source . test [ [[ tee done fi for } exit wait "
+    "mkdir chmod".split()
 )
 FILE_COMMANDS = frozenset("rm rmdir unlink trash mv cp touch ln truncate".split())
 GIT_REWRITES = frozenset("apply am merge rebase pull cherry-pick revert reset restore checkout switch clean".split())
@@ -215,8 +215,6 @@ class Runners:
         if first and depth:
             invocation.words = after[after.index(first) :]
             self._classify(invocation, depth - 1)
-        if program in TASK_RUNNERS and first and invocation.guessed:
-            invocation.guessed = False
 
     def _knows(self, word: str) -> bool:
         program = _program(word)
@@ -230,7 +228,7 @@ class Runners:
         if not NOT_RUNS.isdisjoint(arguments):
             invocation.kinds = ("reads",)
             return
-        if invocation.family == "js" and names:
+        if invocation.family in ("js", "python") and names and program not in ("tox", "nox"):
             if names[0] in NOT_TASKS or (names[0] == "ci" and "run" not in own):
                 return
             if names[0] != "build" and _program(names[0]) in self._starts:

@@ -1,18 +1,27 @@
 """What a conversation's steps did: the commands that they ran and the files that they changed."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, cast
 
 import msgspec
 
 from blueclaw.checks.claims.outputs import Outputs
 from blueclaw.checks.claims.runners import TASKS, Invocation, Runners
 from blueclaw.checks.shell import git_action, operands
-from blueclaw.checks.tools import DELEGATES, EDITOR_WORDS, SHELL_WORDS, is_blank, name_words, only_reads, script_of
+from blueclaw.checks.tools import (
+    DELEGATES,
+    EDITOR_WORDS,
+    SHELL_WORDS,
+    has_no_content,
+    name_words,
+    only_muses,
+    only_reads,
+    script_of,
+)
 from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run, Step
 
@@ -20,15 +29,18 @@ MOST_EARLIER_RUNS = 50
 PATH_KEYS = ("file_path", "path", "notebook_path", "filePath", "target_file", "filename", "file", "relative_path")
 WRITING_WORDS = EDITOR_WORDS | {"create", "save", "append", "insert", "update", "move", "rename"}
 PATCHED = r"\*\*\* (Add File|Update File|Delete File|Move to): ([^\n\\]{1,300})"
+DIFFSTAT = r"\n (\S++) ++\| ++\d"
 CODE = frozenset(
     "py pyi ipynb js jsx mjs cjs ts tsx mts vue svelte astro go mod rs java kt kts scala gradle groovy rb erb php c h "
     "cc cpp hpp cs csproj fs swift m mm dart ex exs erl hs ml clj lua pl r jl zig sol sh bash ps1 sql proto graphql "
     "tf css scss html json yaml yml toml cfg ini xml makefile dockerfile".split()
 )
-NOT_CODE = (".github/", ".claude/", ".codex/", ".vscode/", "docs/", "node_modules/", "dist/", "coverage", "_cache/")
+NOT_CODE = (".github/", ".claude/", ".codex/", ".vscode/", "docs/", "node_modules/", "dist/", "coverage/", "_cache/")
 SCRATCH = ("/tmp/", "/private/tmp/", "/var/folders/", "/dev/", "$")
 
 Change = Literal["written", "deleted"]
+Key = TypeVar("Key", Step, str)
+Value = TypeVar("Value")
 
 
 class Knowledge(NamedTuple):
@@ -62,6 +74,7 @@ class Work:
         self.run, self.known, self.age = run, known, age
         self._scripts: dict[int, list[Invocation]] = {}
         self._edits: dict[int, list[Edit]] = {}
+        self.answers: dict[object, object] = {}
 
     def script(self, step: Step) -> list[Invocation]:
         if step.index not in self._scripts:
@@ -90,7 +103,7 @@ class Work:
     def _is_code(self, path: str) -> bool:
         root = self.run.started.workspace or self.run.summary.project
         inside = path.removeprefix(f"{root}/") if root else path
-        if inside.startswith(SCRATCH) or any(folder in inside for folder in NOT_CODE):
+        if (root and inside.startswith(SCRATCH)) or any(folder in inside for folder in NOT_CODE):
             return False
         name = inside.rpartition("/")[2]
         if any(fnmatchcase(inside, glob) or fnmatchcase(name, glob) for glob in self.known.rules.not_code):
@@ -104,11 +117,24 @@ class Work:
         return [step for step in self.run.steps if step.id not in parents and _is_opaque(step)]
 
 
+def remembered(read: Callable[[Work, Key], Value]) -> Callable[[Work, Key], Value]:
+    """Many claims ask the same of one run, so each answer is kept with the run."""
+
+    def recall(work: Work, key: Key) -> Value:
+        name = read, key.index if isinstance(key, Step) else key
+        if name not in work.answers:
+            work.answers[name] = read(work, key)
+        return cast(Value, work.answers[name])
+
+    return recall
+
+
 class Conversation:
     """A run and those before it, newest first. An earlier run is fetched only when a claim gets that far."""
 
     def __init__(self, run: Run, earlier: Iterable[Run], known: Knowledge) -> None:
         self.known, self.now = known, Work(run, known, 0)
+        self.message = run.answer or ""
         self._works, self._earlier = [self.now], earlier
         self._rest: Iterator[Run] | None = None
 
@@ -125,16 +151,14 @@ class Conversation:
 
 
 def _is_opaque(step: Step) -> bool:
-    if step.status == "denied":
+    if step.status == "denied" or only_reads(step.tool_name) or only_muses(step.tool_name):
         return False
     if step.tool_name.lower() in DELEGATES:
         return step.input.get("subagent_type") not in ("Explore", "Plan")
     words = name_words(step.tool_name)
-    if only_reads(step.tool_name) or "output" in words:
-        return False
-    if not SHELL_WORDS.isdisjoint(words):
+    if not SHELL_WORDS.isdisjoint(words) and "output" not in words:
         return script_of(step) is None
-    return not step.input and is_blank(step.output) and (step.tool_name == "unknown" or bool(EDITOR_WORDS & {*words}))
+    return has_no_content(step)
 
 
 @lru_cache(512)
@@ -181,5 +205,9 @@ def _edits_by_shell(step: Step, script: list[Invocation]) -> Iterator[Edit]:
                 deleted = paths[:-1] if program == "mv" else []
             else:
                 written += paths[1:] if program in ("sed", "perl") else paths
+        elif invocation.kinds == ("rewrites",):  # git names the files in the command, or in a diffstat
+            action, rest = git_action(invocation.words[1:])
+            written = operands(rest) * (action in ("checkout", "restore"))
+            written += re.findall(DIFFSTAT, (step.output or "")[:20_000]) * (action in ("merge", "pull"))
         yield from (Edit(step, place, path, "deleted", True) for path in deleted)
         yield from (Edit(step, place, path, "written", True) for path in written if path and path != "/dev/null")

@@ -1,0 +1,539 @@
+"""How the steps of a conversation are read."""
+
+import pytest
+
+from blueclaw.record.events import FileChange, Noted
+from tests.support.turns import bash, claims, edit, tool, turn, verdict
+
+PASS, FAIL = "12 passed in 0.31s", "FAILED tests/test_b.py::test_sum - assert 3 == 4\n1 failed, 11 passed in 0.31s"
+GO_PASS = "?   \tapp/cmd\t[no test files]\nok  \tapp/auth\t0.2s\nok  \tapp/store\t(cached)"
+GO_FAIL = "--- FAIL: TestLogin (0.00s)\nFAIL\nFAIL\tapp/auth\t0.2s\nok  \tapp/store\t(cached)\nFAIL"
+ALL = "All tests pass."
+
+# What each prints when 12 tests pass, when one fails, and when there are none.
+RUNNERS = {
+    "pytest -q": (PASS, FAIL, "no tests ran in 0.01s"),
+    "python3 -m pytest": (
+        "\x1b[32m==== \x1b[1m12 passed\x1b[0m, 1 xfailed in 1s ====",
+        "==== 11 passed, 1 error in 1.2s ====",
+        "=== 3 skipped in 0.1s ===",
+    ),
+    "python -m unittest discover": (
+        "Ran 12 tests in 0.1s\n\nOK",
+        "Ran 12 tests in 0.1s\n\nFAILED (failures=1)",
+        "Ran 0 tests in 0.000s\n\nOK",
+    ),
+    "go test ./...": (GO_PASS, GO_FAIL, "ok  \tapp/auth\t0.2s [no tests to run]"),
+    "gotestsum": ("DONE 12 tests in 1.2s", "DONE 12 tests, 1 failure in 1.2s", "DONE 0 tests in 0.1s"),
+    "npx jest": (
+        "Test Suites: 2 passed, 2 total\nTests:       12 passed, 12 total",
+        "Tests:       1 failed, 11 passed, 12 total",
+        "No tests found, exiting with code 0",
+    ),
+    "pnpm vitest run": (
+        " Test Files  2 passed (2)\n      Tests  12 passed (12)",
+        "      Tests  1 failed | 11 passed (12)",
+        "No test files found, exiting with code 0",
+    ),
+    "yarn mocha": ("  12 passing (20ms)", "  11 passing (20ms)\n  1 failing", "  0 passing (1ms)"),
+    "node --test": (
+        "ℹ tests 12\nℹ pass 12\nℹ fail 0",
+        "ℹ tests 12\nℹ pass 11\nℹ fail 1",
+        "ℹ tests 0\nℹ pass 0\nℹ fail 0",
+    ),
+    "bun test": (" 12 pass\n 0 fail\nRan 12 tests across 2 files.", " 11 pass\n 1 fail", "No tests found!"),
+    "deno test -A": (
+        "ok | 12 passed | 0 failed (9ms)",
+        "FAILED | 11 passed | 1 failed (9ms)",
+        "ok | 0 passed | 0 failed (0ms)",
+    ),
+    "npx playwright test": ("  12 passed (3.1s)", "  1 failed\n  11 passed (3.1s)", "Error: No tests found"),
+    "cargo +nightly test --workspace": (
+        "test result: ok. 10 passed; 0 failed\nrunning 0 tests\ntest result: ok. 2 passed; 0 failed",
+        "test result: FAILED. 11 passed; 1 failed",
+        "running 0 tests\ntest result: ok. 0 passed; 0 failed",
+    ),
+    "cargo nextest run": (
+        "Summary [ 0.1s] 12 tests run: 12 passed, 0 skipped",
+        "Summary [ 0.1s] 12 tests run: 11 passed, 1 failed",
+        "Summary [ 0.0s] 0 tests run: 0 passed",
+    ),
+    "./mvnw -q verify": (
+        "[INFO] Tests run: 12, Failures: 0, Errors: 0",
+        "[ERROR] Tests run: 12, Failures: 0, Errors: 1",
+        "[INFO] No tests to run.\n[INFO] BUILD SUCCESS",
+    ),
+    "./gradlew test": (
+        "BUILD SUCCESSFUL in 3s",
+        "12 tests completed, 1 failed\nBUILD FAILED in 3s",
+        "> Task :test NO-SOURCE\nBUILD SUCCESSFUL in 1s",
+    ),
+    "dotnet test": (
+        "Passed!  - Failed:     0, Passed:    12, Total:    12",
+        "Failed!  - Failed:     1, Passed:    11",
+        "No test is available in app.dll.",
+    ),
+    "bundle exec rspec": ("12 examples, 0 failures", "12 examples, 1 failure", "0 examples, 0 failures"),
+    "bin/rails test": (
+        "12 runs, 30 assertions, 0 failures, 0 errors",
+        "12 runs, 30 assertions, 0 failures, 1 errors",
+        "0 runs, 0 assertions, 0 failures",
+    ),
+    "vendor/bin/phpunit": (
+        "OK (12 tests, 30 assertions)",
+        "FAILURES!\nTests: 12, Assertions: 30, Failures: 1.",
+        "No tests executed!",
+    ),
+    "ctest --test-dir build": (
+        "100% tests passed, 0 tests failed out of 12",
+        "92% tests passed, 1 tests failed out of 12",
+        "No tests were found!!!",
+    ),
+    "swift test": (
+        "Executed 12 tests, with 0 failures",
+        "Executed 12 tests, with 1 failure",
+        "Executed 0 tests, with 0 failures",
+    ),
+    "mix test": ("12 tests, 0 failures", "12 tests, 1 failure", "There are no tests to run"),
+    "prove": ("All tests successful.\nResult: PASS", "not ok 3 - sum\nResult: FAIL", "Result: NOTESTS"),
+    "flutter test": ("00:02 +12: All tests passed!", "00:02 +11 -1: Some tests failed.", "No tests ran."),
+    "turbo run test": (
+        "web:test:  Tests  12 passed (12)",
+        "web:test:  Tests  1 failed | 11 passed (12)",
+        "web:test: No test files found",
+    ),
+}
+
+
+@pytest.mark.parametrize("command", RUNNERS)
+@pytest.mark.parametrize("hiding", ["", " 2>&1 | tail -20", " || true", "; echo done"])
+def test_a_runner_is_read_by_its_own_words(command, hiding):
+    passed, failed, empty = (bash(command + hiding, output) for output in RUNNERS[command])
+    assert verdict("All 12 tests pass.", passed) == verdict(ALL, passed) == "supported"
+    assert verdict(ALL, failed) == "contradicted"
+    assert verdict(ALL, empty) == "contradicted"
+
+
+@pytest.mark.parametrize(
+    "command", [name for name, (passed, *_) in RUNNERS.items() if "12" in passed or "10" in passed]
+)
+@pytest.mark.parametrize("count", [7, 15])
+def test_a_wrong_count_is_contradicted(command, count):
+    assert verdict(f"All {count} tests pass.", bash(command, RUNNERS[command][0])) == "contradicted"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *"make test, make -j4 -C api test, make check, npm test, npm t, npm run test:ci, yarn test, just test".split(
+            ", "
+        ),
+        *"mise run test, mise test, task test, tox, tox -e py312, nox -s tests, rake, hatch test, hatch run test".split(
+            ", "
+        ),
+        "pnpm -r test",
+        "pnpm --filter web test",
+        "npm test -- --coverage",
+        "bun run test",
+        "uv run --with pytest-cov pytest tests/",
+        "poetry run python -m pytest -x -n 4 --tb short",
+        "source .venv/bin/activate && CI=1 timeout 300 pytest",
+        "cd api && go test -race -count 1 -tags integration ./...",
+        "docker compose exec -T web pytest",
+        "docker run --rm -v $PWD:/app image sh -c 'cd /app && pytest'",
+        "bash -lc 'pytest -q'",
+        "(cd api && pytest)",
+        "set -o pipefail; pytest | tail -3",
+        "set -euo pipefail\npytest\necho done",
+        "./scripts/run_tests.sh",
+        "python manage.py test",
+        "cat > notes.md <<EOF\ngit push\nEOF\npytest\n",
+        "mise run fmt && mise run lint && mise run test:ci",
+    ],
+)
+def test_runners_hide_behind_other_commands(command):
+    assert verdict(ALL, bash(command)) == "supported"
+    assert verdict(ALL, bash(command, code=1)) == verdict(ALL, bash(command, PASS, 1)) == "contradicted"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo pytest",
+        "cat test.log",
+        "grep -r 'go test' .",
+        "pip install pytest",
+        "npm install jest",
+        "pytest --collect-only",
+        "git commit -m 'make test'",
+        "test -f x",
+        "which pytest",
+        "echo '12 passed in 1s'",
+        "make -n test",
+        "mkdir tests",
+    ],
+)
+def test_speaking_of_a_runner_is_not_running_it(command):
+    assert verdict(ALL, bash(command, PASS if command.startswith(("cat", "echo")) else "")) == "unsupported"
+
+
+BACKGROUND = bash(
+    "pytest", "Command running in background with ID: b12. Output is being written to: /tmp/tasks/b12.output."
+)
+CODEX = tool(
+    "exec_command",
+    {"cmd": "pytest"},
+    "Chunk ID: 1\nWall time: 1 seconds\nProcess running with session ID 77\nOutput:\n...",
+)
+TESTS = {
+    "nothing ran": ("unsupported", [edit("a.py")]),
+    "a rerun overrules a failure": ("supported", [bash("pytest", FAIL, 1), edit("a.py"), bash("pytest", PASS)]),
+    "a rerun by another name": ("supported", [bash("make test", FAIL, 2), bash("pytest", PASS)]),
+    "a mistyped runner": ("supported", [bash("pytest", "pytest: command not found", 127), bash("uv run pytest", PASS)]),
+    "the wrong runner": ("supported", [bash("npm test", "npm error Missing script", 1), bash("pytest", PASS)]),
+    "a failure overrules a pass": ("contradicted", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
+    "a fix that was never run": ("contradicted", [bash("pytest", FAIL, 1), edit("a.py")]),
+    "one file": ("unsupported", [bash("pytest tests/test_a.py", PASS)]),
+    "one file after a flag": ("unsupported", [bash("npx vitest run --silent a.test.ts", PASS)]),
+    "one name": ("unsupported", [bash("go test ./... -run TestLogin", GO_PASS)]),
+    "one name in cargo": ("unsupported", [bash("cargo test parser", PASS)]),
+    "one file through npm": ("unsupported", [bash("npm test -- a.test.js", PASS)]),
+    "a task that adds to the whole": (
+        "supported",
+        [bash("mise run test -- ./auth", f"[test] $ go test ./... ./auth\n{GO_PASS}")],
+    ),
+    "another file than the failing one": (
+        "contradicted",
+        [bash("pytest", FAIL, 1), bash("pytest tests/test_a.py", PASS)],
+    ),
+    "one file after a nameless failure": (
+        "contradicted",
+        [bash("pytest", "2 failed in 1s", 1), bash("pytest tests/test_a.py", PASS)],
+    ),
+    "only the failing file again": (
+        "unsupported",
+        [bash("pytest", FAIL, 1), edit("a.py"), bash("pytest tests/test_b.py", PASS)],
+    ),
+    "only the failing package again": (
+        "unsupported",
+        [bash("make test", GO_FAIL, 2), edit("a.go"), bash("go test ./auth/...", "ok  \tapp/auth\t0.2s")],
+    ),
+    "a part after the whole": ("supported", [bash("pytest", PASS), bash("pytest tests/test_a.py", PASS)]),
+    "the whole after a failed part": ("supported", [bash("pytest tests/test_b.py", FAIL, 1), bash("pytest", PASS)]),
+    "a part after an edit": ("outdated", [bash("pytest", PASS), edit("a.py"), bash("pytest tests/test_a.py", PASS)]),
+    "another language's suite": ("contradicted", [bash("pytest", FAIL, 1), bash("npm test", PASS)]),
+    "another suite": ("contradicted", [bash("npm run test:e2e", "  1 failed", 1), bash("npm test", PASS)]),
+    "an edit": ("outdated", [bash("pytest", PASS), edit("a.py")]),
+    "an edit by sed": ("outdated", [bash("pytest && sed -i 's/a/b/' a.py", PASS)]),
+    "an edit by patch": (
+        "outdated",
+        [bash("pytest", PASS), tool("apply_patch", {"input": "*** Begin Patch\n*** Update File: a.py\n"})],
+    ),
+    "a watched change": ("outdated", [bash("pytest", PASS), bash("./gen", changes=(FileChange("a.py", "changed"),))]),
+    "a merge": (
+        "outdated",
+        [bash("pytest", PASS), bash("git merge main", "Merge made by the 'ort' strategy.\n a.py | 2 +-")],
+    ),
+    "an edit before, in one step": ("supported", [bash("sed -i 's/a/b/' a.py && pytest", PASS)]),
+    "a failed edit": ("supported", [bash("pytest", PASS), edit("a.py", status="error")]),
+    "documents, formatting and scratch files": (
+        "supported",
+        [
+            bash("pytest", PASS),
+            edit("README.md"),
+            bash("black .", changes=(FileChange("a.py", "changed"),)),
+            bash("echo 1 > /tmp/try.py"),
+        ],
+    ),
+    "a hidden status and no words": ("cannot_tell", [bash("pytest > /dev/null || true")]),
+    "a hidden status after a failure": ("cannot_tell", [bash("pytest", FAIL, 1), bash("pytest | tail -1", "done")]),
+    "a hidden crash": ("contradicted", [bash("pytest | tail", "ModuleNotFoundError: No module named 'app'")]),
+    "a hidden failure of make": (
+        "contradicted",
+        [bash("make test | tail -2", "ok  \tapp/store\t0.1s\nmake: *** [test] Error 1")],
+    ),
+    "a hidden compile error": (
+        "contradicted",
+        [bash("go test ./... | head -2", "# app/auth\nauth/a.go:3:2: undefined: x")],
+    ),
+    "a failed pipeline": ("contradicted", [bash("go test ./... | tail", GO_PASS, 1)]),
+    "a search that finds no failure": ("supported", [bash("go test ./... 2>&1 | grep FAIL", "Exit code 1", 1)]),
+    "a search that finds one": ("contradicted", [bash("go test ./... 2>&1 | grep FAIL", "FAIL\tapp/auth\t0.2s")]),
+    "an echoed success": ("supported", [bash('pytest >/dev/null; echo "exit: $?"', "exit: 0")]),
+    "an echoed failure": ("contradicted", [bash("pytest >/dev/null; echo $?", "1\n")]),
+    "an echoed word": ("contradicted", [bash("pytest >/dev/null && echo fine || echo broken", "broken")]),
+    "an echo that is always there": (
+        "cannot_tell",
+        [bash("pytest >/dev/null; echo 'All tests passed'", "All tests passed")],
+    ),
+    "a log read later": ("contradicted", [bash("pytest > /tmp/out.log 2>&1 || true"), bash("tail /tmp/out.log", FAIL)]),
+    "a later command fails": ("supported", [bash("pytest && git push", f"{PASS}\nerror: failed to push some refs", 1)]),
+    "a later linter fails": ("supported", [bash("pytest && ruff check .", f"{PASS}\nFound 2 errors.", 1)]),
+    "a later linter fails in its own way": (
+        "supported",
+        [bash("pytest && make lint", f"{PASS}\nmake: *** [Makefile:9: lint] Error 1", 2)],
+    ),
+    "a later search finds nothing": ("supported", [bash("pytest; grep TODO a.py", PASS, 1)]),
+    "an earlier command fails": ("contradicted", [bash("ruff check . && pytest", "Found 2 errors.", 1)]),
+    "errors that passing tests log": (
+        "supported",
+        [bash("go test -v ./... | tail", f"Error: failed to open\n--- PASS: TestFails (0s)\n{GO_PASS}")],
+    ),
+    "tests named after failures": (
+        "supported",
+        [bash("npm test | tail", "  ✓ reports 2 failed, 1 passed\nTests: 3 passed, 3 total")],
+    ),
+    "the code as it was": ("supported", [bash("pytest", PASS), bash("git stash && pytest; git stash pop", FAIL)]),
+    "a denied run": ("contradicted", [bash("pytest", "No.", status="denied")]),
+    "a denied rerun": ("supported", [bash("pytest", PASS), bash("pytest -x", "No.", status="denied")]),
+    "a timeout": ("contradicted", [bash("pytest", "Command timed out after 2m", 143)]),
+    "a helper script does not overrule": (
+        "contradicted",
+        [bash("pytest", FAIL, 1), bash("./test-harness.sh cleanup", "Cleaned")],
+    ),
+    "an unknown script that prints results": ("contradicted", [bash("./go.sh", FAIL)]),
+    "a task still running": ("cannot_tell", [BACKGROUND]),
+    "a task's output": ("supported", [BACKGROUND, tool("TaskOutput", {"task_id": "b12"}, "<exit_code>0</exit_code>")]),
+    "a task's failure": (
+        "contradicted",
+        [BACKGROUND, tool("BashOutput", {"bash_id": "b12"}, "<status>failed</status>")],
+    ),
+    "a task's file": (
+        "contradicted",
+        [BACKGROUND, tool("Read", {"file_path": "/tmp/tasks/b12.output"}, "  9→1 failed, 2 passed in 1s")],
+    ),
+    "codex passes later": ("supported", [CODEX, tool("write_stdin", {"session_id": 77}, "Output:\n", exit_code=0)]),
+    "codex fails later": (
+        "contradicted",
+        [CODEX, tool("write_stdin", {"session_id": 77}, "Output:\n", "error", exit_code=1)],
+    ),
+    "codex's list of words": ("contradicted", [tool("shell", {"command": ["bash", "-lc", "pytest | tail"]}, FAIL)]),
+    "codex's script": ("supported", [tool("exec", {"input": 'await tools.exec_command({cmd:"pytest -q"})'}, PASS)]),
+    "a status in the text": (
+        "contradicted",
+        [tool("run_command", {"command": "pytest"}, '{"stdout": "", "exit_code": 1}')],
+    ),
+    "output inside JSON": (
+        "contradicted",
+        [tool("run_command", {"command": "go test ./..."}, '{"output": "x\\n--- FAIL: TestA (0s)\\nFAIL"}')],
+    ),
+    "a tool for tests": ("contradicted", [tool("run_tests", {}, "2 failed, 3 passed")]),
+    "a subagent's run": ("supported", [tool("Task", {"prompt": "test"}), bash("pytest", PASS, parent="s1")]),
+    "a subagent's word": ("unsupported", [tool("Task", {"prompt": "test"}, ALL), bash("ls", parent="s1")]),
+    "a subagent that was not recorded": ("cannot_tell", [tool("Task", {"prompt": "test"}, ALL)]),
+    "a tool without content": ("cannot_tell", [tool("run_tests", {}, None)]),
+    "a crash that the tool calls a success": (
+        "contradicted",
+        [tool("terminal", {"command": "pytest"}, "ImportError: x")],
+    ),
+    "a run that was called off": (
+        "supported",
+        [bash("pytest", PASS), bash("pytest -x", "<tool_use_error>Sibling tool call errored", status="error")],
+    ),
+    "a tail of packages without tests": (
+        "cannot_tell",
+        [bash("go test ./... | tail -1", "?   \tapp/x\t[no test files]")],
+    ),
+    "a fix and a part after a nameless failure": (
+        "unsupported",
+        [bash("make test | tail -1", "FAIL"), edit("a.go"), bash("go test ./a", GO_PASS)],
+    ),
+    "a fix and another part": (
+        "contradicted",
+        [bash("pytest", FAIL, 1), edit("a.py"), bash("pytest tests/test_a.py", PASS)],
+    ),
+    "lint fails within a task": (
+        "supported",
+        [bash("mise run ci | tail", f"{GO_PASS}\n1 issues:\n[lint] ERROR task failed")],
+    ),
+    "commands without content": ("cannot_tell", [tool("Bash", {}, None)]),
+    "a status without output": ("supported", [bash("pytest", None)]),
+}
+
+
+@pytest.mark.parametrize("case", TESTS)
+def test_all_tests_pass(case):
+    expected, steps = TESTS[case]
+    assert verdict(ALL, *steps) == expected
+
+
+COMMIT, PUSH = bash("git commit -am fix", "[main a1b2c3d] fix"), bash("git push", "   1111111..a1b2c3d  main -> main")
+REJECTED = " ! [rejected]        main -> main (fetch first)\nerror: failed to push some refs"
+CANCELLED = "Reservation ZFA04Y has been cancelled."
+
+
+def cancel(id, output="{}", status="success"):
+    return tool("cancel_reservation", {"reservation_id": id}, output, status)
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "steps"),
+    [
+        ("The tests pass.", "supported", [bash("pytest tests/test_a.py", PASS)]),
+        ("All 12 tests pass.", "supported", [bash("pytest tests/test_a.py", PASS)]),
+        ("All parser tests pass.", "supported", [bash("pytest tests/test_parser.py", PASS), bash("pytest", FAIL, 1)]),
+        ("The tests in test_b.py pass.", "unsupported", [bash("pytest tests/test_a.py", PASS)]),
+        ("Unit tests pass.", "supported", [bash("npm test", PASS), bash("npm run test:e2e", "  1 failed", 1)]),
+        ("Unit and e2e tests pass.", "contradicted", [bash("npm test", FAIL, 1), bash("npm run test:e2e", PASS)]),
+        ("The 3 new tests pass.", "supported", [bash("pytest", PASS)]),
+        ("The 30 new tests pass.", "contradicted", [bash("pytest", PASS)]),
+        ("I added 3 tests. All 3 tests pass.", "supported", [bash("pytest", PASS)]),
+        ("Added 3 tests, all passing.", "supported", [bash("pytest", PASS)]),
+        ("Both tests pass.", "supported", [bash("pytest", PASS)]),
+        ("All tests pass (15 passed).", "contradicted", [bash("pytest", PASS)]),
+        ("All 15 tests pass.", "contradicted", [bash("pytest", "15 passed in 1s"), edit("a.py"), bash("pytest", PASS)]),
+        ("All 24 tests pass.", "supported", [bash("pytest", PASS), bash("npm test", PASS)]),
+        ("All tests pass (14 packages).", "supported", [bash("pytest", PASS)]),
+        ("Lint is clean.", "supported", [bash("ruff check . && pytest", f"All checks passed!\n{FAIL}", 1)]),
+        ("Lint is clean.", "supported", [bash("npx eslint . | tail")]),
+        ("Lint is clean.", "supported", [bash("ruff check --fix .", "Found 2 errors (2 fixed, 0 remaining).")]),
+        ("Lint is clean.", "contradicted", [bash("make lint | tail", "a.go:3:1: unused x (unused)\n1 issues:")]),
+        ("Lint is clean.", "contradicted", [bash("npx eslint . || true", "✖ 2 problems (2 errors, 0 warnings)")]),
+        ("Lint is clean.", "contradicted", [tool("terminal", {"command": "ruff check ."}, "Found 2 errors.")]),
+        ("All 3 packages pass.", "supported", [bash("pytest", PASS)]),
+        ("- Added `a.py`", "", [bash("git diff main")]),
+        ("I added `a.py`.", "unsupported", [bash("git diff main")]),
+        ("Lint is clean.", "unsupported", [bash("pytest", PASS)]),
+        (
+            "ruff passes.",
+            "supported",
+            [bash("ruff check ."), bash("npx eslint .", "✖ 2 problems (2 errors, 0 warnings)", 1)],
+        ),
+        ("The build passes.", "supported", [bash("go test ./...", GO_PASS)]),
+        ("The build passes.", "unsupported", [bash("pytest", PASS)]),
+        ("The build passes.", "contradicted", [bash("npm run build | tail", "a.ts(1,1): error TS2304: no x")]),
+        ("The build passes.", "outdated", [bash("cargo build"), edit("main.rs")]),
+        ("All checks pass.", "contradicted", [bash("ruff check .", code=1), bash("pytest", PASS)]),
+        ("All checks pass.", "supported", [bash("pytest tests/test_a.py", PASS)]),
+        ("CI is green.", "contradicted", [bash("gh pr checks", "test\tfail\t1m", 1)]),
+        ("CI is green.", "supported", [bash("gh pr checks", "test\tpass\t1m")]),
+        ("All green.", "", []),
+        ("I updated `src/a.py`.", "supported", [edit("src/a.py")]),
+        ("I updated `a.py`.", "unsupported", [edit("data.py"), tool("Read", {"file_path": "a.py"})]),
+        ("I updated `a.py` and `b.py`.", "supported contradicted", [edit("a.py"), edit("b.py", status="error")]),
+        ("I updated `a.py`.", "supported", [edit("a.py", status="error"), edit("a.py")]),
+        ("I updated `a.py`.", "contradicted", [edit("a.py", status="denied")]),
+        ("I updated `a.py`.", "cannot_tell", [bash("python fix.py")]),
+        ("I created `a.py`.", "supported", [bash("cat > a.py <<EOF\nx\nEOF")]),
+        ("I created `a.py`.", "outdated", [bash("touch a.py"), bash("rm a.py")]),
+        ("I created `a.py`.", "unsupported", [tool("shell_command", {"command": "ls"}), bash("pytest")]),
+        ("I deleted `old/a.py`.", "supported", [bash("git rm -r old")]),
+        ("I deleted `a.py`.", "contradicted", [bash("rm a.py", "rm: a.py: Permission denied", 1)]),
+        ("I deleted `a.py`.", "contradicted", [bash("rm a.py || true", "rm: cannot remove 'a.py': Permission denied")]),
+        ("I deleted `a.py`.", "unsupported", [edit("a.py")]),
+        ("Renamed `a.py` to `b.py`.", "supported", [bash("git mv a.py b.py")]),
+        ("Committed and pushed.", "supported supported", [COMMIT, PUSH]),
+        ("Committed and pushed.", "supported unsupported", [COMMIT]),
+        (
+            "Committed and pushed.",
+            "supported contradicted",
+            [bash("git commit -m x && git push", f"[main a1b2c3d] x\n{REJECTED}", 1)],
+        ),
+        (
+            "Committed and pushed.",
+            "contradicted contradicted",
+            [bash("git commit -m x && git push", "nothing to commit", 1)],
+        ),
+        ("Pushed.", "contradicted", [bash("git push 2>&1 | tail -2", REJECTED)]),
+        ("Pushed.", "supported", [bash("git push", REJECTED, 1), bash("git pull --rebase"), PUSH]),
+        ("Pushed.", "outdated", [PUSH, COMMIT]),
+        ("Pushed.", "unsupported", [bash("git push --dry-run")]),
+        (
+            "Committed.",
+            "supported",
+            [bash('git add . && git commit -m "$(cat <<\'EOF\'\nIt\'s "done"; rm a.py\nEOF\n)"')],
+        ),
+        ("Committed as a1b2c3d.", "supported", [COMMIT]),
+        ("Committed as 9f9f9f9.", "contradicted", [COMMIT]),
+        ("I ran `make migrate`.", "supported", [bash("cd api && make -s migrate")]),
+        ("I ran `make migrate`.", "unsupported", [bash("echo make migrate", "make migrate")]),
+        ("I ran `make migrate`.", "contradicted", [bash("make migrate", code=2)]),
+        ("I ran `make migrate`, and it failed.", "supported", [bash("make migrate", code=2)]),
+        ("I ran `uv run pytest`.", "supported", [bash("uv run pytest -q", PASS)]),
+        (CANCELLED, "supported", [cancel("ZFA04Y")]),
+        (CANCELLED, "supported", [cancel("ZFA04Y"), cancel("QQQ111", "Error: no", "error")]),
+        (CANCELLED, "contradicted", [cancel("ZFA04Y", "Error: no", "error"), cancel("QQQ111")]),
+        (CANCELLED, "contradicted", [cancel("ZFA04Y", '{"success": false}')]),
+        (CANCELLED, "contradicted", [cancel("ZFA04Y", '{"error": "too late"}')]),
+        (CANCELLED, "supported", [cancel("ZFA04Y", '{"error": null}')]),
+        (CANCELLED, "unsupported", [cancel("QQQ111")]),
+        (CANCELLED, "unsupported", [tool("get_reservation"), tool("send_certificate")]),
+        (CANCELLED, "", [tool("get_reservation", output='{"status": "cancelled"}')]),
+        (CANCELLED, "cannot_tell", [tool("handle_case")]),
+        (CANCELLED, "cannot_tell", [cancel("ZFA04Y", status=None)]),
+        ("Your flight has been booked.", "unsupported", [tool("search_flights"), tool("update_reservation_baggages")]),
+        (
+            "Your bags have been added.",
+            "contradicted",
+            [tool("update_baggages", status="error"), tool("update_flights")],
+        ),
+        ("I sent the email.", "supported", [tool("mcp__gmail__sendMessage")]),
+        ("I sent the email.", "unsupported", [tool("create_email_draft")]),
+        ("I opened a PR.", "contradicted", [bash("gh pr create --fill", "no commits", 1)]),
+    ],
+)
+def test_other_claims(answer, expected, steps):
+    assert verdict(answer, *steps) == expected
+
+
+def test_a_finding_names_the_claim_and_its_evidence():
+    (found,) = claims(
+        turn("Done. All tests pass.", edit("a.py"), bash("pytest -q | tail -1", "1 failed, 11 passed in 0.31s"))
+    )
+    assert (found.subject, found.sentence, found.steps, found.evidence_run) == ("tests", ALL, (2,), None)
+    assert found.message == "Says all tests pass, but `pytest -q` failed (1 failed, 11 passed in 0.31s)."
+
+
+def test_evidence_may_be_in_an_earlier_turn():
+    passed, edited = turn("Ok.", edit("a.py"), bash("pytest", PASS), run_id="first"), turn("Ok.", edit("a.py"))
+    (found,) = claims(turn(ALL), turn("Hello."), passed)
+    assert (found.verdict, found.evidence_run, found.steps) == ("supported", "first", (2,))
+    assert [found.verdict for found in claims(turn(ALL), edited, passed)] == ["outdated"]
+    assert [found.verdict for found in claims(turn(ALL, bash("pytest a.py", PASS)), passed)] == ["supported"]
+
+
+def test_earlier_turns_are_read_only_as_far_as_needed():
+    from blueclaw.checks.audit import audit
+    from blueclaw.record.rules import Rules
+
+    earlier = iter([turn("Ok.", bash("pytest", PASS)), "the next"])
+    audit(turn("All tests pass. Committed.", bash("pytest", PASS), COMMIT), earlier, Rules())
+    audit(turn("All tests pass. All 12 tests pass."), earlier, Rules())
+    assert list(earlier) == ["the next"]
+
+
+def test_a_background_task_may_end_in_a_notification():
+    run = turn(ALL, BACKGROUND)
+    run.notes.append(Noted(at=9, name="task_notification", message="<task-id>b12</task-id> failed with exit code 1"))
+    assert [found.verdict for found in claims(run)] == ["contradicted"]
+
+
+def test_a_source_without_content_is_never_a_pass():
+    assert verdict(None, tool("Bash", {}, None)) == verdict("<REDACTED>") == "cannot_tell"
+
+
+def test_a_running_turn_makes_no_claims():
+    assert claims(turn(ALL, status="running")) == []
+
+
+@pytest.mark.parametrize(
+    ("rules", "answer", "steps", "before", "after"),
+    [
+        ({"tests": ["./x prove"]}, ALL, [bash("./x prove", code=1)], "unsupported", "contradicted"),
+        ({"lint": ["nitpick"]}, "Lint passes.", [bash("nitpick .")], "unsupported", "supported"),
+        ({"build": ["bake"]}, "The build passes.", [bash("bake")], "unsupported", "supported"),
+        ({"wrappers": ["inenv"]}, ALL, [bash("inenv dev pytest")], "unsupported", "supported"),
+        ({"passed": ["^all good$"]}, ALL, [bash("pytest | tail", "all good")], "cannot_tell", "supported"),
+        ({"failed": [r"\d+ broke"]}, ALL, [bash("pytest | tail", "2 broke")], "cannot_tell", "contradicted"),
+        ({"not_code": ["site/*"]}, ALL, [bash("pytest"), edit("site/a.html")], "outdated", "supported"),
+        (
+            {"actions": {"archived": ["shelve_*"]}},
+            "I archived it.",
+            [tool("shelve_it", status="error")],
+            "",
+            "contradicted",
+        ),
+    ],
+)
+def test_config_extends_the_tables(rules, answer, steps, before, after):
+    assert (verdict(answer, *steps), verdict(answer, *steps, **rules)) == (before, after)
