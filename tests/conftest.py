@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,10 @@ from blueclaw.store.codec import unpacked
 from blueclaw.store.store import Store
 from tests.support.helpers import BLUECLAW, KEY
 from tests.support.model_server import ModelServer
+from tests.support.postgres import Postgres, programs
 from tests.support.terminal import Terminal
 
+EVERYTHING_IS_INSTALLED = bool(os.environ.get("BLUECLAW_TEST_EVERYTHING"))
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -81,9 +84,9 @@ class World:
     def json(self, *arguments, **options):
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, cwd=None, **variables):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = subprocess.Popen([*BLUECLAW, *map(str, arguments)], cwd=self.project, text=True, **pipes)
+        process = subprocess.Popen([*BLUECLAW, *map(str, arguments)], cwd=cwd or self.project, env=os.environ | variables, text=True, **pipes)
         self._closing.enter_context(process)
         self._closing.callback(process.kill)
         return process
@@ -96,7 +99,7 @@ class World:
     def stored_bytes(self):
         """The store's files as they are, and every body in it unpacked."""
         bodies = self.store().db.rows("SELECT body FROM events UNION ALL SELECT body FROM messages")
-        files = subprocess.run(["cat", *self.data.glob("store.db*")], capture_output=True, check=True).stdout
+        files = subprocess.run(["cat", os.devnull, *self.data.glob("store.db*")], capture_output=True, check=True).stdout
         return files + b"".join(unpacked(body) for (body,) in bodies)
 
 
@@ -108,11 +111,42 @@ def server():
     assert server.refused == []
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not (programs() and find_spec("psycopg")):
+        pytest.skip("PostgreSQL is not installed, so its half of the store's tests does not run")
+    with closing(Postgres("fsync=off")) as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_store(request, world):
+    """Runs a test once on each store."""
+    is_shared = request.param == "postgres"
+    os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").new_database() if is_shared else ""
+
+
 @pytest.fixture
-def world(tmp_path, server, monkeypatch):
+def team(world, postgres):
+    """The address of the new PostgreSQL store that the world uses."""
+    os.environ["BLUECLAW_STORE"] = postgres.new_database()
+    return os.environ["BLUECLAW_STORE"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where everything is meant to be installed, a test that skips for want of a program has failed."""
+    report = yield
+    if report.skipped and EVERYTHING_IS_INSTALLED and "not installed" in str(report.longrepr):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def world(tmp_path, server, monkeypatch, request):
     original = dict(os.environ)
-    with ExitStack() as closing:
-        world = World(Path(os.path.realpath(tmp_path)), server, closing)
+    with ExitStack() as stack:
+        world = World(Path(os.path.realpath(tmp_path)), server, stack)
         os.environ.clear()
         os.environ.update(
             {name: value for name, value in original.items() if name.startswith(("PYTEST_", "BLUECLAW_TEST_"))},
@@ -129,6 +163,8 @@ def world(tmp_path, server, monkeypatch):
             OPENAI_BASE_URL=f"{server.url}/v1",
             OLLAMA_HOST=server.url,
         )
+        if original.get("BLUECLAW_TEST_STORE") == "postgres":
+            os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").new_database()
         monkeypatch.chdir(world.project)
         yield world
     os.environ.clear()

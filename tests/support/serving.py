@@ -7,8 +7,8 @@ import httpx2
 
 
 class Serving:
-    def __init__(self, world, port=0):
-        self.process = world.spawn("serve", "--port", port)
+    def __init__(self, world, port=0, **variables):
+        self.process = world.spawn("serve", "--port", port, **variables)
         self.printed = ""
         while "BLUECLAW_API_KEY" not in self.printed:
             line = self.process.stdout.readline()

@@ -77,6 +77,7 @@ class Group(Struct):
     runs: int
     steps: int | None
     spend: Spend
+    cost_by_model: dict[str, float] = {}  # for a day
 
 
 class Aggregates(Struct):

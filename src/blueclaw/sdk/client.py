@@ -23,7 +23,7 @@ MOST_WAITING, EVENTS_A_WRITE = 500_000, 2000
 
 class Client:
     def __init__(self, source: str = "sdk", *, url: str | None = None, api_key: str | None = None) -> None:
-        """Writes to the local store, or to `blueclaw serve` at `url` (by default $BLUECLAW_URL)."""
+        """Writes to this folder's store, or to `blueclaw serve` at `url` (by default $BLUECLAW_URL)."""
         self._source = str(source)
         self._url, self._api_key = url or os.environ.get("BLUECLAW_URL"), api_key or os.environ.get("BLUECLAW_API_KEY")
         self._start_afresh()
@@ -38,7 +38,9 @@ class Client:
     def is_disabled(self, model: str) -> bool:
         """Whether an operator has switched `provider/id` off. If that cannot be learnt, the last answer stands."""
         with harmless:
-            return self._open_sink().is_disabled(model)
+            from blueclaw.sdk.sinks import is_disabled
+
+            return is_disabled(self._open_sink().switched(), model)
         return False
 
     def flush(self, timeout: float = 10) -> bool:
@@ -70,9 +72,9 @@ class Client:
         return None
 
     def _open_sink(self) -> Sink:
-        from blueclaw.sdk.sinks import LocalSink, RemoteSink
+        from blueclaw.sdk.sinks import open_sink
 
-        sink = self._sink or (RemoteSink(self._url, self._api_key) if self._url else LocalSink())
+        sink = self._sink or open_sink(self._url, self._api_key)
         with self._opening:
             self._sink = self._sink or sink
         return self._sink

@@ -13,20 +13,24 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from blueclaw.record.events import Process
+from blueclaw.store.database import make_private_folder
 
+FOLDER = "live"
 LOCK_NAME = re.compile(r"[0-9a-f]{32}")
 SWEEP_AFTER_SECONDS = 3600
 STARTING = threading.Lock()
 
 
 class LifeLock:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, home: Path) -> None:
         import socket
 
+        make_private_folder(home)
+        folder = home.absolute() / FOLDER
         folder.mkdir(mode=0o700, exist_ok=True)
         for old in folder.iterdir():
             with suppress(FileNotFoundError):
-                if time.time() - old.stat().st_mtime > SWEEP_AFTER_SECONDS and not is_held(folder, old.name):
+                if time.time() - old.stat().st_mtime > SWEEP_AFTER_SECONDS and not is_held(home, old.name):
                     old.unlink()
         self.process = Process(socket.gethostname(), os.getpid(), os.urandom(16).hex())
         self._path = folder / self.process.lock
@@ -38,11 +42,11 @@ class LifeLock:
         self._path.unlink(missing_ok=True)
 
 
-def is_held(folder: Path, lock: str) -> bool:
+def is_held(home: Path, lock: str) -> bool:
     if not LOCK_NAME.fullmatch(lock):
         return False
     try:
-        with closing(sqlite3.connect(f"{(folder / lock).as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+        with closing(sqlite3.connect(f"{(home.absolute() / FOLDER / lock).as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
             probe.execute("PRAGMA schema_version")
     except sqlite3.OperationalError as error:
         return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY

@@ -2,9 +2,11 @@
 
 import time
 from bisect import bisect_left
+from operator import add
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from blueclaw.record.events import OWN_SOURCE, Acknowledged
 from blueclaw.record.findings import Audit
@@ -142,10 +144,15 @@ def _groups(db: Database, by: Grouping | None, sql: str, of_runs: str, values: l
         runs = "facts JOIN runs ON n = run" if by == "owner" else "facts"
         key, runs_from, spend_from = f"{by}", f"{runs} WHERE {sql}", f"{runs} JOIN spend USING (run) WHERE {sql}"
     counts = db.rows_meanwhile(f"SELECT {key}, count(*), sum(steps) FROM {runs_from} GROUP BY 1", values)
-    spend = db.rows(f"SELECT {key}, {SPEND_SUMS} FROM {spend_from} GROUP BY 1", values)
+    model = "model" if by == "day" else "NULL"
+    spend = db.rows(f"SELECT {key}, {model}, {SPEND_SUMS} FROM {spend_from} GROUP BY 1{', 2' * (by == 'day')}", values)
     groups = {name: Group(name, runs, steps, Spend()) for name, runs, steps in counts()}
-    for name, *sums in spend:
-        groups.setdefault(name, Group(name, 0, 0, Spend())).spend = Spend(*sums)
+    for name, model, *sums in spend:
+        group, part = groups.setdefault(name, Group(name, 0, 0, Spend())), Spend(*sums)
+        group.spend = Spend(*map(add, astuple(group.spend), sums))
+        if model is not None:
+            model_id = model.partition("/")[2]
+            group.cost_by_model[model_id] = group.cost_by_model.get(model_id, 0) + part.cost
     if by == "day":
         for day, group in groups.items():
             group.name = time.strftime("%Y-%m-%d", time.gmtime(day * SLOTS_A_DAY * SLOT_SECONDS))

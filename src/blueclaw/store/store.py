@@ -58,7 +58,6 @@ class Store:
         self.redactor = redactor or Redactor()
         self.caches = Caches(self.db, judge, self._is_held)
         self._home, self._judge = home, judge
-        self._locks = home.absolute() / "live" if home else None
         self._life: liveness.LifeLock | None = None
         self._readers: list[Store] = []
 
@@ -83,8 +82,8 @@ class Store:
     def this_process(self) -> Process | None:
         """Goes into a run's first event, so that readers can tell a crash from a long step."""
         with liveness.STARTING:
-            if self._locks and (self._life is None or self._life.process.pid != os.getpid()):
-                self._life = liveness.LifeLock(self._locks)
+            if self._home and (self._life is None or self._life.process.pid != os.getpid()):
+                self._life = liveness.LifeLock(self._home)
         return self._life.process if self._life else None
 
     def append(
@@ -257,7 +256,7 @@ class Store:
         return event if isinstance(event, type(like)) else None
 
     def _is_held(self, lock: str) -> bool:
-        return self._locks is not None and liveness.is_held(self._locks, lock)
+        return self._home is not None and liveness.is_held(self._home, lock)
 
     def _find(self, reference: str) -> int:
         if reference == "last":
