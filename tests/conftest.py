@@ -86,7 +86,9 @@ class World:
 
     def spawn(self, *arguments, cwd=None, **variables):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = subprocess.Popen([*BLUECLAW, *map(str, arguments)], cwd=cwd or self.project, env=os.environ | variables, text=True, **pipes)
+        process = subprocess.Popen(
+            [*BLUECLAW, *map(str, arguments)], cwd=cwd or self.project, env=os.environ | variables, text=True, **pipes
+        )
         self._closing.enter_context(process)
         self._closing.callback(process.kill)
         return process
@@ -99,7 +101,9 @@ class World:
     def stored_bytes(self):
         """The store's files as they are, and every body in it unpacked."""
         bodies = self.store().db.rows("SELECT body FROM events UNION ALL SELECT body FROM messages")
-        files = subprocess.run(["cat", os.devnull, *self.data.glob("store.db*")], capture_output=True, check=True).stdout
+        files = subprocess.run(
+            ["cat", os.devnull, *self.data.glob("store.db*")], capture_output=True, check=True
+        ).stdout
         return files + b"".join(unpacked(body) for (body,) in bodies)
 
 

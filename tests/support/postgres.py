@@ -26,7 +26,9 @@ class Postgres:
         (self._folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "-Dcluster", "-Uteam", "-Apassword", "--pwfile=password", "-EUTF8", "--no-locale", "--no-sync")
+        self._run(
+            "initdb", "-Dcluster", "-Uteam", "-Apassword", "--pwfile=password", "-EUTF8", "--no-locale", "--no-sync"
+        )
         self.start()
 
     def start(self):

@@ -142,7 +142,9 @@ class ServerSink(_Distant):
 
     def _ask_for_switches(self) -> Switched:
         listed = self._http.get("/api/models", timeout=3).raise_for_status().json()
-        return {e["model"]: switches.Switch(e["model"], e["state"] == "disabled", e["who"], 0, e["why"]) for e in listed}
+        return {
+            e["model"]: switches.Switch(e["model"], e["state"] == "disabled", e["who"], 0, e["why"]) for e in listed
+        }
 
 
 def _stamped(batch: Batch, process: Process | None) -> Batch:

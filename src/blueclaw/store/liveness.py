@@ -46,7 +46,9 @@ def is_held(home: Path, lock: str) -> bool:
     if not LOCK_NAME.fullmatch(lock):
         return False
     try:
-        with closing(sqlite3.connect(f"{(home.absolute() / FOLDER / lock).as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+        with closing(
+            sqlite3.connect(f"{(home.absolute() / FOLDER / lock).as_uri()}?mode=ro", uri=True, timeout=0)
+        ) as probe:
             probe.execute("PRAGMA schema_version")
     except sqlite3.OperationalError as error:
         return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
