@@ -64,14 +64,22 @@ def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: b
         where = Filter(since=clock.now() - clock.DAY)
     store, contract = open_store(), _usable_contract()
     audited = _chosen(store, reference, where)
+    if as_coverage:
+        status = _show_coverage(audited, contract, as_json)
+    else:
+        status = _show_findings(store, audited, contract, where.finding, bool(reference), as_json)
     if not audited:
         note("No runs in the last day; --all audits older ones." if by_default else "No runs match.")
-    if as_coverage:
-        leave(_show_coverage(audited, contract, as_json))
-    findings = [finding for one in audited for finding in _findings(store, one, contract, where.finding)]
+    leave(status)
+
+
+def _show_findings(store: Store, audited: list[Audited], contract: Contract, mark: str | None, whole: bool, as_json: bool) -> int:
+    findings = [finding for one in audited for finding in _findings(store, one, contract, mark)]
     runs = {one.summary.run_id: one.summary for one in audited}
-    show(findings, as_json, lambda found: audit_lines(found, runs, whole=bool(reference)) if runs else ())
-    leave(int(any(finding["fails"] for finding in findings)))
+    if mark:
+        runs = {finding["run_id"]: runs[finding["run_id"]] for finding in findings}
+    show(findings, as_json, lambda found: audit_lines(found, runs, whole) if audited else ())
+    return int(any(finding["fails"] for finding in findings))
 
 
 def _usable_contract() -> Contract:

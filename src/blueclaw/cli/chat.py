@@ -22,6 +22,7 @@ from blueclaw.cli.opening import forward_in_background
 from blueclaw.cli.output import note, show_lines, warn
 from blueclaw.config.schema import Need
 from blueclaw.errors import BlueclawError
+from blueclaw.glance.registry import Presence
 from blueclaw.record.events import Event
 from blueclaw.record.query import Filter
 from blueclaw.views import text
@@ -62,17 +63,21 @@ class Chat:
     def converse(self) -> None:
         self._greet()
         read = self._prompter() if self._at_keyboard else _next_piped_line
-        while (line := read()) is not None:
-            command = COMMAND.fullmatch(line.strip())
-            if line.strip().lower() in ("/exit", "/quit", "exit", "quit"):
-                return
-            try:
-                if command:
-                    run_command(self, command[1].lower(), (command[2] or "").strip())
-                elif line.strip():
-                    self._turn(line.encode(errors="replace").decode().strip())
-            except BlueclawError as error:
-                note(f"Error: {error}", "red")
+        with Presence(self.assembly.settings.home) as presence:
+            while True:
+                presence.announce(self.assembly.agent.session_id)
+                if (line := read()) is None or line.strip().lower() in ("/exit", "/quit", "exit", "quit"):
+                    return
+                self._take(line.strip())
+
+    def _take(self, line: str) -> None:
+        try:
+            if command := COMMAND.fullmatch(line):
+                run_command(self, command[1].lower(), (command[2] or "").strip())
+            elif line:
+                self._turn(line.encode(errors="replace").decode())
+        except BlueclawError as error:
+            note(f"Error: {error}", "red")
 
     @contextmanager
     def working(self) -> Iterator[Stop]:

@@ -48,6 +48,10 @@ def style_of(mark: str) -> str:
     return "red" if mark in ("contradicted", CONTRACT) else "yellow"
 
 
+def marks_text(alarms: Mapping[str, int]) -> str:
+    return ", ".join(text.paint(text.safe(mark) + f" ×{n}" * (n > 1), style_of(mark)) for mark, n in alarms.items())
+
+
 def title(finding: Json) -> str:
     if finding["verdict"] == "cannot_tell":
         return "cannot tell" + ("" if finding["check"] == CLAIM else f" ({finding['check']})")
@@ -88,11 +92,11 @@ def finding_lines(finding: Json) -> Iterator[str]:
 
 def audit_lines(findings: list[Json], summaries: Mapping[str, Summary], whole: bool) -> Iterator[str]:
     """Unless `whole`, only alarms are listed, and a missing signal once for all the runs that lack it."""
-    gaps: Counter[tuple[str, str]] = Counter()
+    gaps: dict[tuple[str, str], list[str]] = {}
     listed = []
     for finding in findings:
-        if not whole and finding["check"] == CONTRACT and finding["subject"] in SIGNALS:
-            gaps[finding["source"], finding["subject"]] += finding["fails"]
+        if not whole and finding["fails"] and finding["check"] == CONTRACT and finding["subject"] in SIGNALS:
+            gaps.setdefault((finding["source"], finding["subject"]), []).append(finding["run_id"])
         elif whole or finding["is_alarm"]:
             listed.append(finding)
     for run_id, own in groupby(listed, itemgetter("run_id")):
@@ -102,10 +106,11 @@ def audit_lines(findings: list[Json], summaries: Mapping[str, Summary], whole: b
         for finding in own:
             yield from finding_lines(finding)
         yield ""
-    if gaps := +gaps:
+    if gaps:
         yield text.paint("Missing signals", "bold")
-        for (source, signal), runs in sorted(gaps.items()):
-            yield from text.wrapped(f"✗ {source}: {text.count(runs, 'run')} without {signal}", "  ", "red")
+        for (source, signal), run_ids in sorted(gaps.items()):
+            gap = f"✗ {source}: {text.count(len(run_ids), 'run')} without {signal}"
+            yield from text.wrapped(text.joined([gap, f"latest {run_ids[0]}"]), "  ", "red")
         yield from (*text.wrapped("`blueclaw audit --contract` says how to supply them.", "  ", "dim"), "")
     yield from text.wrapped(text.joined([text.count(len(summaries), "run"), *_tallies(findings)]), style="bold")
 
@@ -113,8 +118,12 @@ def audit_lines(findings: list[Json], summaries: Mapping[str, Summary], whole: b
 def _tallies(findings: list[Json]) -> Iterator[str]:
     claims = Counter(title(finding) for finding in findings if finding["check"] == CLAIM)
     others = Counter(title(finding) for finding in findings if finding["check"] != CLAIM)
-    yield f"claims: {counted(claims)}" if claims else "no claims"
-    yield f"other findings: {counted(others)}" if others else "no other findings"
+    if claims:
+        yield f"claims: {counted(claims)}"
+    if others:
+        yield f"findings: {counted(others)}"
+    if not findings:
+        yield "nothing found"
     if seen := sum(bool(finding["acknowledged"]) for finding in findings):
         yield f"{seen:,} seen"
 

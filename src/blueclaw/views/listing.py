@@ -7,7 +7,7 @@ from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.record.searchable import search_terms, values_in
 from blueclaw.views import text
-from blueclaw.views.audit import style_of
+from blueclaw.views.audit import marks_text
 
 WIDE = 120
 BEFORE, AFTER = 25, 120
@@ -44,8 +44,7 @@ def list_lines(runs: list[Json]) -> Iterator[str]:
     for run, line in zip(runs, lines, strict=True):
         yield line
         if run["alarms"]:
-            marks = (text.paint(mark + f" ×{n}" * (n > 1), style_of(mark)) for mark, n in run["alarms"].items())
-            yield f"  ↳ {', '.join(marks)}"
+            yield f"  ↳ {marks_text(run['alarms'])}"
         if match := run.get("match"):
             yield "  " + text.paint(text.fit(f"{match['where']}: {match['text']}", text.width() - 2), "dim")
 

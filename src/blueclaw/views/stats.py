@@ -10,6 +10,7 @@ from blueclaw.record.messages import Json
 from blueclaw.record.query import Aggregates, Grouping, Spend, Tally
 from blueclaw.views import text
 from blueclaw.views.audit import style_of
+from blueclaw.views.histogram import duration_histogram
 from blueclaw.views.shapes import milliseconds
 from blueclaw.views.show import usage_text
 
@@ -21,7 +22,7 @@ def stats_shape(found: Aggregates, by: Grouping | None) -> Json:
     money = _spend_shape(spend)
     tallies = {facet: sorted(rows, key=lambda row: (-row.count, row.name)) for facet, rows in found.tallies.items()}
     tools = [_tool_shape(tally, totals.steps) for tally in tallies.get("tool", [])]
-    groups = [{"name": g.name, "runs": g.runs, "steps": g.steps, **_spend_shape(g.spend)} for g in found.groups]
+    groups = [{"name": g.name, "runs": g.runs, "steps": g.steps, "cost_by_model": g.cost_by_model, **_spend_shape(g.spend)} for g in found.groups]
     groups.sort(key=lambda g: g["name"] if by == "day" else (-(g["total_cost"] or 0), -g["total_tokens"]))
     return {
         "runs": totals.runs,
@@ -34,6 +35,7 @@ def stats_shape(found: Aggregates, by: Grouping | None) -> Json:
         "mean_duration_ms": milliseconds(ratio(totals.wall_time, totals.timed_runs)),
         "median_duration_ms": milliseconds(median(found.durations)),
         "p95_duration_ms": milliseconds(percentile(found.durations, 95)),
+        "durations": duration_histogram(found.durations),
         "mean_tool_ms": milliseconds(ratio(totals.tool_time, totals.timed_runs)),
         "tool_share": ratio(totals.tool_time, totals.wall_time),
         "tools": tools,

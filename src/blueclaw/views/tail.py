@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.views import text
+from blueclaw.views.audit import style_of
 from blueclaw.views.shapes import call_shapes, step_shapes, summary_shape
 from blueclaw.views.show import call_text, step_notes, totals
 
@@ -44,6 +45,7 @@ def update_lines(update: Json) -> Iterator[str]:
             sign, said = ("?", "yellow"), f"needs approval ({update['need']}): {update['subject']}"
         case _:
             sign, said = text.mark(update["status"]), text.joined([update["status"], totals(update)])
+            notes = [(f"audit: {mark}", style_of(mark)) for mark in update["alarms"]]
     lead = f"{text.local_time(update['time'], '%H:%M:%S')} {text.fit(update['run_id'][-8:], 8):>8}"
     room = text.width() - 20
     yield f"{text.paint(lead, 'dim')} {text.paint(*sign)} {text.fit(said, room)}"
