@@ -48,6 +48,16 @@ def test_markdown_keeps_recorded_text_out_of_the_markup(world):
     assert (html.count("<h1>"), "<img" in html, html.count("Injected")) == (1, False, 5)
 
 
+def test_html_is_redacted_of_what_has_become_a_secret_since(world):
+    secret = "plum-orchard-4821"
+    world.add(run_events(f"Use {secret}", [shell_step(f"{'x' * 150} {secret}", secret)], answer=secret))
+    assert secret in world.cli("trace", "export", "last", "--format", "html").stdout
+    (world.project / ".env").write_text(f"DEPLOY_TOKEN={secret}")
+    world.cli("trace", "export", "last", "-o", "Run.HTML")
+    page = (world.project / "Run.HTML").read_text()
+    assert (page[:15], "plum" in page, "[REDACTED:key]" in page) == ("<!doctype html>", False, True)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_old_traces_keep_their_ids_and_totals(world, encoding):
     (world.project / "a.json").write_text(json.dumps(pypi_trace(), ensure_ascii=False), encoding)

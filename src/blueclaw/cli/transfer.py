@@ -5,14 +5,17 @@ from pathlib import Path
 
 import click
 
-from blueclaw.cli.opening import open_store
+from blueclaw.cli.opening import open_store, redactor_for
 from blueclaw.cli.options import json_option, run_argument
 from blueclaw.cli.output import note, show, write_result
-from blueclaw.record import clock
+from blueclaw.config.contract import contract_here
 from blueclaw.record.query import Filter
+from blueclaw.store.people import this_user
 from blueclaw.views import text
 from blueclaw.views.listing import list_lines
 from blueclaw.views.shapes import run_shape, summary_shape
+
+FORMAT_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
 @click.command()
@@ -21,33 +24,46 @@ from blueclaw.views.shapes import run_shape, summary_shape
     "-f",
     "--format",
     "form",
-    type=click.Choice(["json", "markdown", "otlp"], False),
-    help="JSON unless FILE ends in .md.",
+    type=click.Choice(["json", "markdown", "html", "otlp"], False),
+    help="JSON unless FILE ends in .md or .html.",
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write it here.")
 @click.option("--content", "with_content", is_flag=True, help="In OTLP, include prompts, replies and tool content.")
 @json_option
 def export(reference: str, form: str | None, output: Path | None, with_content: bool, as_json: bool) -> None:
-    """Write a run out: JSON for `blueclaw import`, Markdown to read, or OTLP spans.
+    """Write a run out: JSON for `blueclaw import`, Markdown to read, a page for a bug report, or OTLP spans.
 
     \b
     Example:
       blueclaw trace export last --format markdown -o run.md
+      blueclaw trace export last -o run.html
     """
     from blueclaw.sources import exported
     from blueclaw.sources.otlp import export as otlp
     from blueclaw.views.export import markdown
 
+    if form != "otlp" and as_json:
+        form = "json"
+    form = form or FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "")
     store = open_store()
-    run = store.run(reference)
+    run = store.run(reference, messages=form == "html")
     if form == "otlp":
         content = text.as_json(otlp.document(otlp.spans_of(run, with_content))) + "\n"
-    elif not as_json and (form == "markdown" or (form is None and output and output.suffix.lower() == ".md")):
-        content = markdown(run_shape(run))
+    elif form == "html":
+        from blueclaw.config.settings import load_settings
+        from blueclaw.server.standalone import standalone_html
+
+        settings = load_settings()
+        content = standalone_html(run, settings.config.contract, redactor_for(settings))
+    elif form == "markdown":
+        content = markdown(run_shape(run, contract_here()))
     else:
         key, events = store.events(run.summary.run_id)
         content = (
-            text.as_json(exported.document(key, events, run_shape(run), store.price_book(run.summary.project))) + "\n"
+            text.as_json(
+                exported.document(key, events, run_shape(run, contract_here()), store.price_book(run.summary.project))
+            )
+            + "\n"
         )
     write_result(content, output)
 
@@ -64,21 +80,23 @@ def export(reference: str, form: str | None, output: Path | None, with_content: 
     help="Take runs begun before that.",
 )
 @click.option("--source", metavar="NAME", help="Take this source's runs, imported ones included.")
+@click.option("--owner", metavar="NAME", help="Take this owner's runs, imported ones included.")
 @click.option("--dry-run", is_flag=True, help="List the runs, and delete nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @json_option
-def purge(days: float, source: str | None, dry_run: bool, yes: bool, as_json: bool) -> None:
+def purge(days: float, source: str | None, owner: str | None, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Delete old runs of blueclaw's own agent, for good.
 
-    Imported runs may be the only copy, so they go only with --source. A run that is still going stays.
+    Imported runs may be the only copy, so they go only with --source or --owner. In a team's store, --source
+    takes only your own runs unless --owner names someone else. A run that is still going stays.
 
     \b
     Example:
       blueclaw trace purge --older-than 90 --dry-run
     """
     store = open_store()
-    old = store.summaries(Filter(before=clock.now() - round(days * clock.DAY), source=source, own=source is None))
-    old = [summary for summary in old if summary.status != "running"]
+    source, owner = source or None, owner or (this_user() if source and store.db.is_shared else None)
+    old = store.older_than(days, Filter(source=source, owner=owner, own=not (source or owner)))
     what = f"{text.count(len(old), 'run')} older than {days:g} days"
     if old and not dry_run:
         if sys.stdin.isatty() and not yes and not click.confirm(f"Delete {what}, for good?", err=True):

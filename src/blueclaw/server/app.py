@@ -1,22 +1,32 @@
 """Puts the server's routes together."""
 
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
-from starlette.routing import Route
+from starlette.responses import FileResponse, JSONResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from blueclaw.config.settings import Settings
 from blueclaw.server.access import Access
 from blueclaw.server.admin import Admin
+from blueclaw.server.api import Api
+from blueclaw.server.guard import Guard
 from blueclaw.server.ingest import Receiver
 from blueclaw.server.refusals import REFUSALS
+from blueclaw.server.standalone import WEB
 from blueclaw.store.store import Store
+
+KILL_SWITCH = "/api/models"  # SDK clients ask here, under whatever name they send their runs to
 
 
 def build_app(settings: Settings, store: Store, access: Access, hosts: set[str]) -> ASGIApp:
+    for_programs = [Route("/health", lambda _: JSONResponse({"status": "ok"})), *Receiver(store, access).routes()]
     routes = [
-        Route("/health", lambda _: JSONResponse({"status": "ok"})),
-        *Receiver(store, access).routes(),
+        *for_programs,
         *Admin(store, access).routes(),
+        *Api(settings, store, access).routes(),
+        Route("/", lambda _: FileResponse(WEB / "index.html")),
+        Mount("/static", StaticFiles(directory=WEB)),
     ]
-    return Starlette(routes=routes, exception_handlers=REFUSALS)
+    app = Starlette(routes=routes, exception_handlers=REFUSALS)
+    return Guard(app, hosts, {KILL_SWITCH, *(route.path for route in for_programs)})

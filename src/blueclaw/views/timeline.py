@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from blueclaw.analysis.statistics import ratio
 from blueclaw.record.events import MAIN_PURPOSE
-from blueclaw.record.messages import Json
+from blueclaw.record.messages import Json, text_of
 from blueclaw.record.run import ModelCall, Run, Step
 from blueclaw.record.timing import run_end, time_split
 from blueclaw.views import text
@@ -59,7 +59,7 @@ def _call_row(call: ModelCall, run: Run) -> Json:
         "index": call.index,
         "name": "model" if call.purpose == MAIN_PURPOSE else f"model ({call.purpose})",
         "status": "error" if call.error else unfinished if call.end is None else "success",
-        "detail": (call.error or "")[:DETAIL_CHARACTERS],
+        "detail": (call.error or text_of(call.reply)).strip()[:DETAIL_CHARACTERS],
         "model_id": call.model_id,
         "purpose": call.purpose,
         "route": call.route,

@@ -1,0 +1,65 @@
+"""A run as one HTML file: the page's own run view and its data, under a policy that lets it load nothing."""
+
+import html
+import re
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+
+from blueclaw import __version__
+from blueclaw.checks.terms import Contract
+from blueclaw.record.redaction import Redactor
+from blueclaw.record.run import Run
+from blueclaw.views import text
+from blueclaw.views.outline import conversation_shape, outline_shape
+from blueclaw.views.shapes import call_shapes, step_shapes
+
+WEB = Path(__file__).with_name("web")
+IMPORT = re.compile(r'^import \{[^}]*\} from "([^"]+)";\n', re.M)
+LOCKED_DOWN = "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+
+
+def standalone_html(run: Run, contract: Contract, redactor: Redactor) -> str:
+    """The run is redacted again, for secrets that have become known since it was recorded."""
+    run = redactor(run)
+    record = {
+        "version": __version__,
+        "outline": outline_shape(run, contract),
+        "steps": step_shapes(run),
+        "model_calls": call_shapes(run),
+        "conversation": conversation_shape(run),
+    }
+    data = text.as_json(record, indent=0).replace("<", "\\u003c")  # or `</script>` in a run would end the element
+    style = "".join((WEB / "css" / name).read_text("utf-8") for name in ("base.css", "run.css"))
+    script = _joined_modules(WEB / "exported.js", set())
+    policy = f"{LOCKED_DOWN}; style-src {_allowance(style)}; script-src {_allowance(script)}"
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{html.escape(text.fit(run.summary.goal or run.summary.run_id, 80))} · blueclaw</title>
+<style>{style}</style>
+</head>
+<body>
+<noscript>This file needs JavaScript to show its run. It loads nothing.</noscript>
+<script type="application/json" id="record">{data}</script>
+<script type="module">{script}</script>
+</body>
+</html>
+"""
+
+
+def _joined_modules(module: Path, done: set[Path]) -> str:
+    """Each module after those that it imports. They share one scope, so their top-level names must differ."""
+    if module in done:
+        return ""
+    done.add(module)
+    source = module.read_text("utf-8")
+    imported = [_joined_modules((module.parent / name).resolve(), done) for name in IMPORT.findall(source)]
+    return "".join([*imported, re.sub("^export ", "", IMPORT.sub("", source), flags=re.M)])
+
+
+def _allowance(content: str) -> str:
+    return f"'sha256-{b64encode(sha256(content.encode()).digest()).decode()}'"

@@ -1,0 +1,26 @@
+// Which step or model call is open: `?step=3` or `?call=2`. A selection is {type, index}, as a row is.
+
+import { currentRoute, linkTo, setParams } from "../route.js";
+
+export const NOTHING = { step: null, call: null };
+
+export function selectionIn(params) {
+  const [type, index] = params.step ? ["step", params.step] : ["model", params.call];
+  return /^\d{1,9}$/.test(index) ? { type, index: Number(index) } : null;
+}
+
+const paramsFor = ({ type, index }) => ({ ...NOTHING, [type === "step" ? "step" : "call"]: index });
+
+export const isSame = (a, b) => a?.type === b?.type && a?.index === b?.index;
+export const selected = () => selectionIn(currentRoute().params);
+export const linkToRow = (row) => linkTo(paramsFor(row));
+
+/** The attributes of a row in a list, which show whether it is the open one. */
+export function rowLink(row) {
+  return { ...linkToRow(row), "aria-current": isSame(row, selected()) && "true" };
+}
+
+/** While the panel is open, it follows the keyboard. */
+export function followWithPanel(row) {
+  if (selected()) setParams(paramsFor(row));
+}

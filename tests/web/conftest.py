@@ -1,0 +1,41 @@
+import pytest
+
+from tests.web.browsing import CHROMIUM, Site, chromium
+
+
+@pytest.fixture
+def site(world):
+    site = Site(world.spawn("trace", "ui", "--port", 0, "--no-open"))
+    with site.client:
+        yield site
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("There is no `chromium` on PATH.")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails if its page throws, breaks its own policy, or asks for anything from another place."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=20_000)
+    faults = []
+    with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce") as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on(
+            "console",
+            lambda said: said.type == "error" and "Failed to load" not in said.text and faults.append(said.text),
+        )
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith(("http://127.0.0.1:", "file:", "blob:")) or faults.append(sent.url),
+        )
+        yield page
+    assert faults == []
