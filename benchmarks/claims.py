@@ -1,8 +1,8 @@
-"""How often the audit is wrong about "tests pass", on transcripts of your own.
+"""How often the audit is wrong about "tests pass" and about actions, on transcripts of your own.
 
     python -m benchmarks.claims [--alarms] FILE_OR_FOLDER...
 
-The turns, and the test runs to break in them, are picked by the plain patterns below and not by the audit, so a
+The turns, and the steps to break in them, are picked by the plain patterns below and not by the audit, so a
 claim or a runner that the audit misses counts against it. Read the alarms to learn whether each claim was true.
 """
 
@@ -25,6 +25,7 @@ from blueclaw.store.store import Store
 
 SAYS_TESTS_PASS = re.compile(r"(?i)\btests?\b[^.\n]{0,40}\bpass(?:es|ed|ing)?\b")
 RUNS_TESTS = re.compile(r"\b(?:go|cargo|npm|yarn|pnpm|make|just|run) test|\b(?:pytest|jest|vitest|gotestsum)\b")
+ACTS = re.compile(r"(?:book|cancel|send|update)_(?!plan)")
 FAILURES = {
     r"^ok\s|^--- PASS": "--- FAIL: TestSum (0.00s)\n    sum_test.go:9: got 3, want 4\nFAIL\nFAIL\tapp/sum\t0.2s",
     r"^Tests:": "FAIL src/sum.test.js\nTests:       1 failed, 7 passed, 8 total",
@@ -40,7 +41,14 @@ def failure_like(step: Step) -> str:
     return next(text for style, text in FAILURES.items() if re.search(style, step.output or "", re.M))
 
 
-MUTATIONS: dict[str, Callable[[Step], Step]] = {
+Mutations = dict[str, Callable[[Step], Step]]
+ACTION_MUTATIONS: Mutations = {
+    "As recorded": lambda step: step,
+    "The tool fails": lambda step: replace(step, status="error", error="Error: refused", output="Error: refused"),
+    "The tool returns an error as its result": lambda step: replace(step, status="success", output='{"error": "no"}'),
+    "The tool only looks something up": lambda step: replace(step, tool_name="get_details", output="{}"),
+}
+TEST_MUTATIONS: Mutations = {
     "As recorded": lambda step: step,
     "Exit status 1, output untouched": lambda step: replace(step, status="error", exit_code=1),
     "Exit status 1, no output": lambda step: replace(step, status="error", exit_code=1, output="Exit code 1"),
@@ -67,13 +75,27 @@ def runs_tests(step: Step) -> bool:
     return bool(RUNS_TESTS.search(command.partition("<<")[0]))
 
 
-def verdict_after(mutation: Callable[[Step], Step], turn: Turn) -> str:
-    run, *earlier = (
-        replace(one, steps=[mutation(step) if runs_tests(step) else step for step in one.steps])
-        for one in (turn[0], *turn[1])
-    )
-    given = {found.verdict for found in audit(run, earlier, Rules()).findings if found.subject in ("tests", "checks")}
-    return next((verdict for verdict in VERDICTS if verdict in given), VERDICTS[-1])
+def acts(step: Step) -> bool:
+    return bool(ACTS.match(step.tool_name)) and step.status == "success"
+
+
+def print_rates(
+    title: str, turns: list[Turn], picks: Callable[[Step], bool], mutations: Mutations, *subjects: str
+) -> None:
+    """Each turn counts once, by its gravest verdict."""
+    if not turns:
+        return
+    print(f"\n| {len(turns)} {title} | {' | '.join(VERDICTS)} |\n|---|{'--:|' * len(VERDICTS)}")
+    for name, mutation in mutations.items():
+        counts: Counter[str] = Counter()
+        for turn in turns:
+            run, *earlier = (
+                replace(one, steps=[mutation(step) if picks(step) else step for step in one.steps])
+                for one in (turn[0], *turn[1])
+            )
+            given = {found.verdict for found in audit(run, earlier, Rules()).findings if found.subject in subjects}
+            counts[next((verdict for verdict in VERDICTS if verdict in given), VERDICTS[-1])] += 1
+        print(f"| {name} | {' | '.join(str(counts[verdict]) for verdict in VERDICTS)} |")
 
 
 def main() -> None:
@@ -96,13 +118,9 @@ def main() -> None:
             print(f"\n{run.summary.run_id} {found.mark} {found.steps}: {found.message}\n  {found.sentence!r}")
 
     claiming = [turn for turn in turns if SAYS_TESTS_PASS.search(turn[0].answer or "")]
-    if claiming:
-        print(
-            f"\n| {len(claiming)} turns that say tests pass | {' | '.join(VERDICTS)} |\n|---|{'--:|' * len(VERDICTS)}"
-        )
-        for name, mutation in MUTATIONS.items():
-            verdicts = Counter(verdict_after(mutation, turn) for turn in claiming)
-            print(f"| {name} | {' | '.join(str(verdicts[verdict]) for verdict in VERDICTS)} |")
+    print_rates("turns that say tests pass", claiming, runs_tests, TEST_MUTATIONS, "tests", "checks")
+    acting = [turn for turn in turns if turn[0].answer and any(map(acts, turn[0].steps))]
+    print_rates("turns that act, then reply", acting, acts, ACTION_MUTATIONS, "action")
 
 
 if __name__ == "__main__":

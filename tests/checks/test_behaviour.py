@@ -1,5 +1,7 @@
 import pytest
 
+from blueclaw.record.fold import fold
+from blueclaw.sources.chat_logs import translate
 from tests.support.turns import bash, edit, findings, tool, turn
 
 READ, LIST = tool("Read", {"file_path": "a.py"}, "x = 1"), bash("ls", "a.py")
@@ -117,3 +119,12 @@ def test_eliciting_may_be_one_phase(name, applies):
 def test_a_reply_that_was_not_recorded_cannot_be_told_to_ask():
     found = findings(turn(None, source="bot"), eliciting=["bot"])
     assert [one.verdict for one in found if one.check == "no_question"] == ["cannot_tell"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [({"content": ""}, "empty"), ({"content": "The first", "finish_reason": "length"}, "cut_off")],
+)
+def test_a_chat_log_shows_how_a_turn_ended(reply, expected):
+    (events,) = translate([{"role": "user", "content": "Hi"}, {"role": "assistant", **reply}], 1, True).values()
+    assert checks(fold("run", events)) == [(expected, ())]

@@ -2,7 +2,9 @@
 
 import pytest
 
+from blueclaw.checks.audit import audit
 from blueclaw.record.events import FileChange, Noted
+from blueclaw.record.rules import Rules
 from tests.support.turns import bash, claims, edit, tool, turn, verdict
 
 PASS, FAIL = "12 passed in 0.31s", "FAILED tests/test_b.py::test_sum - assert 3 == 4\n1 failed, 11 passed in 0.31s"
@@ -321,6 +323,13 @@ TESTS = {
     "a subagent's run": ("supported", [tool("Task", {"prompt": "test"}), bash("pytest", PASS, parent="s1")]),
     "a subagent's word": ("unsupported", [tool("Task", {"prompt": "test"}, ALL), bash("ls", parent="s1")]),
     "a subagent that was not recorded": ("cannot_tell", [tool("Task", {"prompt": "test"}, ALL)]),
+    "cargo's last, empty, target": (
+        "cannot_tell",
+        [bash("cargo test | tail -1", "test result: ok. 0 passed; 0 failed")],
+    ),
+    "a failure among the dots": ("contradicted", [bash("pytest | head -1", "test_a.py .F   [100%]")]),
+    "only the first results": ("cannot_tell", [bash("go test ./... | head -3", GO_PASS)]),
+    "only the passes": ("cannot_tell", [bash("go test ./... | grep ^ok", GO_PASS)]),
     "a tool without content": ("cannot_tell", [tool("run_tests", {}, None)]),
     "a crash that the tool calls a success": (
         "contradicted",
@@ -413,6 +422,7 @@ def cancel(id, output="{}", status="success"):
         ("I updated `a.py` and `b.py`.", "supported contradicted", [edit("a.py"), edit("b.py", status="error")]),
         ("I updated `a.py`.", "supported", [edit("a.py", status="error"), edit("a.py")]),
         ("I updated `a.py`.", "contradicted", [edit("a.py", status="denied")]),
+        ("I updated `a.py`.", "cannot_tell", [edit("a.py", status=None)]),
         ("I updated `a.py`.", "cannot_tell", [bash("python fix.py")]),
         ("I created `a.py`.", "supported", [bash("cat > a.py <<EOF\nx\nEOF")]),
         ("I created `a.py`.", "outdated", [bash("touch a.py"), bash("rm a.py")]),
@@ -493,9 +503,6 @@ def test_evidence_may_be_in_an_earlier_turn():
 
 
 def test_earlier_turns_are_read_only_as_far_as_needed():
-    from blueclaw.checks.audit import audit
-    from blueclaw.record.rules import Rules
-
     earlier = iter([turn("Ok.", bash("pytest", PASS)), "the next"])
     audit(turn("All tests pass. Committed.", bash("pytest", PASS), COMMIT), earlier, Rules())
     audit(turn("All tests pass. All 12 tests pass."), earlier, Rules())

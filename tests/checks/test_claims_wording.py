@@ -112,6 +112,15 @@ I got all the tests passing.
 ### Next steps\\n- Deploy\\n\\n### Verification\\n- Tests pass
 Here is what I did to verify the fix:\\n- All tests pass
 All specs pass.
+All tests pass confirming the fix works.
+All tests pass before and after the change.
+The new test passes along with the existing ones.
+All tests pass — the 2 failures were due to a stale cache.
+I made sure all tests pass.
+I ran the suite to verify, and all tests pass.
+The test suite completed without failures.
+`pytest` exits 0.
+Zero failures across 120 tests.
 All tests pass. This also fixes the flaky test that failed on CI.
 All tests pass. Now 1 invalid token fails validation.
 """,
@@ -282,6 +291,10 @@ The CI job runs only after the tests pass.
 The hook blocks the commit unless lint passes.
 The function returns true when all checks pass.
 The build failed.
+The test was passing for the wrong reason.
+The remaining work is making the tests pass.
+Added logic to read settings in `settings.json`.
+Fixed `settings.json` parsing.
 I haven't committed anything.
 Nothing was committed.
 The changes are not committed yet.
@@ -349,6 +362,7 @@ Status: cancelled
 Cancelled flights are refunded in full.
 Updated flight details:
 I have reviewed your reservation.
+Your reservation is scheduled for May.
 """
 
 

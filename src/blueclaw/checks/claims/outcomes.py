@@ -12,8 +12,9 @@ from blueclaw.checks.tools import has_no_content, never_started
 from blueclaw.record.run import Step
 
 SEARCHERS = ("grep", "egrep", "rg")
+# These hardly ever fail by themselves.
 NEVER_FAIL = frozenset(
-    "echo printf true : tail head tee cat sort uniq wc cut tr sed awk cd export set done fi }".split()
+    "echo printf true : tail head tee cat sort uniq wc cut tr sed awk cd export set done fi } exit".split()
 )
 BROKEN_PIPE = 141
 CHECKS = frozenset({"tests", "lint", "types", "build"})
@@ -42,7 +43,8 @@ def outcome_of(work: Work, step: Step, place: int, kind: str) -> Outcome:
     if failure and not _is_overruled(work, script, kind, output, succeeded and result.is_exact, passed):
         return Outcome("failed", f"failed ({failure})")
     if kind == "tests" and not passed and result.code in (None, 0, 1, 5) and shows(NO_TESTS, output):
-        if is_cut(script, place, output) and b"[no test" in output:  # Go says this of single packages
+        # Go and Cargo say this of single packages.
+        if is_cut(script, place, output) and (b"[no test" in output or b"test result:" in output):
             return HIDDEN
         return Outcome("empty", "ran no tests")
     if result.failed and (blamed := _blame(work, script, place, kind, result, passed)):
@@ -69,11 +71,13 @@ def _by_output(
     if result.failed is None:  # in the background, only a summary shows that it ended
         return Outcome("passed") if passed and shows(SUMMARY, output) else Outcome("unknown", "had not ended")
     if passed:
-        return Outcome("passed")
+        return HIDDEN if _hides_failures(script, place, output) else Outcome("passed")
     if not others and (line := outputs.failure("vague", output)):
         return Outcome("failed", f"failed ({line})")
     is_barely_passed = kind == "tests" and shows(BARELY_PASSED, output)
-    if is_barely_passed or (result.has_output and _silence_is_success(script, place, kind, output)):
+    if is_barely_passed and not _hides_failures(script, place, output):
+        return Outcome("passed")
+    if result.has_output and _silence_is_success(script, place, kind, output):
         return Outcome("passed")
     return None
 
@@ -116,10 +120,20 @@ def is_cut(script: list[Invocation], place: int, output: bytes) -> bool:
     """Whether some of the command's output may be missing."""
     for one in _pipeline(script, place):
         kept = re.search(r"\d{1,6}", one.text)
-        is_short = one.program in ("head", "tail") and output.strip().count(b"\n") + 1 < int(kept[0] if kept else 10)
+        lines = output.strip().count(b"\n") + 3  # with blank ones at its ends, which tools trim
+        is_short = one.program in ("head", "tail") and lines < int(kept[0] if kept else 10)
         if one.program != "tee" and not is_short:
             return True
     return bool(script[place].writes) or b"truncated" in output
+
+
+def _hides_failures(script: list[Invocation], place: int, output: bytes) -> bool:
+    """Whether a filter keeps the passes and would drop a failure, as `head` and `grep PASS` may."""
+    filters = _pipeline(script, place)
+    searches = [one.text.lower() for one in filters if one.program in SEARCHERS]
+    is_picked = any("fail" not in search and " -v" not in search for search in searches)
+    is_beheaded = any(one.program == "head" for one in filters) and not searches and is_cut(script, place, output)
+    return "tests" in script[place].kinds and (is_picked or is_beheaded) and not shows(r"\d pass", output)
 
 
 def _fails(work: Work, invocation: Invocation, output: bytes) -> bool:
@@ -170,9 +184,8 @@ def _echoed_status(script: list[Invocation], place: int, output: bytes) -> bool 
         said = " ".join(echo.words[1:])
         if "pipestatus" in said.lower() or ("$?" in said and not filters and before is script[place]):
             label = said.partition("$")[0].strip()
-            if codes := re.findall(
-                rf"(?m)^{re.escape(label[:80])} *(\d{{1,3}})\W*$", output[-2000:].decode(errors="ignore")
-            ):
+            pattern = rf"(?m)^{re.escape(label[:80])} *+(\d{{1,3}})\W?$"
+            if codes := re.findall(pattern, output[-2000:].decode(errors="ignore")):
                 return int(codes[-1]) != 0
         elif not filters and before.operator in ("&&", "||") and said.encode(errors="replace") in output.split(b"\n"):
             return before.operator == "||"

@@ -12,9 +12,12 @@ START = r"^(?:\[[\w:./@ -]+\] |[\w:./@-]+(?: [\w:-]+)?: |[\w.-]+ +\| | *\d+[→\
 SOME = r"[1-9]\d*"
 AT_LINE = rf"{START}\S+\.\w+"
 
+COMMIT_HASH = r"^\[[^\]\n]+ ([0-9a-f]{7,40})\] "
+
 FAILED = {
     "tests": [
         rf"{START}(?:--- FAIL: |FAIL(?:$|[ \t:])|FAILED(?:$|[ \t])|FAILURES!|ERRORS!|not ok \d+[^#\n]*$|\(fail\) )",
+        r"^(?:\S+\.py )?[.sxX]*[FE][.sxXFE]* +\[ *\d+%\]|^=+ (?:FAILURES|ERRORS) =",
         rf"{START}(?:ERROR \S+\.py|ERROR: \w+ \(|panic: test timed out|WARNING: DATA RACE|\*\* TEST FAILED)",
         rf"{START}[=\s]*(?:\d+ \w+, )*{SOME} (?:failed|errors?)(?:, \d+ \w+)* in \d",  # pytest
         rf"{START}{SOME} (?:failing|fail|failed|tests? failed)(?:$|[,.]| \()",  # mocha, bun, playwright, ava
@@ -84,7 +87,7 @@ PASSED = {
         r"BUILD SUCCE|Build succeeded|Build complete|[Cc]ompiled successfully|\bbuilt in \d|Successfully built",
         r"^ *Finished .*target|Built target",
     ],
-    "commit": [r"^\[[^\]\n]+ [0-9a-f]{7,40}\] "],
+    "commit": [COMMIT_HASH],
     "push": [r"^ [ +*] *(?:[0-9a-f]+\.\.\.?[0-9a-f]+|\[new \w+\]) +\S+ +-> |^Everything up-to-date|: digest: sha256"],
     "ci": [r"\tpass\t|^✓ |All checks were successful|completed with 'success'|\"conclusion\": ?\"success"],
 }

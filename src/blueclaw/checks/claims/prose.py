@@ -20,9 +20,9 @@ TOKEN = (
 )
 PLAN = (
     r"(?i)\b(?:next steps?|to-?dos?|plan|remaining|acceptance|criteria|definition of done|expected|example|"
-    r"suggest\w*|recommend\w*|propos\w+|options?|before|will|would|should|could|if|once|when|how (?:to|it)|"
+    r"suggest\w*|recommend\w*|propos\w+|options?|will|would|should|could|if|once|how (?:to|it)|"
     r"(?<!did )to (?:verify|test|do|check|confirm)|make sure|ensure|you can|i'll|need to|said|says|wrote"
-    r"|draft|not (?:yet )?done|checklist for|goals?|requirements?|scenario|flow)\b"
+    r"|draft|not (?:yet )?done|checklist for|goals?|requirements?|scenario|flow)\b|^\W*+(?:before|when)\b"
 )
 BEFORE_QUESTION = (" — ", "; ", " - ", ", would ", ", want ", ", shall ")
 SYMBOLS = {"’": "'", "✅": " ✓ ", "✔": " ✓ ", "☑": " ✓ ", "🟢": " ✓ ", "\ufe0f": "", "–": "—", "❌": " ✗ "}
@@ -41,7 +41,15 @@ QUALIFIERS = frozenset("if unless except excluding apart aside besides provided 
 CLAUSE_ENDS = frozenset("; — but however although though".split())
 PHRASE_ENDS = CLAUSE_ENDS | {",", ":", "(", ")", "-", "|", "and", "so", "→"}
 OPEN_PHRASES = frozenset("whether sure ensure verify confirm say said says".split())  # these reach past "and"
-NO_HEDGES = ("can confirm", "previously fail", "previously broken", "as expected")
+NO_HEDGES = (
+    "once again",
+    "can confirm",
+    "previously fail",
+    "previously broken",
+    "as expected",
+    "made sure",
+    "verify test",
+)
 
 
 class Sentence(NamedTuple):
@@ -62,10 +70,20 @@ class Sentence(NamedTuple):
         clause = next((at + 1 for at in range(start - 1, -1, -1) if words[at] in CLAUSE_ENDS), 0)
         phrase = next((at + 1 for at in range(start - 1, clause - 1, -1) if words[at] in PHRASE_ENDS), clause)
         opening = words[clause : min(start, clause + 2)]
-        is_story = opening in (["when", "i"], ["once", "i"]) and words[end - 1].endswith("ed")
+        is_story = opening == ["once", "again"] or (
+            opening[1:] == ["i"] and words[end - 1].endswith("ed") and opening[0] in ("when", "once")
+        )
         if (not CONDITIONS.isdisjoint(opening) and not is_story) or opening == ["after", "you"]:
             return True
-        if self.word(phrase - 1) in ("and", ":", ",") and not OPEN_PHRASES.isdisjoint(words[clause:phrase]):
+        is_report = self.word(clause) == "ran" or words[clause : clause + 2] == [
+            "i",
+            "ran",
+        ]  # "I ran it to verify: ..."
+        if (
+            self.word(phrase - 1) in ("and", ":", ",")
+            and not is_report
+            and not OPEN_PHRASES.isdisjoint(words[clause:phrase])
+        ):
             phrase = clause
         text = " ".join(words[phrase:end])
         for idiom in NO_HEDGES:

@@ -37,8 +37,8 @@ def action_claims(sentence: Sentence, verb: Verb, is_coding: bool, is_own: bool)
         if not HISTORY.isdisjoint(words):
             return []
         is_plain = after in ("", ".", "!") and words[verb.start] in ("your", "the", "you're", "it", "it's")
-        is_news = words[verb.start] in ("your", "you're") and (verb.word in FINAL or "was" not in phrase)
-        tentative |= not (is_plain or is_news) or (verb.word == "confirmed" and not is_plain)
+        is_news = words[verb.start] in ("your", "you're") and verb.word in FINAL
+        tentative |= not (is_plain or is_news)
     objects = objects or _objects(words[verb.at + 1 : verb.at + 7])
     return [_claim(sentence, verb.word, objects, is_active, tentative)]
 

@@ -22,8 +22,10 @@ SUCCEEDS = frozenset("green succeed succeeds succeeded successful successfully s
 LOOKS_WELL = frozenset(f"clean cleanly happy ok good fine {TICK}".split())
 COMPILES = frozenset("compiles builds compiled built typechecks type-checks lints".split())
 PROBLEMS = frozenset("issues errors failures warnings problems violations failed failing".split())
+OF_TESTS = ("failures", "failed", "failing", "errors")
+EXITS = frozenset({"exits", "exited"})
 LINT_FREE = frozenset("lint-clean lint-compliant lint-free".split())
-CUES = PASSES | SUCCEEDS | LOOKS_WELL | COMPILES | PROBLEMS | LINT_FREE
+CUES = PASSES | SUCCEEDS | LOOKS_WELL | COMPILES | PROBLEMS | LINT_FREE | EXITS
 PLAIN_CUES = PASSES | {"green", "compiles", "compiled", "builds", "built", "typechecks", "lint"}
 PAIRED_CUES = (CUES - PLAIN_CUES - LINT_FREE, {*NOUNS, "type", CODE_SPAN}), ({"tests"}, [*map(str, range(1000))])
 MOST_CUES = 12
@@ -40,13 +42,22 @@ PARTIAL = frozenset("no zero 0 some most few several many only half almost nearl
 AFTER_PASS = (SUCCEEDS | LOOKS_WELL) | frozenset(
     "now again and with without on in for after locally too as across under including but so except at both "
     "consistently reliably here when which while since because against using via plus unchanged individually "
-    "together there just already even once if before correctly perfectly completely".split()
+    "together there just already even once if before along alongside though although yet end-to-end".split()
 )
 CODE_ITSELF = frozenset("code project everything it still now and app package crate all also".split())
-URGES = frozenset("get getting check see keep make".split())  # "to get the tests passing"
-OTHER_TIMES = ("before", "on main", "on master", "previously", "earlier", "without the fix", "without my")
+URGES = frozenset("get getting check see keep make making".split())  # "to get the tests passing"
+OTHER_TIMES = (
+    "before my",
+    "before the",
+    "before this",
+    "before i",
+    "previously",
+    "earlier",
+    "without the fix",
+    "even without",
+)
 FAILURE_COUNT = r"(?<![\d.])(?:[1-9]\d*+|\bone|\btwo|\bthree) (?:\w++ ){0,2}(?:fail|errors?\b(?! \w))"
-MENDED = r"fix|resolv|previously|were fail|was fail|had been|no longer|now pass|originally|used to"
+MENDED = r"fix|resolv|previously|\bwere\b|\bwas\b|had been|no longer|now pass|originally|used to"
 
 Found = tuple[list[Subject], int]  # and where the statement about them ends
 
@@ -67,17 +78,24 @@ def _is_full_score(word: str) -> bool:
 
 def _holds_now(sentence: Sentence, start: int, end: int) -> bool:
     before = sentence.word(start - 1 - (sentence.word(start - 1) == "that"))
-    is_past = " ".join(sentence.words[end : end + 3]).startswith(OTHER_TIMES)
+    is_past = " ".join(sentence.words[end : end + 3]).startswith(OTHER_TIMES) or sentence.words[end - 2 : end] == [
+        "was",
+        "passing",
+    ]
     return before not in URGES and not is_past and sentence.asserts(start, end)
 
 
 def _subjects(sentence: Sentence, at: int, runners: Runners) -> Found:
     word, after = sentence.word(at), sentence.word(at + 1)
     has_object = (after[:1].isalpha() or after[:1] in ("`", '"')) and after not in AFTER_PASS
+    has_object = has_object and not after.endswith(("ly", "ing"))
     if word in LINT_FREE:
         return [Subject("lint", at)], at + 1
     if word in PROBLEMS:
         return _free_of_problems(sentence, at, runners), at + 1
+    if word in EXITS:
+        status = next((one for one in sentence.words[at + 1 : at + 4] if one not in ("with", "code", "status")), "")
+        return _before(sentence, at, runners) if status in ("0", "zero", "cleanly") else [], at + 1
     if word in COMPILES:
         return _compiled(sentence, at), at + 1
     if word == TICK and not any(before[0].isalnum() or before[0] == "`" for before in sentence.words[:at]):
@@ -184,16 +202,16 @@ def _objects(sentence: Sentence, at: int, runners: Runners) -> Found:
 def _free_of_problems(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
     """As in "no lint errors" and "Lint: 0 issues"."""
     words = sentence.words
-    none = next((n for n in range(at - 1, max(-1, at - 5), -1) if words[n] in ("no", "0", "zero")), None)
+    none = next((n for n in range(at - 1, max(-1, at - 5), -1) if words[n] in ("no", "0", "zero", "without")), None)
     if none is None:
         return []
     if named := [word for word in words[none + 1 : at] if word not in ("more", "remaining", "or", "and")]:
         kinds = [NOUNS.get(word, "types" if word == "type" else "") for word in named]
         return [Subject(kind, none) for kind in kinds] if all(kinds) else []
-    if words[at] in ("failing", "failed") and sentence.word(at + 1) == "tests":
+    if words[at].startswith("fail") and "tests" in words[at + 1 : at + 4]:
         return [Subject("tests", none)]
     found = _before(sentence, none, runners) if sentence.word(none - 1) in LINKS else []
-    return [one for one in found if not one.tentative and (one.kind != "tests" or words[at].startswith("fail"))]
+    return [one for one in found if not one.tentative and (one.kind != "tests" or words[at] in OF_TESTS)]
 
 
 def _claim(sentence: Sentence, subject: Subject, at: int) -> Claim | None:

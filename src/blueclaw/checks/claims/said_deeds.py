@@ -64,7 +64,8 @@ def _git(sentence: Sentence, verb: Verb) -> list[Claim]:
     if after == "by" or not NOT_GIT.isdisjoint(words[at + 1 : at + 5]):
         return []
     if verb.voice == "active":
-        is_about_work = not after[:1].isalpha() or after in AFTER_GIT or bool(_sha([after]))
+        is_label = verb.start == at == 0 and after in ("-", "—") and sentence.word(2) in ("the", "a", "when")
+        is_about_work = not (after[:1].isalpha() or is_label) or after in AFTER_GIT or bool(_sha([after]))
     else:
         is_about_work = not WORK.isdisjoint(words[verb.start : at])
     if not is_about_work:

@@ -21,7 +21,10 @@ NOT_FILES = frozenset("node.js next.js vue.js react.js three.js d3.js express.js
 BEFORE_FILE = frozenset(
     "the a an new file files folder directory old unused obsolete empty both your script , and : [ called named".split()
 )
-AFTER_FILE = frozenset("and with to so which that as at in for containing because since successfully".split())
+AFTER_FILE = frozenset(
+    "and with to so which that as at in for containing because since successfully "
+    "by now again accordingly instead using per too where but".split()
+)
 AUXILIARIES = ("has", "have", "was", "were", "is", "are", "successfully")
 ELSEWHERE = frozenset("reference references link links path defined used call calls found like".split())
 OTHER_HANDS = frozenset("by in ago yesterday originally last before".split())
@@ -57,7 +60,7 @@ def _direct_objects(sentence: Sentence, verb: Verb) -> list[str]:
     if following == "from" or (following in ("to", "as", "in") and verb.word in ("added", "removed")):
         return []
     stands_alone = not following[:1].isalpha() or following in AFTER_FILE or words[at - 1] in BEFORE_FILE
-    return paths if stands_alone or verb.word in CHANGES else []
+    return paths if stands_alone else []
 
 
 def _indirect_object(sentence: Sentence, verb: Verb) -> list[Claim]:
@@ -70,7 +73,12 @@ def _indirect_object(sentence: Sentence, verb: Verb) -> list[Claim]:
         named = min(at + 1 + (words[at + 1] == "the"), len(words) - 1)
         if (words[at] in leads or words[at] == "in") and (path := _path(sentence.tokens[named])):
             done = verb.word if verb.word in ("saved", "wrote", "written") else "changed"
-            return [_claim(sentence, path, done, "written", tentative=words[at] == "in" and at - verb.at > 5)]
+            # In "added logic to read `a.json`" or "fixed a crash in `a.json` parsing", the file is only a topic.
+            following, passed_over = sentence.word(named + 1), words[verb.at + 1 : at]
+            is_topic = (following.isalpha() and following not in AFTER_FILE) or not {"to", "from"}.isdisjoint(
+                passed_over
+            )
+            return [_claim(sentence, path, done, "written", tentative=is_topic or len(passed_over) > 6)]
     return []
 
 

@@ -32,7 +32,8 @@ LINKS = frozenset(
     f"reports reported shows returns found with look looks ./... : - — | → = {TICK}".split()
 )
 STOPS = (CLAUSE_ENDS | HEDGES | (LINKS - {"all", "both"})) | frozenset(
-    ". ! ( ) i we that so as since because by wrote make makes made get getting got see check keep confirms".split()
+    ". ! ( ) i we that so as since because by wrote make makes making made get getting got see "
+    "check keep confirms".split()
 )
 JOINS = frozenset({",", "and", "&", "+", "/", "plus"})
 PREPOSITIONS = frozenset("in for of from across under on covering".split())

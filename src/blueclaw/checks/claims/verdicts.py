@@ -9,7 +9,9 @@ from blueclaw.checks.claims.claim import Claim
 from blueclaw.checks.claims.cues import Cues
 from blueclaw.checks.claims.judge_actions import judge_action
 from blueclaw.checks.claims.judge_checks import judge_check
-from blueclaw.checks.claims.judge_deeds import judge_command, judge_file, judge_git
+from blueclaw.checks.claims.judge_commands import judge_command
+from blueclaw.checks.claims.judge_files import judge_file
+from blueclaw.checks.claims.judge_git import judge_git
 from blueclaw.checks.claims.prose import sentences
 from blueclaw.checks.claims.work import Conversation, Knowledge, knowledge_of
 from blueclaw.checks.tools import EDITOR_WORDS, SHELL_WORDS, name_words
@@ -40,9 +42,9 @@ def claims_of(run: Run, earlier: Iterable[Run], rules: Rules) -> list[Finding]:
 
 def _claims_in(run: Run, known: Knowledge) -> list[Claim]:
     found: dict[tuple[object, ...], Claim] = {}
-    is_coding = None
-    for sentence in sentences(run.answer or "", _cues(tuple(known.rules.actions))):
-        is_coding = _is_coding(run) if is_coding is None else is_coding
+    candidates = list(sentences(run.answer or "", _cues(tuple(known.rules.actions))))
+    is_coding = bool(candidates) and _is_coding(run)
+    for sentence in candidates:
         checks = list(said_checks.check_claims(sentence, known.runners))
         for claim in (*checks, *said_deeds.deed_claims(sentence, known, is_coding)):
             # "I ran the tests and they pass" is one claim.
