@@ -12,6 +12,7 @@ import pytest
 from blueclaw.config.glance import GlanceConfig
 from blueclaw.glance.board import Board
 from tests.real_senders.test_claude_code import CLAUDE, QUIET, onboard
+from tests.support import model_server
 from tests.support.helpers import eventually
 from tests.support.model_server import Say, call
 from tests.support.tmux import private_tmux
@@ -126,8 +127,25 @@ def test_claude_code(world, watched, signals):
     eventually(lambda: watched.board.sessions()[0].state == "dead")
 
 
+def as_codex_wants(events):
+    """It insists on parts of the Responses API that OpenAI's SDK does without."""
+
+    def fuller(say, calls, usage, model):
+        message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]}
+        yield from [{"type": "response.output_item.done", "item": message}] * bool(say.text)
+        for event in events(say, calls, usage, model):
+            if counts := event.get("response", {}).get("usage"):
+                event["response"]["id"] = "resp_1"
+                counts["total_tokens"] = counts["input_tokens"] + counts["output_tokens"]
+            if not event["type"].endswith(".delta"):
+                yield event
+
+    return fuller
+
+
 @pytest.mark.skipif(not CODEX, reason="BLUECLAW_TEST_CODEX names no `codex` program")
-def test_codex(world, watched):
+def test_codex(world, watched, monkeypatch):
+    monkeypatch.setattr(model_server, "_responses", as_codex_wants(model_server._responses))
     (world.home / ".codex").mkdir()
     (world.home / ".codex/config.toml").write_text(
         f"""model = "gpt-5.4"

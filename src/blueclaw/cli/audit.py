@@ -73,7 +73,9 @@ def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: b
     leave(status)
 
 
-def _show_findings(store: Store, audited: list[Audited], contract: Contract, mark: str | None, whole: bool, as_json: bool) -> int:
+def _show_findings(
+    store: Store, audited: list[Audited], contract: Contract, mark: str | None, whole: bool, as_json: bool
+) -> int:
     findings = [finding for one in audited for finding in _findings(store, one, contract, mark)]
     runs = {one.summary.run_id: one.summary for one in audited}
     if mark:

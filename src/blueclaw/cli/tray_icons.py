@@ -78,8 +78,12 @@ class Tray:
             pystray.MenuItem("Dismiss", lambda: self._lookout.board.dismiss(self._shown[number:][:1]), visible=listed),
             pystray.MenuItem("Quit", lambda: self._quit(), visible=listed),
         )
-        self._icons.append(pystray.Icon(f"blueclaw-{number}", icon_for("ended"), EMPTY, menu))
-        return self._icons[-1]
+        icon = pystray.Icon(f"blueclaw-{number}", icon_for("ended"), EMPTY, menu)
+        if BACKEND == "xorg":  # pystray handles clicks, but does not ask X for them
+            x = import_module("Xlib.X")
+            icon._window.change_attributes(event_mask=x.ExposureMask | x.StructureNotifyMask | x.ButtonPressMask)
+        self._icons.append(icon)
+        return icon
 
     def _start(self, icon: Any) -> None:
         if SHARES_A_LOOP:

@@ -53,6 +53,8 @@ class Ledger(Struct):
     searched: int = 0  # when those were last looked through
     run: str | None = None
     recent: list[int] = []  # checksums of the run's latest tool calls
+    last_call: int = 0
+    measured: int = 0  # when a compaction last gave the context's size
     provider: str | None = None
     tail: Tail = field(default_factory=Tail)
 
@@ -102,6 +104,7 @@ class Bookkeeper:
         self.ledger, self._session_id, self._redactor = ledger, session_id, redactor
         self._rates, self._book_of = rates, cache(book_of)
         self._projects: dict[str, str | None] = {}
+        self._was_last_word = False
         # Most of these are soon replaced, so they are made fit to keep only at the end.
         self._open: dict[str, StepStarted] = {}
         self._goal: str | None = None
@@ -148,7 +151,7 @@ class Bookkeeper:
             ledger.copies.add(key)
         ledger.is_flat |= str(started.attributes.get("version")).startswith(FLAT_VERSIONS)
         if key != ledger.run:
-            ledger.run, ledger.recent, self._goal, self._said = key, [], "", ""
+            ledger.run, ledger.recent, ledger.last_call, self._goal, self._said = key, [], 0, "", ""
             tail.status, tail.began, tail.progressed, tail.compacted = "running", started.at, started.at, 0
             tail.cwd, tail.retrying = started.project or tail.cwd, False
             self._close("")
@@ -169,15 +172,18 @@ class Bookkeeper:
         elif isinstance(event, Span) and key.startswith("codex:"):
             ledger.spawned.append(event.id.removeprefix(SUBAGENT))
         elif isinstance(event, Compacted) and is_main:
-            tail.context_tokens = event.tokens_after
+            tail.context_tokens, ledger.measured = event.tokens_after, event.at
             tail.compacted = event.at if event.reason == "manual" else 0
         elif isinstance(event, RunEnded) and is_main and event.rank < SUBAGENTS_RANK:
             tail.status, tail.progressed, self._said = event.status, event.at, event.error or event.answer or ""
             tail.sure |= event.status == "interrupted" or key.startswith("codex:")
             if event.status != "running":
                 self._close("")
-        elif isinstance(event, RunEnded) and event.status != "running":
-            self._close(event.part.partition(SUBAGENT)[2] or "?")
+        elif isinstance(event, RunEnded) and (agent := event.part.partition(SUBAGENT)[2]):
+            is_over = event.status == "interrupted" or (event.status != "running" and self._was_last_word)
+            tail.finished = [name for name in tail.finished if name != agent] + [agent] * is_over
+            if is_over:
+                self._close(agent)
         if is_main and isinstance(event, CallEnded | StepStarted | StepEnded):
             tail.status, tail.progressed = tail.status or "running", max(tail.progressed, event.at)
 
@@ -189,11 +195,13 @@ class Bookkeeper:
             # Of several reports of one call, the fullest counts. A subagent's file may repeat its parent's calls.
             earlier = ledger.costs.get(call.id)
             ledger.costs[call.id] = cost if earlier is None else earlier and max(earlier, cost or 0.0)
-        if is_main:
-            tail.sure, tail.retrying = call.stop_reason == "end_turn" or bool(call.error), bool(call.error)
-            if call.usage and call.usage.prompt:
-                tail.context_window = tail.context_window if call.model_id == tail.model_id else None
-                tail.context_tokens, tail.model_id, ledger.provider = call.usage.prompt, call.model_id, call.provider
+        self._was_last_word = call.stop_reason == "end_turn" or bool(call.error)
+        if is_main and call.at >= ledger.last_call:  # a reply is reported again after the errors that follow it
+            ledger.last_call = call.at
+            tail.sure, tail.retrying = self._was_last_word, bool(call.error)
+        if is_main and call.usage and call.usage.prompt and call.at >= ledger.measured:
+            tail.context_window = tail.context_window if call.model_id == tail.model_id else None
+            tail.context_tokens, tail.model_id, ledger.provider = call.usage.prompt, call.model_id, call.provider
 
     def _tool(self, step: StepStarted) -> Tool:
         escalates = ESCALATION in msgspec.msgpack.encode(step.input) and not step.shared

@@ -48,6 +48,7 @@ def state_of(signals: Signals, now: int, stale_after: int) -> Verdict:
     heard = max(
         signals.started, signals.tail.heard, entry.written if entry else 0, *(event.at for event in signals.hooks)
     )
+    story.agents -= set(signals.tail.finished)
     turn = _turn(story, signals)
     if signals.process == "gone" and _was_killed(signals, story, turn):
         return Verdict("dead", heard, "the process is gone", tool=_current(_open_tools(story, signals)))
@@ -135,9 +136,9 @@ def _by_events(story: Story, turn: Turn, signals: Signals, now: int) -> Verdict:
         return Verdict("unknown", story.puzzled, "an unfamiliar hook event; see `blueclaw doctor`")
     if story.phase is None and (signals.unreadable or (entry and entry.status)):
         return Verdict("unknown", entry.changed if entry else signals.started, "see `blueclaw doctor`")
-    dialogs = _dialogs(story, signals) if turn.phase == "working" or story.agents else []
-    for dialog in dialogs:
-        if not _has_begun(dialog, signals):
+    for dialog in _dialogs(story, signals):
+        is_open = turn.phase == "working" or dialog.tool.agent in story.agents or dialog.opened > turn.since
+        if is_open and not _has_begun(dialog, signals):
             return replace(_blocked(dialog, dialog.opened), by_children=True)
     if story.agents and turn.phase != "working":
         return _working(turn.since, story, turn, signals)
@@ -179,7 +180,7 @@ def _dialogs(story: Story, signals: Signals) -> list[Dialog]:
     tail = signals.tail
     written = [] if story.phase else [Dialog(t.start, t) for t in _open_tools(story, signals) if t.asks]
     answered = {*tail.approved, *tail.finished}
-    return [dialog for dialog in (*story.dialogs, *written) if dialog.tool.id not in answered]
+    return [dialog for dialog in (*story.dialogs, *written) if not answered & {dialog.tool.id, dialog.tool.agent}]
 
 
 def _has_begun(dialog: Dialog, signals: Signals) -> bool:

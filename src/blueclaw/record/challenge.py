@@ -12,4 +12,6 @@ def challenge(reason: str, prompt: str) -> Noted:
 
 
 def challenge_in(run: Run) -> Noted | None:
-    return next((note for note in run.notes if note.name == CHALLENGE and isinstance(note.attributes.get("prompt"), str)), None)
+    return next(
+        (note for note in run.notes if note.name == CHALLENGE and isinstance(note.attributes.get("prompt"), str)), None
+    )

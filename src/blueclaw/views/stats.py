@@ -22,7 +22,10 @@ def stats_shape(found: Aggregates, by: Grouping | None) -> Json:
     money = _spend_shape(spend)
     tallies = {facet: sorted(rows, key=lambda row: (-row.count, row.name)) for facet, rows in found.tallies.items()}
     tools = [_tool_shape(tally, totals.steps) for tally in tallies.get("tool", [])]
-    groups = [{"name": g.name, "runs": g.runs, "steps": g.steps, "cost_by_model": g.cost_by_model, **_spend_shape(g.spend)} for g in found.groups]
+    groups = [
+        {"name": g.name, "runs": g.runs, "steps": g.steps, "cost_by_model": g.cost_by_model, **_spend_shape(g.spend)}
+        for g in found.groups
+    ]
     groups.sort(key=lambda g: g["name"] if by == "day" else (-(g["total_cost"] or 0), -g["total_tokens"]))
     return {
         "runs": totals.runs,
