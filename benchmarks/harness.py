@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support.model_server import ModelServer
@@ -37,6 +37,7 @@ class Bench:
     home: Path
     server: ModelServer
     printed: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -52,6 +53,7 @@ class Bench:
             "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1",
             "ANTHROPIC_API_KEY": "dummy",
             "ANTHROPIC_BASE_URL": self.server.url,
+            **self.variables,
         }
 
     def configure(self, **config: object) -> None:

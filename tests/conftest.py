@@ -127,13 +127,13 @@ def postgres():
 def either_store(request, world):
     """Runs a test once on each store."""
     is_shared = request.param == "postgres"
-    os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").new_database() if is_shared else ""
+    os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").empty_store() if is_shared else ""
 
 
 @pytest.fixture
 def team(world, postgres):
     """The address of the new PostgreSQL store that the world uses."""
-    os.environ["BLUECLAW_STORE"] = postgres.new_database()
+    os.environ["BLUECLAW_STORE"] = postgres.empty_store()
     return os.environ["BLUECLAW_STORE"]
 
 
@@ -168,7 +168,7 @@ def world(tmp_path, server, monkeypatch, request):
             OLLAMA_HOST=server.url,
         )
         if original.get("BLUECLAW_TEST_STORE") == "postgres":
-            os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").new_database()
+            os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").empty_store()
         monkeypatch.chdir(world.project)
         yield world
     os.environ.clear()

@@ -70,7 +70,7 @@ def record_of_every_kind(world):
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_push_sends_figures_and_findings_and_content_only_when_asked(world, kind, request):
-    central = Team(world, request.getfixturevalue("postgres").new_database() if kind == "postgres" else "")
+    central = Team(world, request.getfixturevalue("postgres").empty_store() if kind == "postgres" else "")
     os.environ["BLUECLAW_API_KEY"] = central.token("ingest", owner="payments")
     record_of_every_kind(world)
 
@@ -86,7 +86,9 @@ def test_a_push_sends_figures_and_findings_and_content_only_when_asked(world, ki
         assert len(central.json("trace", "search", "private")) == 5
         for run in local:
             ours, theirs = (store.run(run["run_id"], messages=True) for store in (world.store(), central.store))
-            assert run_shape(theirs) == run_shape(ours) | {"owner": "payments"} | {"findings": run_shape(theirs)["findings"]}
+            assert run_shape(theirs) == run_shape(ours) | {"owner": "payments"} | {
+                "findings": run_shape(theirs)["findings"]
+            }
             assert (theirs.contexts, theirs.audit) == (ours.contexts, ours.audit)
 
 

@@ -85,7 +85,9 @@ def test_any_pieces_in_any_order_give_the_same_store(world):
 def test_pieces_under_other_keys_join_their_run_and_their_ids_keep_working(world):
     store, (started, *middle, ended) = world.store(), run_events("whole", [shell_step("ls")], START)
     early = store.append({"piece": [*middle, Alias(at=START, id="link")]}, summarize=True)["piece"]
-    store.append({"other piece": [ended], "whole": [started, Alias(at=START, id="link"), Alias(at=START, id="other piece")]})
+    store.append(
+        {"other piece": [ended], "whole": [started, Alias(at=START, id="link"), Alias(at=START, id="other piece")]}
+    )
     (summary,) = store.summaries()
     assert (summary.goal, summary.status, summary.step_count) == ("whole", "success", 1)
     assert store.run(early).summary == summary == store.summaries(Filter(text="ls"))[0]
@@ -102,7 +104,9 @@ def test_a_copied_call_counts_once(world):
 
 def test_filters_and_pages(world):
     store = world.store()
-    store.append({"a": run_events("a", [FAILED], START, answer="The tests pass.", project="/code/50%_[x]")}, owner="ops")
+    store.append(
+        {"a": run_events("a", [FAILED], START, answer="The tests pass.", project="/code/50%_[x]")}, owner="ops"
+    )
     store.append({"b": run_events("b", at=START + 1, model="GPT-4.1", source="sdk", project="/code/app/src")})
     store.append({"c": run_events("c", at=START + 2, kind="test", session_id="talk-1")[:-1]}, imported=True)
     expected = [
@@ -119,7 +123,7 @@ def test_filters_and_pages(world):
         ({"project": "50%_[x]"}, "a"),
         ({"project": "pp"}, ""),
         ({"owner": "ops"}, "a"),
-        ({"finding": "any"}, "a"),
+        ({"finding": "any"}, "ca"),
         ({"finding": "contradicted"}, "a"),
         ({"finding": "loop"}, ""),
         ({"own": True}, "a"),
@@ -132,7 +136,12 @@ def test_filters_and_pages(world):
 
 def test_search(world):
     filler = " ".join(f"w{n}" for n in range(90_000))
-    texts = ["Connection refused: /srv/db_main.py", "Crème BRÛLÉE, ΟΔΟΣ, йод", "数据库连接失败", f"{filler} far end {'x' * 3000}"]
+    texts = [
+        "Connection refused: /srv/db_main.py",
+        "Crème BRÛLÉE, ΟΔΟΣ, йод",
+        "数据库连接失败",
+        f"{filler} far end {'x' * 3000}",
+    ]
     world.add(*(run_events(f"{n}", [shell_step("ls", text)], START + n) for n, text in enumerate(texts)))
     expected = {
         '"connection ref"': "0",
@@ -261,7 +270,9 @@ def test_a_purge_leaves_nothing_and_is_logged(world):
     assert (goals(store), goals(store, text="private")) == (["Keep."], [])
     assert b"PRIVATE" not in world.stored_bytes()
     assert store.run("last", messages=True).contexts == kept.contexts
-    assert [(e.who, e.action, e.detail) for e in journal.entries(store.db, None)] == [("ops", "purge", {"run_ids": [doomed]})]
+    assert [(e.who, e.action, e.detail) for e in journal.entries(store.db, None)] == [
+        ("ops", "purge", {"run_ids": [doomed]})
+    ]
 
 
 def test_an_outbox_holds_a_run_until_all_of_it_has_gone(world):
@@ -337,5 +348,3 @@ def test_a_newer_price_list_reaches_stored_runs(world, monkeypatch):
     assert world.store().run(run_id).summary.total_cost is None
     world.turn()
     assert world.store().summaries()[-1].total_cost == pytest.approx(0.0045)
-
-

@@ -79,7 +79,7 @@ def test_each_failure_is_named_without_the_password(world, team, postgres):
 
 
 def test_the_sdk_keeps_its_runs_while_the_database_is_down(world, own_postgres):
-    os.environ["BLUECLAW_STORE"] = own_postgres.new_database()
+    os.environ["BLUECLAW_STORE"] = own_postgres.empty_store()
     own_postgres.crash()
     subprocess.run([sys.executable, "-c", SDK_RUN], check=True, capture_output=True)
     own_postgres.start()
@@ -88,7 +88,7 @@ def test_the_sdk_keeps_its_runs_while_the_database_is_down(world, own_postgres):
 
 
 def test_killing_a_server_and_the_database_in_mid_load_loses_nothing_and_counts_nothing_twice(world, own_postgres):
-    os.environ.update(BLUECLAW_STORE=own_postgres.new_database(), BLUECLAW_API_KEY="token-of-both")
+    os.environ.update(BLUECLAW_STORE=own_postgres.empty_store(), BLUECLAW_API_KEY="token-of-both")
     servers = [Serving(world, BLUECLAW_HOME=str(world.root / name)) for name in ("one", "two")]
     chat = {"gen_ai.operation.name": "chat", "gen_ai.request.model": MODEL, "gen_ai.usage.input_tokens": 1000}
     acknowledged, retries, stopping = [], [], threading.Event()
@@ -97,7 +97,9 @@ def test_killing_a_server_and_the_database_in_mid_load_loses_nothing_and_counts_
         """As an exporter does: each half of a trace again and again, to either server, until one says 200."""
         while not stopping.is_set():
             trace = os.urandom(16).hex()
-            for half, spans in enumerate(([span("chat", n, 1, 0, 1, chat) for n in range(2, 12)], [span("root", 1, 0, 0, 2)])):
+            for half, spans in enumerate(
+                ([span("chat", n, 1, 0, 1, chat) for n in range(2, 12)], [span("root", 1, 0, 0, 2)])
+            ):
                 body, turn = json.dumps(traces(*({**each, "traceId": trace} for each in spans))), sender + half
                 while True:
                     with suppress(httpx2.TransportError):

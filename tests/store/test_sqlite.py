@@ -1,24 +1,16 @@
 """What is particular to the default store."""
 
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from blueclaw.errors import UsageError
-from blueclaw.record.query import Filter
-from blueclaw.record.usage import Rates
-from blueclaw.store import prices
 from blueclaw.store.database import StoreError
 from blueclaw.store.store import Store
 from tests.support.helpers import QUICK_MODEL
 from tests.support.model_server import sh
-from tests.support.records import run_events, shell_step
+from tests.support.records import run_events
+
 
 def test_only_the_owner_can_read_it(world):
     world.turn()
@@ -52,5 +44,3 @@ def test_a_full_disk_stops_the_agent_and_damages_nothing(world):
         chat.store.append({str(n): run_events() for n in range(999)})
     assert world.store().db.value("PRAGMA integrity_check") == "ok"
     assert len(world.store().summaries()) == 2
-
-

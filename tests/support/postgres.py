@@ -39,7 +39,16 @@ class Postgres:
         """No checkpoint is written, so the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "-Dcluster", "-mimmediate")
 
-    def new_database(self, options=""):
+    def empty_store(self):
+        """Dropping the last test's schema is much quicker than making a database."""
+        import psycopg
+
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            others = "FROM pg_stat_activity WHERE application_name = 'blueclaw'"
+            connection.execute(f"SELECT pg_terminate_backend(pid) {others}; DROP SCHEMA IF EXISTS blueclaw CASCADE")
+        return self._url("postgres")
+
+    def new_database(self, options):
         import psycopg
 
         name = f"store_{os.urandom(4).hex()}"

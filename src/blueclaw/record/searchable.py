@@ -1,4 +1,7 @@
-"""Which text a search covers, and how a search is split into terms."""
+"""Which text a search covers, and how a search is split into terms.
+
+SQLite's index can forget only the very words that it was given, so a change to `texts_of` needs a migration.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +19,7 @@ def texts_of(event: Event) -> Iterator[str]:
     elif isinstance(event, RunStarted):
         yield event.goal
     elif isinstance(event, Span):
-        yield from filter(None, (event.goal, event.answer))
+        yield from filter(None, (event.goal or (not event.parent and event.name), event.answer))
     elif isinstance(event, RunEnded):
         yield from filter(None, (event.answer, event.error))
 

@@ -64,8 +64,9 @@ def read(db: Database, runs: list[int], messages: bool = False, after: int = 0) 
     only = "" if messages else "AND session IS NULL"
     sql = f"SELECT seq, run, body, session, digests FROM events WHERE run IN ? AND seq + 0 > ? {only}"
     rows = sorted(db.rows(sql, (runs, after))) if runs else []
-    sessions = [*{row[3] for row in rows if row[3] is not None}]
-    held = dict(db.rows("SELECT digest, body FROM messages WHERE session IN ?", (sessions,))) if sessions else {}
+    held: dict[bytes, bytes] = {}
+    for session in {row[3] for row in rows} - {None} if messages else ():
+        held.update(db.rows("SELECT digest, body FROM messages WHERE session = ?", (session,)))
     events: dict[int, Numbered] = {run: {} for run in runs}
     for seq, run, body, _, digests in rows:
         event = decode(body)

@@ -123,7 +123,8 @@ AUDITS_AND_TEAMS = (
         f"ALTER TABLE {table} ADD COLUMN machine TEXT NOT NULL DEFAULT ''"
         for table in ("runs", "prices", "memories", "cursors")
     ),
-    "UPDATE runs SET owner = this_user(), stale = stale | 1",
+    "INSERT INTO search (search) VALUES ('delete-all')",
+    "UPDATE runs SET owner = this_user(), stale = 3, indexed_seq = 0",
     "CREATE INDEX runs_owner ON runs (owner)",
     "ALTER TABLE facts ADD COLUMN looks_back INTEGER NOT NULL DEFAULT 0",
     "CREATE INDEX facts_looking_back ON facts (session, start) WHERE looks_back = 1",
