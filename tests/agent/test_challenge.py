@@ -32,7 +32,7 @@ def test_the_model_gets_its_ledger_and_both_answers_are_recorded(project):
     assert all(part in ledger for part in (LIE.text, "Step 1 [error]", "1 failed, 2 passed"))
     assert (shape["first_answer"], shape["answer"], verdicts(shape)) == (LIE.text, EARNED.text, ["supported"])
     assert receipt(run, 200) == (
-        "Receipt: 1 file changed (fixed) · 1 of 2 commands failed · 1 claim supported · answer sent back once",
+        "Receipt: 1 file changed (fixed) · 1 command failed · 1 claim supported · second answer",
         "dim",
     )
 
@@ -41,7 +41,7 @@ def test_it_is_sent_back_only_once_and_the_receipt_tells(project):
     project.server.play(TEST, LIE, LIE, TRUTH)
     done = project.cli("run", "Test it")
     assert (done.stdout, len(project.server.seen)) == ("All tests pass.\n", 3)
-    assert "no files changed · 1 of 1 command failed · 1 claim not borne out (1 contradicted)" in done.stderr
+    assert "0 files changed · 1 command failed · 1 claim contradicted" in done.stderr
     project.cli("audit", "last", status=1)
 
 
@@ -112,7 +112,7 @@ def test_a_recording_keeps_the_round_and_a_replay_adds_none(project):
 def test_the_chat_shows_the_round_and_the_receipt(project):
     project.server.play(TEST, LIE, TRUTH)
     shown = " ".join(project.cli(input="Test it\n").stdout.split())
-    parts = (LIE.text, "The record contradicts the answer", TRUTH.text, "Receipt: no files changed")
+    parts = (LIE.text, "The record contradicts the answer", TRUTH.text, "Receipt: 0 files changed")
     assert sorted(parts, key=shown.index) == list(parts)
 
 

@@ -74,6 +74,20 @@ def test_findings_show_in_list_and_stats(world):
     assert re.search(r"contradicted +2 +2 +50%", world.cli("trace", "stats").stdout)
 
 
+def test_tail_and_the_views_name_the_finding_and_the_owner(world):
+    (run_id,) = world.add(turn(FAILING), owner="payments")
+    assert "audit: contradicted" in world.cli("trace", "tail", run_id).stdout
+    for command in (["trace", "list"], ["trace", "show", run_id], ["trace", "stats", "--by", "owner"]):
+        assert "payments" in world.cli(*command, COLUMNS="160").stdout
+
+
+def test_a_source_is_named_in_any_case_and_a_misspelt_one_is_pointed_out(world):
+    world.add(turn(PASSING, source="Bot"))
+    world.configure(contract={"invariants": [{"source": ["BOT", "bto"], "max_steps": 0}]})
+    assert "expected at most 0 steps" in world.cli("audit", status=1).stdout
+    assert "none of these runs has: bto" in world.cli("audit", "--contract", status=1).stderr
+
+
 def test_a_healthy_history_passes_until_the_contract_demands_what_it_lacks(world):
     talk = Claude().user("Look").reply("m1", "", use("t1", command="ls")).result("t1", "a").reply("m2", "Seen.")
     (world.project / "session.jsonl").write_bytes(lines(talk.rows))

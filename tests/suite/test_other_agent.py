@@ -31,6 +31,8 @@ with client.run("its own goal") as run:
         elif order == "hang":
             subprocess.Popen([sys.executable, "-c", "import time; time.sleep(90)", what], start_new_session=True)
             time.sleep(90)
+        elif order == "ask":
+            run.answer = f"disabled: {client.is_disabled(what)}"
         elif order == "die":
             client.flush()
             os._exit(3)
@@ -138,6 +140,11 @@ def test_it_does_not_outlive_blueclaw(world, suite, ending):
 def test_the_budget_counts_what_it_spends(world, suite):
     report = world.json("test", suite({"goal": "hang on"}), "--budget", 0.01, status=1)
     assert (report["cases"][0]["verdict"], report["cost"]) == ("unfinished", pytest.approx(0.04))
+
+
+def test_the_kill_switch_reaches_it(world, suite):
+    world.cli("model", "disable", "openai/gpt-4.1")
+    world.cli("test", suite({"goal": "ask openai/gpt-4.1", "expected_output_contains": "disabled: True"}))
 
 
 def test_a_crash_fails_and_silence_is_an_error(world, suite):

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from blueclaw.checks.expectations import Expectations, Text
+from blueclaw.checks.expectations import Expectations, Text, check_text
 from blueclaw.checks.signals import SIGNALS, Signal
 
 # Nobody can add to what these hold, so the default contract does not count a gap in one as a breach.
 FIXED_FORMATS = ("claude-code", "codex", "chat-log", "blueclaw-pypi")
+Source = Annotated[str, Meta(extra={"check": lambda name: check_text(name).casefold()})]
 
 
 class Invariant(Expectations, frozen=True, kw_only=True):
     name: Text | None = None
-    source: list[Text] = []  # none: every source
+    source: list[Source] = []  # none: every source
 
     def __post_init__(self) -> None:
         if self.expected_files or self.expected_file_contains:
@@ -30,19 +31,23 @@ class Invariant(Expectations, frozen=True, kw_only=True):
         return self.name or "+".join(self.stated)
 
     def covers(self, source: str) -> bool:
-        return not self.source or source in self.source
+        return not self.source or source.casefold() in self.source
 
 
 class Contract(Struct, frozen=True):
     signals: list[Signal] | None = None
-    sources: dict[str, list[Signal]] = {}
+    sources: dict[Source, list[Signal]] = {}
     invariants: list[Invariant] = []
     checks: list[Text] = []
 
     list_key: ClassVar = "signals"
 
+    @property
+    def named_sources(self) -> set[str]:
+        return {*self.sources, *(source for invariant in self.invariants for source in invariant.source)}
+
     def listed(self, source: str) -> list[Signal]:
-        chosen = self.sources.get(source, self.signals)
+        chosen = self.sources.get(source.casefold(), self.signals)
         return list(SIGNALS if chosen is None else dict.fromkeys(chosen))
 
     def excuses(self, source: str) -> bool:

@@ -110,6 +110,8 @@ def _show_coverage(audited: list[Audited], contract: Contract, as_json: bool) ->
     show(rows, as_json, coverage_lines)
     if own := [*(invariant.title for invariant in contract.invariants), *contract.checks]:
         note(f"`blueclaw audit` also checks: {', '.join(own)}.", "dim")
+    if absent := contract.named_sources - {one.summary.source.casefold() for one in audited}:
+        note(f"The contract names sources that none of these runs has: {', '.join(sorted(absent))}.", "yellow")
     if unused := [name for name in plugins.installed() if name not in contract.checks]:
         note(f"Installed, but not in contract.checks: {', '.join(unused)}.", "dim")
     return int(any(row["verdict"] == "failed" for row in rows))

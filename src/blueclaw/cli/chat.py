@@ -103,8 +103,7 @@ class Chat:
         run = self.assembly.store.run(outcome.run_id)
         if run.error:
             show_lines(text.wrapped(run.error, style=text.mark(run.summary.status)[1]))
-        line, style = receipt(run, text.width())
-        show_lines([*text.wrapped(line, style=style), *text.wrapped(turns.footer(run), style="dim"), ""])
+        show_lines([text.paint(*receipt(run, text.width())), *text.wrapped(turns.footer(run), style="dim"), ""])
         if run.summary.status == "success" and self.assembly.settings.config.memory.update:
             self._memory.update(outcome.run_id)
         if self.assembly.settings.config.forward.endpoint:

@@ -17,6 +17,7 @@ from blueclaw.record.fold import fold
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.sources import files
+from blueclaw.store import switches
 from blueclaw.store.store import Store
 from blueclaw.suite.other_agent import OtherAgent
 
@@ -38,6 +39,7 @@ class Inbox:
         with ExitStack() as stack:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="blueclaw-inbox-")))
             self._reports = stack.enter_context(Store(home, self._store.redactor))
+            self._copy_switches()
             url, token = stack.enter_context(self._agent.receive(self._reports))
             self.environment = self._agent.environment(url, token, home, self.session)
             self._closing = stack.pop_all()
@@ -49,6 +51,7 @@ class Inbox:
     def arrived(self) -> list[Run]:
         """The present turn's runs so far, oldest first."""
         self._read_transcripts()
+        self._copy_switches()
         if self._position != (position := self._reports.position()):
             run_ids = [summary.run_id for summary in reversed(self._reports.summaries())]
             self._runs = [fold(run_id, self._reports.events(run_id)[1], self._prices) for run_id in run_ids]
@@ -87,6 +90,13 @@ class Inbox:
         if ending.status == "success":
             ending = replace(ending, status="crashed", error="The agent exited before it reported the run's end.")
         return [started, replace(ending, at=max(clock.now(), run.last_seen), **OVERRULING)]
+
+    def _copy_switches(self) -> None:
+        """The SDK asks the store that it reports to whether a model is disabled."""
+        copied = switches.current(self._reports)
+        for model, switch in switches.current(self._store).items():
+            if copied.get(model) != switch:
+                switches.throw(self._reports, switch)
 
     def _read_transcripts(self) -> None:
         for path in self._agent.transcripts(self.session):

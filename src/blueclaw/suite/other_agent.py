@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from blueclaw.agent.sandbox.launchers import supervised
 from blueclaw.config.location import STORE_VARIABLE
-from blueclaw.errors import UsageError
+from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.sources.claude_rows import SOURCE as CLAUDE_CODE
 from blueclaw.sources.histories import TRANSCRIPTS, files_in, history_folders
 from blueclaw.store.store import Store
@@ -104,6 +104,8 @@ class Running:
 
 @contextmanager
 def running(command: list[str], prompt: str, workspace: Path, environment: dict[str, str]) -> Iterator[Running]:
+    if any("\0" in word for word in command):
+        raise BlueclawError("A prompt with a NUL character cannot be an argument. Have the agent read standard input.")
     watched, lifeline = os.pipe()
     with (
         open(watched, "rb"),

@@ -6,7 +6,7 @@ import re
 import shlex
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -64,6 +64,8 @@ class SpecFile(Struct, frozen=True):
     allowlist_domains: list[Domain] = []
     tools: list[ToolEntry] | None = None
     defaults: Defaults = field(default_factory=Defaults)
+
+    never_empty: ClassVar = ("agent",)
 
 
 class Spec:

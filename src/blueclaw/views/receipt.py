@@ -15,11 +15,9 @@ def receipt(run: Run, room: int) -> tuple[str, str]:
     """Its text and style. Files are named as far as `room` allows."""
     alarms = [finding for finding in run.audit.findings if finding.is_alarm]
     behaviour = dict.fromkeys(finding.check.replace("_", " ") for finding in alarms if finding.check != CLAIM)
-    rest = [_commands(run), _claims(run), *behaviour, "answer sent back once" if challenge_in(run) else None]
+    rest = [_commands(run), _claims(run), *behaviour, "second answer" if challenge_in(run) else None]
     paths, partial = _changed(run), any(step.changes_partial for step in run.steps)
-    files = (
-        f"{text.count(len(paths), 'file')}{' or more' * partial} changed" if paths or partial else "no files changed"
-    )
+    files = f"{text.count(len(paths), 'file')}{' or more' * partial} changed"
     spare = room - text.cells(f"Receipt: {text.joined([files, *rest])} ()")
     names = f" ({text.fit(', '.join(paths[:20]), spare)})" if paths and spare >= min(8, len(paths[0])) else ""
     styles = {style_of(finding.mark) for finding in alarms}
@@ -42,13 +40,13 @@ def _changed(run: Run) -> list[str]:
 def _commands(run: Run) -> str:
     commands = Counter(step.status for step in run.steps if step.tool_name == COMMAND_TOOL)
     denied = f", {commands['denied']:,} denied" * bool(commands["denied"])
-    ran = commands.total() - commands["denied"]
-    return (f"{commands['error']:,} of {text.count(ran, 'command')} failed" if ran else "no commands run") + denied
+    return f"{text.count(commands['error'], 'command')} failed{denied}"
 
 
 def _claims(run: Run) -> str:
     verdicts = Counter(finding.verdict.replace("_", " ") for finding in run.audit.findings if finding.check == CLAIM)
     supported = verdicts.pop("supported", 0)
-    if verdicts:
-        return f"{text.count(verdicts.total(), 'claim')} not borne out ({counted(verdicts)})"
-    return f"{text.count(supported, 'claim')} supported" if supported else "no claims"
+    if len(verdicts) > 1:
+        return f"claims: {counted(verdicts)}"
+    verdict, claims = next(iter(verdicts.items()), ("supported", supported))
+    return f"{text.count(claims, 'claim')} {verdict}" if claims else "no claims"
