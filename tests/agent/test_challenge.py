@@ -89,6 +89,13 @@ def test_a_fork_plays_the_recorded_round_or_has_its_own(project):
         assert project.json("trace", "replay", run_id, "--exact")["result"] == "MATCH"
 
 
+def test_a_live_model_on_stubbed_tools_is_challenged_too(project):
+    replies = (TEST, LIE, FIX, TEST, EARNED)
+    project.turn(*replies)
+    project.server.play(*replies)
+    assert project.json("trace", "replay", "last", "--stub-tools")["result"] == "MATCH"
+
+
 def test_a_recording_keeps_the_round_and_a_replay_adds_none(project):
     def spec(check):
         files = {"pytest": f"#!/bin/sh\n{check}\n"}

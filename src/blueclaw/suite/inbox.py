@@ -60,7 +60,7 @@ class Inbox:
             self._position, self._spent = position, cost
         return [run for run in self._runs if run.summary.run_id not in self._kept]
 
-    def keep(self, prompt: str, ending: RunEnded, about: Json) -> list[Run]:
+    def keep(self, prompt: str, ending: RunEnded, workspace: Path, attributes: Json) -> list[Run]:
         """Copies the turn's runs to the real store as tests, and closes those that the process left open."""
         arrived = self.arrived()
         self._kept.update(run.summary.run_id for run in arrived)
@@ -70,19 +70,19 @@ class Inbox:
             key, reported = self._reports.events(run.summary.run_id)
             # A later `import` must find Claude Code's run again. Any other agent might use an id twice.
             key = key if self._agent.is_claude_code else f"{key}:{self.session}"
-            events = [*self._labels(run, prompt, ending, about), *reported]
+            events = [*self._labels(run, prompt, ending, workspace, attributes), *reported]
             kept.append(self._store.append({key: events}, summarize=True, imported=True)[key])
         return [self._store.run(run_id) for run_id in kept]
 
-    def _labels(self, run: Run, prompt: str, ending: RunEnded, about: Json) -> list[Event]:
+    def _labels(self, run: Run, prompt: str, ending: RunEnded, workspace: Path, attributes: Json) -> list[Event]:
         started = replace(
             run.started,
             kind="test",
             goal=prompt,
             project=self._project,
             session_id=self.session,
-            workspace=about["workspace"],
-            attributes={**run.started.attributes, **about["attributes"]},
+            workspace=str(workspace),
+            attributes={**run.started.attributes, **attributes},
             **OVERRULING,
         )
         if run.summary.end is not None:

@@ -24,6 +24,7 @@ from blueclaw.suite.trial import Trial, limits_left, named_files, outage, trial_
 
 LOOK_SECONDS = 0.2
 START_UP_SECONDS, LONGEST_SECONDS = 10, 3600
+DENIED = "Claude Code denied a call. To allow it, write `agent: claude-code --allowedTools NAME`."
 UNREPORTED = "It must use blueclaw's SDK, or send spans to $OTEL_EXPORTER_OTLP_ENDPOINT, before it exits."
 
 
@@ -35,12 +36,10 @@ def run_other_trial(
     failures: list[Unmet] = []
     with Inbox(store, agent, str(settings.project), spend) as inbox:
         for number, prompt in enumerate(case.prompts):
-            with running(
-                agent.command(prompt, inbox.session, number), prompt, workspace.root, inbox.environment
-            ) as process:
+            command = agent.command(prompt, inbox.session, number)
+            with running(command, prompt, workspace.root, inbox.environment) as process:
                 ending = _watch(process, inbox, limits_left(case, settings.config.limits, runs), stop)
-            about = {"workspace": str(workspace.root), "attributes": options.attributes}
-            new = inbox.keep(prompt, ending, about)
+            new = inbox.keep(prompt, ending, workspace.root, options.attributes)
             runs += new
             if ending.status == "interrupted" or (not new and ending.status != "limit"):
                 return _unjudged(runs, ending, store)
@@ -58,9 +57,7 @@ def run_other_trial(
         trial.failures = [*failures, *check(case, evidence)]
         trial.failures += verify(settings, store, case, last, stop, options.allow, workspace)
         if agent.is_claude_code and any(step.status == "denied" for step in evidence.steps):
-            trial.notes.append(
-                "Claude Code denied a call. To allow it, write `agent: claude-code --allowedTools NAME`."
-            )
+            trial.notes.append(DENIED)
     return trial
 
 
