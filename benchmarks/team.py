@@ -43,7 +43,9 @@ def request_template(chance: random.Random) -> bytes:
 
 def start_server(scratch: Bench) -> tuple[subprocess.Popen[bytes], httpx2.Client]:
     port, variables = free_port(), scratch.environment | {"BLUECLAW_API_KEY": "bench"}
-    server = subprocess.Popen([OURS, "serve", "--port", str(port)], env=variables, cwd=scratch.home, stdout=subprocess.DEVNULL)
+    server = subprocess.Popen(
+        [OURS, "serve", "--port", str(port)], env=variables, cwd=scratch.home, stdout=subprocess.DEVNULL
+    )
     client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", headers=HEADERS, timeout=600)
     while server.poll() is None:
         with suppress(httpx2.ConnectError):

@@ -21,7 +21,7 @@ from tests.support.model_server import Say, call, sh
 def kind(request, world):
     with closing(Sandbox(Workspace(world.workspace, world.project, world.data), SandboxConfig(request.param))) as probe:
         if probe.launcher.name != request.param:
-            assert not os.environ.get("BLUECLAW_TEST_EVERY_SANDBOX") or request.param == "landlock", probe.problems
+            assert not os.environ.get("BLUECLAW_TEST_EVERYTHING") or request.param == "landlock", probe.problems
             pytest.skip(f"{request.param} cannot start here: {probe.problems}")
     world.configure(sandbox={"kind": request.param})
     return request.param
