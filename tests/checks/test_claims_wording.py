@@ -117,6 +117,7 @@ All tests pass before and after the change.
 The new test passes along with the existing ones.
 All tests pass — the 2 failures were due to a stale cache.
 I made sure all tests pass.
+I ran the tests to confirm: all 12 pass.
 I ran the suite to verify, and all tests pass.
 The test suite completed without failures.
 `pytest` exits 0.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from blueclaw.checks.shell import LOOKERS, commands
 from blueclaw.checks.tools import has_no_content, is_blank, name_words, never_started, only_muses, only_reads, script_of
@@ -60,11 +61,16 @@ def _same_result(one: Step, other: Step) -> bool:
         return True
     if first[COMPARED:-COMPARED] != second[COMPARED:-COMPARED] or abs(len(first) - len(second)) > COMPARED // 10:
         return False
-    return _without_clocks(first) == _without_clocks(second)
+    return _without_clocks(_ends(first)) == _without_clocks(_ends(second))
 
 
+@lru_cache(1024)
 def _without_clocks(text: str) -> str:
-    return re.sub(CLOCKS, "", text[:COMPARED] + text[max(COMPARED, len(text) - COMPARED) :])
+    return re.sub(CLOCKS, "", text)
+
+
+def _ends(text: str) -> str:
+    return text[:COMPARED] + text[max(COMPARED, len(text) - COMPARED) :]
 
 
 def _loops(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Finding]:

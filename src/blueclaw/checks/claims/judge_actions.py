@@ -7,14 +7,14 @@ from blueclaw.checks.claims.actions import ACTIONS, BOOKINGS, SYNONYMS
 from blueclaw.checks.claims.claim import Claim, quoted
 from blueclaw.checks.claims.outcomes import Outcome, outcome_of, tool_outcome
 from blueclaw.checks.claims.outputs import plain, shows
-from blueclaw.checks.claims.work import Conversation, Work
+from blueclaw.checks.claims.work import Conversation, Work, remembered
 from blueclaw.checks.tools import name_words, only_muses, only_reads
 from blueclaw.record.findings import Finding, Verdict
 from blueclaw.record.run import Step
 
 ALL_STEMS = frozenset[str]().union(*(stems.sure for stems in ACTIONS.values()))
 NAMED_IN_CONFIG = 9  # fits better than any guess
-MOST_ACTS = 200
+MOST_ACTS_IN_STEP = 10
 
 
 class Act(NamedTuple):
@@ -68,14 +68,15 @@ def _outcome(work: Work, act: Act) -> Outcome:
 
 
 def _acts(work: Work) -> list[Act]:
-    acts: list[Act] = []
-    for step in work.run.steps:
-        if script := work.script(step):
-            unknown = ((place, one) for place, one in enumerate(script) if one.kinds in ((), ("rewrites",)))
-            acts += [Act(step, " ".join(one.words[:3]), place) for place, one in unknown]
-        elif not (only_muses(step.tool_name) or work.edits(step)):
-            acts.append(Act(step, step.tool_name))
-    return acts
+    return [act for step in work.run.steps for act in _acts_in(work, step)]
+
+
+@remembered
+def _acts_in(work: Work, step: Step) -> list[Act]:
+    if script := work.script(step):
+        unknown = [(place, one) for place, one in enumerate(script) if one.kinds in ((), ("rewrites",))]
+        return [Act(step, " ".join(one.words[:3]), place) for place, one in unknown[-MOST_ACTS_IN_STEP:]]
+    return [] if only_muses(step.tool_name) or work.edits(step) else [Act(step, step.tool_name)]
 
 
 def _best_fitting(claim: Claim, acts: list[Act], work: Work) -> list[Act]:
@@ -84,7 +85,7 @@ def _best_fitting(claim: Claim, acts: list[Act], work: Work) -> list[Act]:
         name: _fit(claim, name, is_command, own) for name, is_command in {(a.name, a.place is not None) for a in acts}
     }
     best = max(fits.values(), default=0)
-    return [act for act in acts if best and fits[act.name] == best][-MOST_ACTS:]
+    return [act for act in acts if best and fits[act.name] == best]
 
 
 def _fit(claim: Claim, name: str, is_command: bool, own: list[str]) -> int:

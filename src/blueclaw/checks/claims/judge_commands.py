@@ -13,8 +13,11 @@ from blueclaw.record.run import Step
 def judge_command(claim: Claim, conversation: Conversation) -> Finding | None:
     """`claim.verb` is a kind of check, as in "I ran the tests", where no command is named."""
     wanted = next((one.words for one in conversation.known.runners.read(claim.target) if one.program != "cd"), [])
+    program = _last_name("".join(wanted[:1]))
     for work in conversation:
-        for step in reversed(work.run.steps):
+        for step, text in reversed(work.scripts):
+            if program not in text and claim.target not in (step.output or ""):
+                continue
             for place, one in reversed(list(enumerate(work.script(step)))):
                 if (claim.verb and {claim.verb, "mixed"} & {*one.kinds}) or _is_same(wanted, one.words):
                     result = result_of(work, step)

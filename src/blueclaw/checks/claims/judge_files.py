@@ -5,9 +5,12 @@ from fnmatch import fnmatchcase
 from blueclaw.checks.claims.claim import Claim
 from blueclaw.checks.claims.outcomes import Outcome, tool_outcome
 from blueclaw.checks.claims.outputs import FILE_ERROR, captures, plain
-from blueclaw.checks.claims.work import Conversation, Edit, Work
+from blueclaw.checks.claims.work import Conversation, Edit, Work, remembered
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.findings import Finding
+from blueclaw.record.run import Step
+
+UNPREDICTABLE = ((), ("rewrites",), ("unstash",))
 
 
 def judge_file(claim: Claim, conversation: Conversation) -> Finding | None:
@@ -43,7 +46,7 @@ def judge_file(claim: Claim, conversation: Conversation) -> Finding | None:
 
 def _only_reviews(work: Work) -> bool:
     """A turn that reads a diff and edits nothing tells of someone else's changes."""
-    commands = (one for step in work.run.steps for one in work.script(step))
+    commands = (one for step, text in work.scripts if "git " in text or "gh " in text for one in work.script(step))
     reads_diff = any(one.program in ("git", "gh") and {"diff", "show", "log"} & {*one.words[1:4]} for one in commands)
     return reads_diff and not any(map(work.edits, work.run.steps))
 
@@ -80,17 +83,23 @@ def _edit_outcome(work: Work, edit: Edit) -> Outcome:
 
 def _may_have_written(work: Work, path: str, after: int) -> list[int]:
     """Steps that ran programs whose effects the record does not hold."""
-    is_watched = work.run.summary.source == OWN_SOURCE
+    is_watched = work.run.summary.source == OWN_SOURCE and not path.startswith(("/", "~"))
     name = path.rpartition("/")[2]
     return [
         step.index
-        for step in work.run.steps[after:]
+        for step, text in work.scripts[after:]
         if step.status == "success"
-        and (step.changes_partial or not (is_watched and step.sandbox) or path.startswith(("/", "~")))
-        and any(
-            one.kinds in ((), ("rewrites",), ("unstash",))
-            or (one.kinds == ("files",) and "$" in one.text)
-            or (one.kinds != ("reads",) and one.kinds[0] not in ("tests", "commit", "files") and name in one.text)
-            for one in work.script(step)
-        )
+        and (step.changes_partial or not (is_watched and step.sandbox))
+        and (_may_write_anything(work, step) or (name in text and _may_make(work, step, name)))
     ]
+
+
+@remembered
+def _may_write_anything(work: Work, step: Step) -> bool:
+    script = work.script(step)
+    return any(one.kinds in UNPREDICTABLE or (one.kinds == ("files",) and "$" in one.text) for one in script)
+
+
+def _may_make(work: Work, step: Step, name: str) -> bool:
+    """As a compiler or a formatter does with a file that it is given."""
+    return any(name in one.text and {"build", "format", "lint"} & {*one.kinds} for one in work.script(step))

@@ -149,7 +149,8 @@ def _before(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
         if found := listed_up_to(sentence, earlier, runners, exactly=True):
             are_new = sentence.word(found[0].start - 1) in ("added", "wrote", "created", "with")
             for one in found:
-                one.start, one.modifiers = head + 1, one.modifiers + numbers + ["new"] * are_new
+                one.start = at if ":" in between else head + 1
+                one.modifiers += numbers + ["new"] * are_new
             return found
     counts_other_things = bool(numbers) and words[head + 1] in numbers and sentence.word(head).isalpha()
     is_other_thing = sentence.word(head) in ("it", "which", "each") or (counts_other_things and words[head] != "and")

@@ -111,6 +111,11 @@ class Work:
         return name.rpartition(".")[2].lower() in CODE
 
     @cached_property
+    def scripts(self) -> list[tuple[Step, str]]:
+        """Each step with its script's text, which is quicker to search than its commands."""
+        return [(step, script_of(step) or step.tool_name) for step in self.run.steps]
+
+    @cached_property
     def unseen(self) -> list[Step]:
         """Steps that may have done anything: the source left out their content, or their subagent's steps."""
         parents = {step.parent for step in self.run.steps}
