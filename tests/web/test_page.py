@@ -137,6 +137,9 @@ def test_a_long_run_grows_while_it_is_open(world, site, page):
     assert page.locator(".row").count() < 70
     world.store().append({"key": [*begun, ended]})
     expect(page.locator(".panel")).to_contain_text("said 1000.")
+    page.get_by_label("Zoom to rows in view").uncheck()
+    track, bar = (page.locator(f"[aria-current] {part}").bounding_box() for part in (".track", ".bar"))
+    assert (bar["x"] - track["x"]) / track["width"] == pytest.approx(1, abs=0.03)
     expect(page.locator(".identity")).to_contain_text("success")
 
 

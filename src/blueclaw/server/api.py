@@ -38,7 +38,7 @@ REMEMBERED_SECONDS = 5
 class Api:
     def __init__(self, settings: Settings, store: Store, access: Access) -> None:
         self._store, self._access, self._contract = store.reader(), access, settings.config.contract
-        self._redactor = store.redactor
+        self._summing = store.reader()  # a sum over every run must not hold up the other views
         self._board = Board(self._store, settings.config.glance, settings.home)
         self._last_read: tuple[Run, int, float] | None = None  # with the store's position, and the time
 
@@ -86,7 +86,7 @@ class Api:
         by = cast(Grouping | None, query.get("by") or None)
         if by not in (None, *get_args(Grouping)):
             raise UsageError(f"`by` must be one of {', '.join(get_args(Grouping))}.")
-        return stats_shape(self._store.aggregates(_filter(query, "by"), by), by)
+        return stats_shape(self._summing.aggregates(_filter(query, "by"), by), by)
 
     def _diff(self, query: Query) -> Json:
         if not (query.get("a") and query.get("b")):
@@ -103,7 +103,7 @@ class Api:
         return run.messages(_numbered(run.calls, n, "model call").context)
 
     def _export(self, _: Query, id: str) -> Response:
-        page = standalone_html(self._run(id, messages=True), self._contract, self._redactor)
+        page = standalone_html(self._run(id, messages=True), self._contract, self._store.redactor)
         return HTMLResponse(page, headers={"content-disposition": 'attachment; filename="run.html"'})
 
     def _run(self, reference: str, messages: bool = False) -> Run:

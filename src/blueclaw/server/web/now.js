@@ -23,12 +23,7 @@ function sessionCard(session) {
   return el(
     `a.card.session.is-${lookOf(indicator)[1]}`,
     { href: href("runs", { session: session.session_id }) },
-    el(
-      "header",
-      badge(indicator, indicator === "looping" ? indicator : session.state),
-      alarmBadges(session),
-      el("span.since", clock(session.since)),
-    ),
+    el("header", badge(indicator, session.state), alarmBadges(session), el("span.since", clock(session.since))),
     el("h2.clip", { title: session.cwd }, session.project ?? session.session_id),
     el("p.quiet.clip", joined(session.agent, session.host, session.model_id, session.tty)),
     session.goal && el("p.asked", session.goal.slice(0, 300)),

@@ -53,6 +53,10 @@ function runRow(run, href, search, withOwner) {
 }
 
 export function noRuns(filters) {
+  if (Object.keys(filters).join() === "session") {
+    const advice = [el("code", "blueclaw import"), " reads those of Claude Code and Codex."];
+    return notice("No runs of this conversation are stored", advice, clearFilters());
+  }
   if (Object.keys(filters).length) return notice("No runs match", "Try fewer words or a longer time.", clearFilters());
   return notice(
     "No runs yet",

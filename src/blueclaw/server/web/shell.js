@@ -24,7 +24,7 @@ function switchTheme(system) {
 
 export function shell(onSignOut) {
   const system = matchMedia("(prefers-color-scheme: dark)");
-  const main = el("main", { tabindex: -1 });
+  const main = el("main", { tabindex: -1 }, el("p.loading", "Loading…"));
   const links = ["runs", "compare", "stats", "now"].map((name) => [name, el("a", capital(name))]);
   const connection = slot(
     (up) => el(`span.${up ? "good" : "bad"}`, el("span.dot"), el("span", up ? "Live" : "Offline")),

@@ -53,7 +53,7 @@ function ranking(title, columns, rows, whenEmpty) {
 function rankings(stats, models, filters) {
   const runsWith = (filter, name, label = name) =>
     el("a", { href: href("runs", { ...filters, [filter]: name }), title: name }, label);
-  const bar = (parts, whole) => ["", (row) => stackedBar(parts(row), whole), "graph"];
+  const bar = (parts, whole) => ["Share", (row) => stackedBar(parts(row), whole), "graph"];
   const failures = Object.entries(stats.failures_by_class);
   const findings = Object.entries(stats.findings);
   return [

@@ -39,6 +39,7 @@ export function runView(run, signal, source) {
 
   function update(params) {
     const kind = TABS.find(({ name }) => name === params.tab) ?? TABS[0];
+    const wasShown = Boolean(open);
     if (open?.kind !== kind) {
       open?.leaving.abort();
       const leaving = new AbortController();
@@ -51,7 +52,7 @@ export function runView(run, signal, source) {
     // The panel makes the summary wrap anew, which must not move the row under the pointer.
     const before = content.getBoundingClientRect().top;
     node.classList.toggle("with-panel", Boolean(selection));
-    scrollBy(0, content.getBoundingClientRect().top - before);
+    if (wasShown) scrollBy(0, content.getBoundingClientRect().top - before);
     if (!selection && !panel.node.hidden) open.tab.focus?.();
     panel.show(selection, run, Boolean(open.tab.step));
     open.tab.select?.(selection);

@@ -42,6 +42,7 @@ function axisLabel(milliseconds, span) {
 export function waterfallTab(signal) {
   const folded = new Set();
   let [run, all, lines] = [null, [], []];
+  let shownTime = { from: 0, span: 1 };
 
   const check = (label) => el("label.check", el("input", { type: "checkbox", onchange: arrange }), label);
   const [failedOnly, zoom] = [check("Failed only"), check("Zoom to rows in view")];
@@ -106,7 +107,7 @@ export function waterfallTab(signal) {
       el(
         "span.track",
         el(`span.bar.${trouble || (children.length ? "subagent" : isStep ? "tools" : "model")}`, {
-          vars: { start: row.start_ms, took: lengthOf(row) },
+          vars: { start: row.start_ms, took: lengthOf(row), ...shownTime },
         }),
       ),
     );
@@ -132,8 +133,10 @@ export function waterfallTab(signal) {
       from = Math.max(0, Math.min(...inView.map(({ row }) => row.start_ms)));
       to = Math.max(...inView.map(({ row }) => row.start_ms + lengthOf(row)));
     }
-    setVariables(node, { from, span: Math.max(to - from, 1) });
-    axis.show(from, Math.max(to - from, 1));
+    shownTime = { from, span: Math.max(to - from, 1) };
+    // Set on the list, these would restyle all that it holds in every frame.
+    for (const bar of rows.node.querySelectorAll(".bar")) setVariables(bar, shownTime);
+    axis.show(from, shownTime.span);
   }
 
   function arrange() {
