@@ -103,7 +103,7 @@ def test_other_names_and_origins_are_refused(world):
         ("/", {"host": f"[::1]:{port}"}, 200),
         ("/", {"host": f"other.example:{port}"}, 403),
         ("/", {"host": "[oops"}, 403),
-        ("/static/app.js", {"host": "other.example"}, 403),
+        ("/static/page.js", {"host": "other.example"}, 403),
         ("/api/runs", {"host": "localhost.other.example"}, 403),
         ("/api/runs", {"origin": site.url}, 200),
         ("/api/runs", {"origin": "http://127.0.0.1:1"}, 403),

@@ -1,7 +1,7 @@
 """Puts the server's routes together."""
 
 from starlette.applications import Starlette
-from starlette.responses import FileResponse, JSONResponse
+from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -10,10 +10,10 @@ from blueclaw.config.settings import Settings
 from blueclaw.server.access import Access
 from blueclaw.server.admin import Admin
 from blueclaw.server.api import Api
+from blueclaw.server.assets import WEB, script, styles
 from blueclaw.server.guard import Guard
 from blueclaw.server.ingest import Receiver
 from blueclaw.server.refusals import REFUSALS
-from blueclaw.server.standalone import WEB
 from blueclaw.store.store import Store
 
 KILL_SWITCH = "/api/models"  # SDK clients ask here, under whatever name they send their runs to
@@ -26,6 +26,8 @@ def build_app(settings: Settings, store: Store, access: Access, hosts: set[str])
         *Admin(store, access).routes(),
         *Api(settings, store, access).routes(),
         Route("/", lambda _: FileResponse(WEB / "index.html")),
+        Route("/static/page.js", lambda _: Response(script("app.js"), media_type="text/javascript")),
+        Route("/static/page.css", lambda _: Response(styles("base", "run", "app"), media_type="text/css")),
         Mount("/static", StaticFiles(directory=WEB)),
     ]
     app = Starlette(routes=routes, exception_handlers=REFUSALS)

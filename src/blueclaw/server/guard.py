@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from blueclaw.server.standalone import LOCKED_DOWN
+from blueclaw.server.assets import LOCKED_DOWN
 
 OWN_FILES = "script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'"
 BROWSER_HEADERS = [

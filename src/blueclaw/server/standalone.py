@@ -1,22 +1,17 @@
 """A run as one HTML file: the page's own run view and its data, under a policy that lets it load nothing."""
 
 import html
-import re
 from base64 import b64encode
 from hashlib import sha256
-from pathlib import Path
 
 from blueclaw import __version__
 from blueclaw.checks.terms import Contract
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
+from blueclaw.server import assets
 from blueclaw.views import text
 from blueclaw.views.outline import conversation_shape, outline_shape
 from blueclaw.views.shapes import call_shapes, step_shapes
-
-WEB = Path(__file__).with_name("web")
-IMPORT = re.compile(r'^import \{[^}]*\} from "([^"]+)";\n', re.M)
-LOCKED_DOWN = "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 
 def standalone_html(run: Run, contract: Contract, redactor: Redactor) -> str:
@@ -30,9 +25,9 @@ def standalone_html(run: Run, contract: Contract, redactor: Redactor) -> str:
         "conversation": conversation_shape(run),
     }
     data = text.as_json(record, indent=0).replace("<", "\\u003c")  # or `</script>` in a run would end the element
-    style = "".join((WEB / "css" / name).read_text("utf-8") for name in ("base.css", "run.css"))
-    script = _joined_modules(WEB / "exported.js", set())
-    policy = f"{LOCKED_DOWN}; style-src {_allowance(style)}; script-src {_allowance(script)}"
+    style = assets.styles("base", "run")
+    script = assets.script("exported.js")
+    policy = f"{assets.LOCKED_DOWN}; style-src {_allowance(style)}; script-src {_allowance(script)}"
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -49,16 +44,6 @@ def standalone_html(run: Run, contract: Contract, redactor: Redactor) -> str:
 </body>
 </html>
 """
-
-
-def _joined_modules(module: Path, done: set[Path]) -> str:
-    """Each module after those that it imports. They share one scope, so their top-level names must differ."""
-    if module in done:
-        return ""
-    done.add(module)
-    source = module.read_text("utf-8")
-    imported = [_joined_modules((module.parent / name).resolve(), done) for name in IMPORT.findall(source)]
-    return "".join([*imported, re.sub("^export ", "", IMPORT.sub("", source), flags=re.M)])
 
 
 def _allowance(content: str) -> str:

@@ -23,7 +23,7 @@ const frame = shell(() => navigate(true));
 const scrolls = new Map(); // by history entry
 let open = null;
 
-function viewFor(path, params, signal) {
+async function viewFor(path, params, signal) {
   if (path.startsWith("runs/")) return storedRunView(decodeURIComponent(path.slice(5)), signal);
   if (VIEWS.has(path)) return VIEWS.get(path)(params, signal);
   return { title: "Not found", node: notice("There is no such page", allRunsLink()) };
@@ -65,8 +65,7 @@ async function navigate(afresh = false) {
   const [signal, scroll] = [begin(path), scrolls.get(history.state)];
   frame.main.setAttribute("aria-busy", "true");
   try {
-    const { position } = await get("changes", {}, signal); // first, so that nothing falls between it and the view
-    const view = await viewFor(path, params, signal);
+    const [{ position }, view] = await Promise.all([get("changes", {}, signal), viewFor(path, params, signal)]);
     if (signal.aborted) return;
     present(view, scroll);
     view.shown?.(params);

@@ -1,10 +1,10 @@
 // Bar charts, drawn by Chart.js in the page's colours.
 
-import "./vendor/chart.js-4.6.4/chart.umd.min.js";
 import { el, fill, safe } from "./dom.js";
 import { disclosure, table } from "./parts.js";
 
-const { Chart } = globalThis;
+/** It defines the global `Chart`, and only Stats waits for it. */
+export const loadChartLibrary = () => import("./vendor/chart.js-4.6.4/chart.umd.min.js");
 
 /** A canvas cannot read custom properties. */
 function colour(name) {

@@ -1,6 +1,7 @@
 // Stats: totals, charts and rankings over the runs that match the filters.
 
 import { get } from "./api.js";
+import { barChart, loadChartLibrary } from "./charts.js";
 import { el, fill, slot } from "./dom.js";
 import { clearFilters, filterBar, filtersIn } from "./filters.js";
 import { brief, count, duration, money, number, percent, words } from "./format.js";
@@ -20,7 +21,7 @@ const TITLES = {
 
 const costOf = (spend) => (spend.cost_is_partial ? money(null, spend.total_cost) : money(spend.total_cost));
 
-function totals(stats) {
+function overview(stats) {
   const saved = stats.saved_by_cache;
   return [
     figure("Runs", number(stats.runs), count(stats.steps, "step")),
@@ -112,24 +113,23 @@ function rankings(stats, models, filters) {
 
 export async function statsView(params, signal) {
   const bar = filterBar(signal);
-  const [figures, tables] = [slot(totals, el("dl.card.figures.six")), slot(rankings, el(".tiles"))];
-  const [chartTiles, message] = [el(".tiles.charts"), el(".card")];
-  const report = el("div", figures.node, chartTiles, tables.node);
-  const drawing = import("./charts.js").then(({ barChart }) => {
-    const charts = Object.entries(TITLES).map(([name, title]) => [name, barChart(title, signal)]);
-    fill(
-      chartTiles,
+  const [figures, tables] = [slot(overview, el("dl.card.figures.six")), slot(rankings, el(".tiles"))];
+  const charts = Object.entries(TITLES).map(([name, title]) => [name, barChart(title, signal)]);
+  const [chartTiles, message] = [
+    el(
+      ".tiles.charts",
       charts.map(([, chart]) => chart.node),
-    );
-    return charts;
-  });
+    ),
+    el(".card"),
+  ];
+  const report = el("div", figures.node, chartTiles, tables.node);
   let [filters, failed] = [{}, false];
 
   async function load() {
     const asked = filters;
-    const [stats, { groups: models }, charts] = await Promise.all([
+    const [stats, { groups: models }] = await Promise.all([
       ...["day", "model"].map((by) => get("stats", { ...asked, by }, signal)),
-      drawing,
+      loadChartLibrary(),
     ]);
     if (asked !== filters) return;
     [report.hidden, message.hidden, failed] = [!stats.runs, stats.runs > 0, false];
