@@ -1,6 +1,7 @@
 """Each sandbox that works on this machine, held to the same promises."""
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -10,11 +11,14 @@ from contextlib import closing
 import psutil
 import pytest
 
+from blueclaw.agent.sandbox import landlock
 from blueclaw.agent.sandbox.sandbox import Sandbox
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.schema import SandboxConfig
 from tests.support.helpers import BLUECLAW, KEY, PEAK_MEMORY, QUICK_MODEL, eventually, started_by_us
 from tests.support.model_server import Say, call, sh
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="a facility of Linux")
 
 
 @pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"])
@@ -102,6 +106,56 @@ def test_a_unix_socket_outside_is_out_of_reach(world, kind, monkeypatch):
         assert succeeded(world, "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('../../s')\"") == []
 
 
+def python(code):
+    return f"python3 -c {shlex.quote(f'import ctypes, os, socket; libc = ctypes.CDLL(None); {code}')}"
+
+
+def test_a_pair_of_sockets_cannot_address_one_outside(world, kind, monkeypatch):
+    monkeypatch.chdir(world.home)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind("s")
+        monkeypatch.chdir(world.project)
+        inside = python("a, b = socket.socketpair(); a.send(b'x'); assert b.recv(1)")
+        outside = python("socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', '../../s')")
+        assert succeeded(world, inside, outside) == [inside]
+
+
+@linux_only
+def test_the_network_brings_no_abstract_sockets_with_it(world, kind):
+    if landlock.libc.syscall(landlock.CREATE_RULESET, None, 0, 1) < landlock.FIRST_WITH_SCOPES:
+        pytest.skip("needs Linux 6.12")
+    name = f"\0blueclaw-test-{os.urandom(8).hex()}"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(name)
+        listener.listen()
+        commands = ["yes | head -1", python(f"socket.socket(socket.AF_UNIX).connect({name!r})")]
+        piped, reach = world.turn(*(sh(command, network=True) for command in commands), allow=("network",)).steps
+    assert (piped.output, "PermissionError" in reach.output) == ("y\n", True)
+
+
+@linux_only
+def test_keyrings_and_the_users_shared_memory_are_out_of_reach(world, kind):
+    keyctl = landlock.ADD_KEY[landlock.MACHINES[os.uname().machine]["arch"]] + 2
+    segment = landlock.libc.shmget(0, 4096, 0o600)
+    assert segment >= 0
+    try:
+        own_keyring, attach = f"libc.syscall({keyctl}, 0, -2, 1) > 0", f"libc.shmat({segment}, None, 0) != -1"
+        assert succeeded(world, python(f"assert {own_keyring}"), python(f"assert {attach}")) == []
+    finally:
+        landlock.libc.shmctl(segment, 0, None)
+
+
+@linux_only
+def test_copies_keep_their_modes_where_attributes_cannot_be_set(world, kind):
+    copy = "touch a && chmod 750 a && cp -a a b && sed -i s/x/y/ b && install -m 750 b c && " + python(
+        "import shutil; shutil.copy2('c', 'd')"
+    )
+    label = python("os.setxattr('a', 'user.label', b'x')")
+    done = outcomes(world, f"{copy} && stat -c %a b d", label)
+    assert next(iter(done.values())) == ("success", "750\n750\n")
+    assert kind != "landlock" or "not supported" in done[label][1]
+
+
 def test_config_grants_more(world, kind):
     for name in ("docs", "out"):
         (world.home / name).mkdir()
@@ -146,6 +200,12 @@ def test_the_agent_cannot_create_the_projects_config(world):
     run = world.turn(sh("echo 'limits: {}' > blueclaw.yaml"), workspace=world.project, allow=("unsandboxed",))
     assert run.steps[0].error_class == "sandbox"
     assert not (world.project / "blueclaw.yaml").exists()
+
+
+def test_a_command_cannot_point_git_at_another_config(world):
+    subprocess.run(["git", "init", "-q"], cwd=world.workspace, check=True)
+    assert world.turn(sh("echo ../mine > .git/commondir")).steps[0].error_class == "sandbox"
+    assert not (world.workspace / ".git/commondir").exists()
 
 
 def test_hooks_in_a_new_repository_and_nested_env_files_are_guarded_too(world, kind):

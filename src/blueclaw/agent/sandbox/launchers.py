@@ -9,23 +9,30 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from blueclaw.agent.sandbox import landlock
 from blueclaw.agent.sandbox.policy import Policy
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
+PYTHON = (sys.executable, "-I", "-S")
 TMP = Path("/tmp")
 
 
 class Launcher(Struct, frozen=True):
     name: str
-    arguments: Callable[[Policy, int], list[str]]  # given a descriptor that closes when blueclaw ends
+    arguments: Callable[[Policy, int], list[str]]  # given a descriptor to read
     complete: bool = True  # enforces the whole policy
-    supervised: bool = True  # ends its process tree when that descriptor closes
+    handed: bytes | None = None  # what that descriptor holds; if nothing, it stays open until blueclaw ends
+
+    @property
+    def supervised(self) -> bool:
+        """Whether it ends its process tree when that descriptor closes."""
+        return self.handed is None
 
 
 def candidates(kind: str) -> list[Launcher]:
     """In order of preference. The last confines nothing, and always starts."""
     on_linux = [
-        Launcher("bubblewrap", _bubblewrap, supervised=False),
+        Launcher("bubblewrap", _bubblewrap, handed=landlock.bubblewrap_filter()),
         Launcher("landlock", lambda policy, fd: _landlock(policy, fd, mask=True)),
         Launcher("landlock-partial", lambda policy, fd: _landlock(policy, fd, mask=False), complete=False),
     ]
@@ -34,7 +41,7 @@ def candidates(kind: str) -> list[Launcher]:
     return [*chosen, Launcher("none", lambda _, fd: supervised(fd, None), complete=False)]
 
 
-def _bubblewrap(policy: Policy, _: int) -> list[str]:
+def _bubblewrap(policy: Policy, call_filter: int) -> list[str]:
     mounts: dict[Path, list[str]] = {TMP: ["--bind", str(policy.temp), str(TMP)]}
     visible = [*policy.readable, *policy.writable]
     hidden = [path for path in policy.hidden if any(path.is_relative_to(root) for root in visible)]
@@ -55,8 +62,9 @@ def _bubblewrap(policy: Policy, _: int) -> list[str]:
         mounts[path] = ["--ro-bind", str(path), str(path)]
     sealed = ["/", *(str(path) for path, mount in mounts.items() if mount[0] == "--tmpfs")]
     return [
+        *([*PYTHON, landlock.__file__] if policy.network else []),
         shutil.which("bwrap") or "bwrap",
-        *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
+        *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--seccomp", str(call_filter)),
         *(["--share-net"] if policy.network else []),
         *(word for path in sorted(mounts) for word in mounts[path]),
         *("--proc", "/proc", "--dev", "/dev"),
@@ -120,4 +128,4 @@ def _seatbelt(policy: Policy, lifeline: int) -> list[str]:
 
 
 def supervised(lifeline: int, rules: object) -> list[str]:
-    return [sys.executable, "-I", "-S", str(SUPERVISOR), str(lifeline), json.dumps(rules, default=str)]
+    return [*PYTHON, str(SUPERVISOR), str(lifeline), json.dumps(rules, default=str)]

@@ -48,6 +48,9 @@ class Shell:
         shell = shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh"
         watched, lifeline = os.pipe()
         self._lifeline = open(lifeline, "wb", buffering=0)  # noqa: SIM115
+        if launcher.handed:
+            os.close(watched)
+            watched = _pipe_holding(launcher.handed)
         try:
             self._process = subprocess.Popen(
                 [*launcher.arguments(policy, watched), shell, "-c", SCRIPT, os.path.basename(shell), "\n"],
@@ -56,7 +59,7 @@ class Shell:
                 stderr=subprocess.PIPE,
                 cwd=policy.workspace,
                 env=policy.environment,
-                pass_fds=[watched] if launcher.supervised else [],
+                pass_fds=[watched],
                 start_new_session=True,  # with no terminal, it cannot type into the user's
             )
         except OSError as error:
@@ -152,6 +155,13 @@ class _Capture:
         dropped = self._total - len(head) - len(tail)
         gap = f"\n[{dropped:,} bytes here were not kept]\n".encode() if dropped else b""
         return (head + gap + tail).decode(errors="backslashreplace"), dropped
+
+
+def _pipe_holding(data: bytes) -> int:
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(data)
+    return reading
 
 
 def _descendants(pid: int) -> set[int] | None:

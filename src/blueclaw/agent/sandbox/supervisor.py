@@ -21,20 +21,18 @@ PR_SET_CHILD_SUBREAPER = 36
 def main(lifeline: int, rules_text: str, command: list[str]) -> NoReturn:
     os.set_inheritable(lifeline, False)
     confinement = None
+    sys.path.append(os.path.dirname(__file__))
+    landlock = importlib.import_module("landlock")
     if sys.platform == "linux":
-        sys.path.append(os.path.dirname(__file__))
-        landlock = importlib.import_module("landlock")
         landlock.libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans come here, where they can be found
         if rules := json.loads(rules_text):
             confinement = landlock.Confinement(rules)
     child = os.fork()
     if child == 0:
         os.setpgid(0, 0)
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a command would inherit that
-            signal.signal(number, signal.SIG_DFL)
         if confinement:
             confinement.enter()
-        os.execvp(command[0], command)
+        landlock.become(command)
 
     def end_with_parent() -> None:
         os.read(lifeline, 1)

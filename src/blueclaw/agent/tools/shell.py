@@ -39,7 +39,9 @@ def shell_tools(workspace: Workspace, sandbox: Sandbox | None, config: Config) -
             scope.require("network", command)
         if _loses_work(assess(command, workspace.root), workspace.root, sandbox, scope):
             scope.require("wipe", command)
-        absent = [path for path in workspace.settings_files if not os.path.lexists(path)]
+        # git takes its config and hooks from whichever folder a `commondir` file names.
+        redirects = [path.with_name("commondir") for path in workspace.frozen() if path.match(".git/config")]
+        absent = [path for path in (*workspace.settings_files, *redirects) if not os.path.lexists(path)]
         finished = sandbox.run(command, config.timeouts.command_s, scope.stop, arguments.network)
         status, error, error_class = _verdict(finished, scope, config.timeouts.command_s)
         # No mount can guard a file that does not exist.
