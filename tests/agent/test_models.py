@@ -3,6 +3,8 @@
 import os
 import socket
 import threading
+from functools import reduce
+from operator import getitem
 
 import pytest
 
@@ -132,6 +134,134 @@ def test_effort_is_sent_as_each_model_takes_it(world, model, sent, recorded):
     assert {k: body[k] for k in ("output_config", "thinking", "reasoning_effort", "temperature") if k in body} == sent
 
 
+ADAPTIVE = {"type": "adaptive"}
+DROPPING = {**ADAPTIVE, "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+SMALL_BUDGET = {"type": "enabled", "budget_tokens": 2048}
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "thinking", "sent"),
+    [
+        ("claude-sonnet-4-6", "xhigh", ADAPTIVE, "high"),
+        ("claude-opus-4-8", "xhigh", ADAPTIVE, "xhigh"),
+        ("claude-sonnet-4-6", "minimal", ADAPTIVE, "low"),
+        ("claude-sonnet-4-6", "none", None, None),
+        ("claude-opus-5", "none", ADAPTIVE, "low"),
+        ("claude-opus-5-20260901", None, None, None),
+        ("claude-sonnet-5-6", None, DROPPING, None),
+        ("global.anthropic.claude-opus-5-5", "max", DROPPING, "max"),
+        ("claude-sonnet-4-20250514", "low", SMALL_BUDGET, None),
+        ("anthropic/claude-haiku-4.5", "low", SMALL_BUDGET, None),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "low", SMALL_BUDGET, None),
+    ],
+)
+def test_each_claude_gets_the_nearest_thinking_that_it_takes(world, model, asked, thinking, sent):
+    world.configure(model={"model_id": model, **({"effort": asked} if asked else {})})
+    recorded, body = world.turn().calls[0].effort, world.server.seen[0].body
+    assert (body.get("thinking"), body.get("output_config", {}).get("effort")) == (thinking, sent)
+    assert recorded == (asked if thinking is SMALL_BUDGET else sent)
+
+
+def test_no_budget_is_sent_that_max_tokens_has_no_room_for(world):
+    world.configure(model={"model_id": "claude-haiku-4-5", "effort": "low", "max_tokens": 1024})
+    assert (world.turn().calls[0].effort, world.server.seen[0].body.get("thinking")) == (None, None)
+
+
+def test_masking_does_not_end_a_run_whose_thinking_is_bound_to_its_history(world):
+    world.configure(model="anthropic/claude-sonnet-5-6", context={"mask_after": 1})
+    run = world.turn(*[Say(calls=sh(f"seq {n} 1500").calls, thinking="hm") for n in range(10)])
+    assert (run.summary.status, len(run.steps), world.server.refused) == ("success", 10, [])
+    assert (world.server.turns[1].stale_thinking, world.server.turns[-1].stale_thinking > 0) == (0, True)
+
+
+def test_a_reply_that_fills_the_window_is_asked_for_again_after_compacting(world):
+    world.configure(context={"mask_after": 1})
+    run = world.turn(sh("seq 1500"), sh("seq 1500"), Say("Hal", stop="model_context_window_exceeded"), Say("Whole."))
+    assert (run.answer, run.compactions[0].reason) == ("Whole.", "overflow")
+    assert run.summary.total_cost == pytest.approx(world.server.bill())
+
+
+def with_fields(kind, *path, **fields):
+    """Adds to an object in each event of one type."""
+    return lambda event: event.get("type") == kind and reduce(getitem, path, event).update(fields)
+
+
+def test_inference_kept_in_the_us_costs_a_tenth_more(world):
+    run = world.turn(Say("Hi.", edit=with_fields("message_start", "message", "usage", inference_geo="us")))
+    assert run.summary.total_cost == pytest.approx(world.server.bill() * 1.1)
+
+
+@pytest.mark.parametrize(
+    ("category", "output", "billed"), [("cyber", 0, 0), (None, 0, 0), ("bio", 0, 1), ("cyber", 9, 1)]
+)
+def test_only_some_refusals_are_billed(world, category, output, billed):
+    details = with_fields("message_delta", "delta", stop_details={"type": "refusal", "category": category})
+    usage = {"fresh": 100_000, "read": 0, "written": 0, "output": output}
+    run = world.turn(Say(stop="refusal", usage=usage, edit=details))
+    assert (run.summary.status, run.summary.usage.input_tokens) == ("error", 100_000)
+    assert run.summary.total_cost == pytest.approx(0.3 * billed, rel=1e-3)
+
+
+def as_refusal(event):
+    for choice in event.get("choices", ()):
+        choice["delta"]["refusal"] = choice["delta"].pop("content", None)
+    if event.get("type") == "response.completed":
+        event["response"]["output"] = [{"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}]
+
+
+def test_a_refusal_is_no_success(world, protocol):
+    run = world.turn(Say("No.", stop="refusal", edit=as_refusal))
+    assert (run.summary.status, run.calls[0].stop_reason) == ("error", "refusal")
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        Say(status=429, error={"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}),
+        Say(status=429, error={"code": "credit_balance_exhausted"}),
+        Say(status=402, error={"type": "billing_error"}),
+        Say(status=500, headers={"x-should-retry": "false"}),
+    ],
+)
+def test_what_waiting_cannot_cure_goes_straight_to_the_fallback(world, failure):
+    world.configure(model={"fallback": ["openai/gpt-4.1-mini"]})
+    assert [call.route for call in world.turn(failure).calls] == ["error", "fallback"]
+
+
+@pytest.mark.parametrize(("code", "calls"), [("invalid_prompt", 1), ("bio_policy", 1), ("400", 1), ("server_error", 2)])
+def test_a_failed_response_is_retried_only_if_the_server_was_at_fault(world, code, calls):
+    world.configure(**PROTOCOLS["responses"])
+    failed = with_fields("response.completed", "response", status="failed", error={"code": code, "message": "No."})
+    assert len(world.turn(Say("Hi.", edit=failed)).calls) == calls
+
+
+@pytest.mark.parametrize(("phase", "sent"), [("commentary", ["commentary", "final_answer"]), (None, [None, None])])
+def test_a_model_that_labels_its_messages_gets_the_labels_back(world, phase, sent):
+    world.configure(**PROTOCOLS["responses"])
+    done = with_fields(
+        "response.in_progress", type="response.output_item.done", item={"type": "message", "phase": phase}
+    )
+    chat = world.assemble()
+    world.turn(Say("Looking.", sh("true").calls, edit=done), Say("Found."), on=chat)
+    world.turn(Say("Bye."), on=chat)
+    assert [
+        item.get("phase") for item in world.server.seen[-1].body["input"] if item.get("role") == "assistant"
+    ] == sent
+
+
+def test_a_fine_tuned_model_that_cannot_reason_is_asked_for_no_reasoning(world):
+    world.configure(model={"provider": "openai", "model_id": "ft:gpt-4.1:a::b", "api": "responses", "effort": "low"})
+    world.turn()
+    assert not {"include", "reasoning"} & set(world.server.seen[0].body)
+
+
+@pytest.mark.parametrize(("can", "sent"), [(["tools"], None), (["tools", "thinking"], "high")])
+def test_ollama_gets_an_effort_that_it_knows_and_only_for_a_model_that_thinks(world, can, sent):
+    world.configure(model={"effort": "xhigh"})
+    world.server.capabilities = can
+    assert world.turn(model="ollama/some").calls[0].effort == world.server.seen[0].body.get("reasoning_effort") == sent
+
+
 def test_ollama_is_free_and_gets_no_other_providers_key(world):
     assert world.turn(model="ollama/qwen3").summary.total_cost == 0
     assert KEY not in str(world.server.seen[0].headers)
@@ -198,3 +328,11 @@ def test_litellm(world):
     assert (run.answer, run.steps[0].output) == ("Whole.", "hi\n")
     assert [call.route for call in run.calls] == ["primary", "error", "primary"]
     assert run.calls[0].cost > 0
+
+
+def test_claude_behind_litellm_costs_what_the_server_billed(world):
+    pytest.importorskip("litellm", reason="the litellm extra is not installed")
+    usage = {"fresh": 100, "read": 5000, "written": 2000, "output": 50}
+    run = world.turn(Say("Hi.", thinking="hm", usage=usage), model="litellm/anthropic/claude-sonnet-4-6")
+    assert run.summary.usage == Usage(100, 5000, 2000, 50)
+    assert run.summary.total_cost == pytest.approx(world.server.bill())

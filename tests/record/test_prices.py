@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from blueclaw.record.clock import DAY, to_datetime
 from blueclaw.record.events import CallEnded
 from blueclaw.record.prices import PriceBook, with_list_rates
+from blueclaw.record.responses import described
 from blueclaw.record.usage import Usage
 
 MODELS = [
@@ -58,3 +59,35 @@ def test_unknown_is_not_zero():
 
 def test_a_model_behind_litellm_has_its_providers_price():
     assert cost(model_id="gemini/gemini-2.0-flash", provider="litellm", usage=Usage(1_000_000)) == pytest.approx(0.1)
+    assert cost(model_id="ollama_chat/qwen3", provider="litellm", usage=Usage(10)) == 0
+
+
+def test_googles_full_name_for_a_model_has_its_price():
+    assert cost(model_id="models/gemini-2.0-flash", usage=Usage(1_000_000)) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "more", "dollars"),
+    [
+        ("claude-sonnet-4-6", {"service_tier": "standard", "inference_geo": "global"}, {}, 0.3),
+        ("claude-sonnet-4-6", {"service_tier": "batch"}, {}, 0.15),
+        ("claude-sonnet-4-6", {"inference_geo": "us", "server_tool_use": {"web_search_requests": 1}}, {}, 0.34),
+        ("claude-sonnet-4-6", {}, {"stop_details": {"type": "refusal", "category": "cyber"}}, 0),
+        ("gpt-6.2-sol-healthcare", {}, {"service_tier": "priority"}, 0.4),
+    ],
+)
+def test_the_terms_that_a_response_reports_change_its_price(model, usage, more, dollars):
+    response = {"model": model, "usage": {"input_tokens": 100_000, **usage}, **more}
+    assert cost(at=20_820 * DAY, **described(response)) == pytest.approx(dollars)
+
+
+@pytest.mark.parametrize(("total", "cached", "output"), [(110, 0, 10), (204, 0, 104), (170, 60, 10), (None, 0, 10)])
+def test_thinking_that_only_the_total_counts_is_output(total, cached, output):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": cached}}
+    assert described({"usage": {**usage, "total_tokens": total}})["usage"].output_tokens == output
+
+
+def test_litellm_tells_which_cache_writes_last_an_hour():
+    written = {"cache_creation_tokens": 1000, "cache_creation_token_details": {"ephemeral_1h_input_tokens": 1000}}
+    response = {"model": "claude-sonnet-4-6", "usage": {"prompt_tokens": 1000, "prompt_tokens_details": written}}
+    assert cost(**described(response)) == pytest.approx(0.006)

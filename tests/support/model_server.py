@@ -3,14 +3,18 @@
 It refuses histories that the real APIs refuse, and counts tokens by the real prompt-cache rules.
 """
 
+import hashlib
 import itertools
 import json
+import re
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SMALLEST_CACHED, LOOK_BACK = 1024, 20
+BINDS_THINKING = re.compile(r"claude-[a-z]+-5-[1-9]")
 _ids = itertools.count(1)
 
 
@@ -26,6 +30,8 @@ class Say:
     usage: dict | None = None
     delay: float = 0
     call_id: str | None = None
+    error: dict = field(default_factory=dict)  # more fields for a failure's error object
+    edit: Callable = lambda event: None  # changes each event of the stream in place
 
 
 def call(name, /, **arguments):
@@ -85,7 +91,26 @@ class Seen:
         listed = "".join(text for kind, _, text in self.items if kind == "system")
         return listed or self.body.get("instructions") or _blocks(self.body["system"])[0]["text"]
 
+    def signature(self, at=None):
+        """Later Claude models sign a thinking block together with all that came before it."""
+        if not BINDS_THINKING.search(self.body["model"]):
+            return "c2ln"
+        prefix = json.dumps([self.body["system"], self.body.get("tools"), self.body["messages"][:at]])
+        return hashlib.sha256(prefix.replace(', "cache_control": {"type": "ephemeral"}', "").encode()).hexdigest()
+
+    @property
+    def stale_thinking(self):
+        messages = enumerate(self.body.get("messages", ()))
+        signed = [(n, b["signature"]) for n, m in messages for b in _blocks(m.get("content")) if "signature" in b]
+        return sum(signature != self.signature(n) for n, signature in signed)
+
     def flaw(self):
+        binding = (self.body.get("thinking") or {}).get("block_binding", {})
+        if binding and "thinking-binding-controls-2026-08-01" not in self.headers.get("anthropic-beta", ""):
+            return "block_binding needs its beta header"
+        checked = BINDS_THINKING.search(self.body["model"]) and binding.get("prefix_mismatch_behavior") != "drop_block"
+        if checked and self.stale_thinking:
+            return "The block is bound to a different conversation."
         waiting, asked, answering = set(), set(), False
         for kind, name, text in self.items:
             if kind == "call":
@@ -116,6 +141,7 @@ class ModelServer(ThreadingHTTPServer):
         self.seen, self.refused, self.cached = [], [], set()
         self.hung_up = threading.Event()
         self.side = Say("NONE")
+        self.capabilities = ["completion", "tools"]  # as Ollama lists them
         self.script = lambda _: Say("Done.")
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -169,6 +195,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw, server = self.rfile.read(int(self.headers["content-length"])), self.server
+        if self.path == "/api/show":
+            return self._send(200, "application/json", json.dumps({"capabilities": server.capabilities}), {})
         headers = {name.lower(): value for name, value in self.headers.items()}
         seen = Seen(self.path.partition("?")[0], json.loads(raw), headers, time.perf_counter())
         server.seen.append(seen)
@@ -178,6 +206,7 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(say.delay)
         if say.status != 200:
             error = {"type": "error", "error": {"type": "api_error", "message": say.text or "scripted failure"}}
+            error["error"] |= say.error
             return self._send(say.status, "application/json", json.dumps(error), say.headers)
         calls = [
             (say.call_id or f"toolu_{next(_ids):012}", name, given if isinstance(given, str) else json.dumps(given))
@@ -190,6 +219,10 @@ class _Handler(BaseHTTPRequestHandler):
                 200, "application/json", json.dumps(_whole_message(say, calls, seen.usage, seen.body["model"])), {}
             )
         events = list(protocol(say, calls, seen.usage, seen.body["model"]))
+        for event in (event for event in events if event != "[DONE]"):
+            if event.get("delta") == {"type": "signature_delta", "signature": "c2ln"}:
+                event["delta"]["signature"] = seen.signature()
+            say.edit(event)
         if say.fault:
             events = events[: -3 if protocol is _chat else -2]
         if say.fault == "event":

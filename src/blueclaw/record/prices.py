@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from blueclaw.record.clock import SECOND, now, to_datetime
 from blueclaw.record.events import CallEnded
-from blueclaw.record.usage import FREE, Rates
+from blueclaw.record.usage import FREE, UNBILLED, Rates
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -26,6 +26,8 @@ LIST_FIELDS = (
     "web_searches_kcount",
 )
 PRICE_PERIOD = 1800 * SECOND  # list prices change on a date, or on the half hour for off-peak rates
+
+US_ONLY_FACTOR = 1.1  # Anthropic's, on every kind of token; the list leaves it out
 
 
 class PriceBook(Struct):
@@ -49,7 +51,7 @@ class PriceBook(Struct):
         return self.rates(with_list_rates(CallEnded(at=now(), provider=provider, model_id=model_id)))
 
     def cost(self, call: CallEnded) -> float | None:
-        if call.recorded:
+        if call.recorded or call.variant.get("refusal") == UNBILLED:
             return 0.0
         rates = self.rates(call)
         if call.reported_cost is not None and rates is call.rates:
@@ -82,7 +84,7 @@ def list_rates(
     variant: dict[str, str] | None = None,
     tiers_of: TiersOf | None = None,
 ) -> Rates | None:
-    if provider == "ollama":
+    if provider == "ollama" or (provider == "litellm" and model_id.startswith(("ollama/", "ollama_chat/"))):
         return None if model_id.endswith("cloud") else FREE
     tiers = (tiers_of or list_tiers)(provider, model_id, at // PRICE_PERIOD, tuple(variant.items()) if variant else ())
     return next((rates for start, rates in tiers if prompt_tokens > start), None)
@@ -101,14 +103,21 @@ def list_tiers(
     model = _listed(provider, model_id)
     if model is None:
         return []
-    listed = model.get_prices(to_datetime(period * PRICE_PERIOD), dict(variant))
+    terms = dict(variant)
+    # OpenAI's replies call its fast tier by the old name, which the list does not have for every model.
+    priority = {"service_tier": "priority"}
+    if terms == priority and all(known.when != priority for known in model.price_variants or ()):
+        terms = {"service_tier": "fast"}
+    listed = model.get_prices(to_datetime(period * PRICE_PERIOD), terms)
+    factor = US_ONLY_FACTOR if terms.get("inference_geo") == "us" else 1
     prices = [getattr(listed, field) for field in LIST_FIELDS]
     if prices[0] is None:
         return []
     starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
     tiers = []
     for start in sorted({-1, *starts}, reverse=True):
-        fresh, output, read, write, write_1h, search = (_above(price, start) for price in prices)
+        *per_token, search = (_above(price, start) for price in prices)
+        fresh, output, read, write, write_1h = (rate and rate * factor for rate in per_token)
         tiers.append((start, Rates(fresh or 0, output or 0, read, write, write_1h, search or 0)))
     return tiers
 
@@ -123,6 +132,7 @@ def _above(price: Any, start: int) -> float | None:
 def _listed(provider: str | None, model_id: str) -> ModelInfo | None:
     from genai_prices.data_snapshot import get_snapshot
 
+    model_id = model_id.removeprefix("models/")  # as Google's API names them
     # A gateway that speaks one provider's protocol often serves another's models.
     prefix, _, rest = model_id.partition("/")
     provider = "aws" if ".anthropic." in f".{model_id}" and not rest else provider  # Bedrock's ids, with its prices

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 
 Price = Annotated[float, Meta(ge=0, le=1e9)]
 MOST_TOKENS = 10**12  # in one call: sums of these stay within a database's integers
+UNBILLED = "unbilled"  # a call's `refusal` variant, when it reports tokens that nobody pays for
 Count = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
 
 

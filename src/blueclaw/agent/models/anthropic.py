@@ -6,12 +6,16 @@ from typing import Any
 import msgspec
 
 from blueclaw.agent.models.base import Draft, Endpoint, Request, sdk_client, tool_call
+from blueclaw.agent.models.failures import StreamError
 from blueclaw.record.messages import Block, Json, Text, Thinking, ToolCall, ToolResult
+from blueclaw.record.responses import billing_terms
 from blueclaw.record.usage import Usage
 
 MAX_TOKENS = 32_000
-# These take a thinking budget; later models take an effort.
-BUDGETED = re.compile(r"claude-3|claude-[a-z]+-4(-[015])?(-\d{8})?$")
+# Gateways add to either end of a name, and some write the version with a dot.
+VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
+FIRST_ADAPTIVE, FIRST_THINKING_UNASKED, FIRST_BOUND = (4, 6), (5, 0), (5, 1)
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
 BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_000, "max": 24_000}
 NOT_IN_IDS = re.compile(r"[^\w-]", re.ASCII)
 CACHE = {"type": "ephemeral"}
@@ -20,7 +24,21 @@ CACHE = {"type": "ephemeral"}
 class AnthropicModel:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self.effort = None if endpoint.effort == "none" else endpoint.effort
+        named = VERSION.search(endpoint.model_id)
+        self._version = (int(named[1]), int(named[2] or 0)) if named else None
+        self._budgeted = self._version is not None and self._version < FIRST_ADAPTIVE
+        self._max_tokens = endpoint.max_tokens or MAX_TOKENS
+        self.effort = self._nearest(endpoint.effort)
+
+    def _nearest(self, effort: str | None) -> str | None:
+        """The closest effort that this model takes."""
+        if effort == "none":
+            return "low" if self._version and self._version >= FIRST_THINKING_UNASKED else None
+        if self._budgeted:
+            return effort if self._max_tokens > BUDGETS["minimal"] else None
+        if effort == "xhigh" and self._version == FIRST_ADAPTIVE:
+            return "high"
+        return "low" if effort == "minimal" else effort
 
     def load(self) -> Any:
         return sdk_client("anthropic", "Anthropic", self.endpoint)
@@ -39,7 +57,7 @@ class AnthropicModel:
         system = request.messages[0]
         parameters: Json = {
             "model": self.endpoint.model_id,
-            "max_tokens": self.endpoint.max_tokens or MAX_TOKENS,
+            "max_tokens": self._max_tokens,
             "system": [{"type": "text", "text": system.text}],
             "messages": [],
         }
@@ -54,12 +72,20 @@ class AnthropicModel:
                 content[-1]["cache_control"] = CACHE
             if content and index:
                 parameters["messages"].append({"role": message.role, "content": content})
-        if self.effort and BUDGETED.match(self.endpoint.model_id):
-            budget = max(1024, min(BUDGETS[self.effort], parameters["max_tokens"] * 3 // 4))
-            parameters["thinking"] = {"type": "enabled", "budget_tokens": budget}
-        elif self.effort:
-            parameters["thinking"] = {"type": "adaptive"}
-            parameters["output_config"] = {"effort": "low" if self.effort == "minimal" else self.effort}
+        return parameters | self._thinking()
+
+    def _thinking(self) -> Json:
+        if self.effort and self._budgeted:
+            budget = max(BUDGETS["minimal"], min(BUDGETS[self.effort], self._max_tokens * 3 // 4))
+            return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+        parameters: Json = {}
+        if self.effort:
+            parameters = {"thinking": {"type": "adaptive"}, "output_config": {"effort": self.effort}}
+        if self._version and self._version >= FIRST_BOUND:
+            # These refuse a request in which anything before a thinking block has changed, as it has after
+            # masking, a summary or a resume, unless they may drop the block.
+            parameters["thinking"] = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+            parameters["extra_headers"] = {"anthropic-beta": BINDING_BETA}
         return parameters
 
 
@@ -103,8 +129,10 @@ class _Reader:
                 self._close(*self.open_blocks.pop(event.index))
             case "message_delta":
                 self.stop_reason = event.delta.stop_reason or self.stop_reason
-                self._count(event.usage)
+                self._count(event.usage, getattr(event.delta, "stop_details", None))
             case "message_stop":
+                if self.stop_reason == "model_context_window_exceeded":
+                    raise StreamError(self.stop_reason, "The reply filled the context window.")
                 self.draft.stop_reason = self.stop_reason
 
     def _extend(self, delta: Any, body: list[str], signature: list[str]) -> None:
@@ -130,7 +158,7 @@ class _Reader:
             case "redacted_thinking":
                 self.draft.blocks.append(Thinking("", block.data, "anthropic", encrypted=True))
 
-    def _count(self, usage: Any) -> None:
+    def _count(self, usage: Any, stop_details: Any = None) -> None:
         """Each report is a running total, and may leave out what has not changed."""
         if usage is None:
             return
@@ -145,5 +173,4 @@ class _Reader:
             draft.cache_write_1h_tokens = dict(split).get("ephemeral_1h_input_tokens") or 0
         if usage.server_tool_use:
             draft.web_searches = usage.server_tool_use.web_search_requests or 0
-        if getattr(usage, "speed", None) == "fast":
-            draft.variant["speed"] = "fast"
+        draft.variant |= billing_terms(usage, stop_details)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from blueclaw.agent.models.anthropic import AnthropicModel
 from blueclaw.agent.models.base import Endpoint, Model
+from blueclaw.agent.models.ollama import OllamaModel
 from blueclaw.agent.models.openai_chat import ChatModel, LiteLLMModel
 from blueclaw.agent.models.openai_responses import ResponsesModel
 from blueclaw.config.schema import ModelConfig, ModelName, check_url
@@ -40,7 +41,9 @@ def connect(settings: Settings, name: ModelName) -> Model:
         return LiteLLMModel(endpoint)
     at_openai = name.provider == "openai" and urlsplit(base_url or "//api.openai.com").hostname == "api.openai.com"
     api = own.api or ("responses" if at_openai else "chat")
-    return ResponsesModel(endpoint) if api == "responses" else ChatModel(endpoint)
+    if api == "responses":
+        return ResponsesModel(endpoint)
+    return OllamaModel(endpoint) if name.provider == "ollama" else ChatModel(endpoint)
 
 
 def ollama_address() -> str:

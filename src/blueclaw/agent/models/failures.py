@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from blueclaw.record.events import ErrorClass, class_of_http_status
+from blueclaw.record.responses import get
 
 OVERFLOW = re.compile(
     r"prompt is too long|context[ _](length|window|size|limit)|too many (input )?tokens|request_too_large"
@@ -15,7 +16,18 @@ OVERFLOW = re.compile(
     re.I,
 )
 # An error that arrives inside a stream has a type but no status.
-STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429, "invalid_request_error": 400}
+STATUS_OF_TYPE = {
+    **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded", "insufficient_quota"), 429),
+    **dict.fromkeys(("invalid_request_error", "invalid_prompt", "data_residency_mismatch"), 400),
+    **dict.fromkeys(("bio_policy", "cyber_policy", "misalignment_policy_violation"), 400),
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "timeout_error": 504,
+    **{str(status): status for status in range(400, 600)},  # gateways give the status as the code
+}
+OUT_OF_FUNDS = re.compile(r"insufficient_quota|(spend|usage)_limit_|billing_not_active|credit_balance")
 
 
 class Failure(Struct, frozen=True):
@@ -57,7 +69,7 @@ def _from_response(error: Any) -> Failure:
     detail = body.get("error", body) if isinstance(body, dict) else body
     fields = detail if isinstance(detail, dict) else {"message": detail}
     message = str(fields.get("message") or error)[:1000]
-    labels = [str(fields.get("code")), str(fields.get("type"))]
+    labels = [str(fields.get("code")), str(get(fields, "details", "error_code")), str(fields.get("type"))]
     status = getattr(error, "status_code", 200)
     in_stream = status == 200
     if in_stream:
@@ -65,17 +77,18 @@ def _from_response(error: Any) -> Failure:
     text = f"Error in the stream: {message}" if in_stream else f"HTTP {status}: {message}"
     error_class = "rate_limit" if status == 529 or "overloaded_error" in labels else class_of_http_status(status)
     remedy: Any = "retry" if status in (408, 409, 429) or status >= 500 else "none"
+    headers = get(error, "response", "headers") or {}
+    told_not_to_retry = not in_stream and headers.get("x-should-retry") == "false"
     if status == 413 or (status != 429 and OVERFLOW.search(f"{message} {labels}")):
         remedy = "compact"
-    elif "insufficient_quota" in labels:
+    elif status == 402 or any(map(OUT_OF_FUNDS.search, labels)) or (remedy == "retry" and told_not_to_retry):
         remedy = "other_model"
-    return Failure(text, error_class, remedy, _retry_after(error), refused=not in_stream)
+    return Failure(text, error_class, remedy, _retry_after(headers), refused=not in_stream)
 
 
-def _retry_after(error: Any) -> float | None:
+def _retry_after(headers: Any) -> float | None:
     from email.utils import parsedate_to_datetime
 
-    headers = getattr(getattr(error, "response", None), "headers", None) or {}
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

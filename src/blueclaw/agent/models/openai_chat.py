@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,7 @@ from blueclaw.agent.models.base import Draft, Endpoint, Request, import_heavy, s
 from blueclaw.record.messages import Json, Message, Thinking
 from blueclaw.record.responses import STOP_REASONS, counted
 
-WITHOUT_REASONING = re.compile(r"gpt-[34]|chatgpt-")
+WITHOUT_REASONING = re.compile(r"(ft:)?gpt-[34]|chatgpt-|gpt-5-chat")
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -74,7 +75,7 @@ class ChatModel:
 
     def _read(self, stream: Iterable[Any], draft: Draft) -> None:
         calls: list[Json] = []
-        thought, thought_field, finish = [], "", None
+        thought, thought_field, finish, refused = [], "", None, False
         for chunk in stream:
             draft.ensure_wanted()
             draft.served_model = chunk.model or draft.served_model
@@ -86,6 +87,7 @@ class ChatModel:
                 finish = choice.finish_reason or finish
                 if text := getattr(choice.delta, "content", None) or getattr(choice.delta, "refusal", None):
                     draft.add_text(text)
+                    refused = refused or not getattr(choice.delta, "content", None)
                 if field := next((name for name in REASONING_FIELDS if getattr(choice.delta, name, None)), None):
                     thought_field = field
                     thought.append(getattr(choice.delta, field))
@@ -95,7 +97,9 @@ class ChatModel:
             draft.blocks.append(Thinking("".join(thought), thought_field, self._reader_name))
         draft.end_text()
         draft.blocks += [tool_call(c["id"], c["name"], "".join(c["arguments"]), c["extra"]) for c in calls]
-        if finish:
+        if finish and refused:
+            draft.stop_reason = "refusal"
+        elif finish:
             draft.stop_reason = "tool_use" if calls and finish == "stop" else STOP_REASONS.get(finish, finish)
 
 
@@ -104,6 +108,7 @@ class LiteLLMModel(ChatModel):
         # Otherwise importing it fetches a price list, and loads a .env that nobody has trusted.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         os.environ["LITELLM_MODE"] = "PRODUCTION"
+        warnings.filterwarnings("ignore", module="pydantic")  # about LiteLLM's own types, in the middle of a reply
         litellm = import_heavy("litellm")
         litellm.suppress_debug_info = True
         return litellm

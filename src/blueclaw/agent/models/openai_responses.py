@@ -7,8 +7,8 @@ import msgspec
 from blueclaw.agent.models.base import Draft, Endpoint, Request, sdk_client, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.openai_chat import WITHOUT_REASONING
-from blueclaw.record.messages import Block, Json, Text, Thinking, ToolCall, ToolResult
-from blueclaw.record.responses import STOP_REASONS, counted
+from blueclaw.record.messages import Block, Json, Message, Text, Thinking, ToolCall, ToolResult
+from blueclaw.record.responses import STOP_REASONS, counted, get
 
 
 class ResponsesModel:
@@ -17,6 +17,7 @@ class ResponsesModel:
         self._reasons = not WITHOUT_REASONING.match(endpoint.model_id)
         self._reader_name = f"responses/{endpoint.model_id}"
         self.effort = endpoint.effort if self._reasons else None
+        self._labels_phases = False
 
     def load(self) -> Any:
         return sdk_client("openai", "OpenAI", self.endpoint)
@@ -35,7 +36,7 @@ class ResponsesModel:
         parameters: Json = {
             "model": self.endpoint.model_id,
             "instructions": system.text,
-            "input": [item for m in history for block in m.blocks if (item := self._wire(m.role, block))],
+            "input": [item for m in history for block in m.blocks if (item := self._wire(m, block))],
         }
         if system.tools:
             parameters["tools"] = [
@@ -56,10 +57,14 @@ class ResponsesModel:
             parameters["max_output_tokens"] = self.endpoint.max_tokens
         return parameters
 
-    def _wire(self, role: str, block: Block) -> Json | None:
+    def _wire(self, message: Message, block: Block) -> Json | None:
         match block:
+            case Text() if message.role == "assistant" and self._labels_phases:
+                # A model that labels its remarks needs the labels back, or it takes them for final answers.
+                phase = "commentary" if message.calls else "final_answer"
+                return {"role": "assistant", "content": block.text, "phase": phase}
             case Text():
-                return {"role": role, "content": block.text}
+                return {"role": message.role, "content": block.text}
             case ToolCall():
                 arguments = msgspec.json.encode(block.input).decode()
                 return {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": arguments}
@@ -84,6 +89,8 @@ class ResponsesModel:
     def _add_item(self, item: Any, draft: Draft) -> None:
         if item.type == "function_call":
             draft.blocks.append(tool_call(item.call_id, item.name, item.arguments or ""))
+        elif item.type == "message":
+            self._labels_phases |= bool(item.phase)
         elif item.type == "reasoning":
             summary = "\n\n".join(part.text for part in item.summary or ())
             draft.blocks.append(Thinking(summary, item.encrypted_content or "", self._reader_name, encrypted=True))
@@ -98,5 +105,7 @@ def _finish(response: Any, draft: Draft) -> None:
         raise StreamError(response.error.code, response.error.message)
     if response.status == "incomplete":
         draft.stop_reason = STOP_REASONS.get(getattr(response.incomplete_details, "reason", ""), "incomplete")
+    elif any(get(part, "type") == "refusal" for item in response.output or () for part in get(item, "content") or ()):
+        draft.stop_reason = "refusal"
     else:
         draft.stop_reason = "tool_use" if any(isinstance(b, ToolCall) for b in draft.blocks) else "end_turn"
