@@ -44,6 +44,16 @@ def test_each_transport(world, entry):
     assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"
 
 
+def test_schemas_are_put_in_a_form_that_the_apis_take(world):
+    world.configure(tools=[f"mcp:{shlex.join([*SERVER, 'stdio'])}"], timeouts={"mcp_connect_s": 30})
+    assert world.turn(call("either", url="u")).steps[0].output == "u"
+    tools = {tool["name"]: tool for tool in world.server.seen[0].body["tools"]}
+    text = {"type": "string"}
+    assert tools["either"]["input_schema"] == {"type": "object", "properties": {"path": text, "url": text}}
+    assert '"required":["url"]' in tools["either"]["description"]
+    assert tools["stall"]["input_schema"] == {"type": "object", "properties": {}}
+
+
 def test_a_server_gets_only_the_variables_that_its_entry_names(world):
     (world.project / ".env").write_text("COLOUR=teal\n")
     world.configure(tools=[f"mcp:SHADE=$COLOUR {shlex.join([*SERVER, 'stdio'])}"], timeouts={"mcp_connect_s": 30})

@@ -36,4 +36,13 @@ async def stall() -> str:
     return "late"
 
 
+@server.tool()
+def either(path: str = "", url: str = "") -> str:
+    return path or url
+
+
+branches = [{"properties": {name: {"type": "string"}}, "required": [name]} for name in ("path", "url")]
+server._tool_manager.get_tool("either").parameters = {"type": "object", "oneOf": branches}
+server._tool_manager.get_tool("stall").parameters = {"type": "object"}
+
 server.run(sys.argv[1], **({"port": int(sys.argv[2])} if len(sys.argv) > 2 else {}))

@@ -25,6 +25,8 @@ from blueclaw.record.messages import Json, ToolSpec
 
 CLOSE_SECONDS = 5
 NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)
+COMBINATORS = ("anyOf", "oneOf", "allOf")
+NOT_AT_THE_TOP = (*COMBINATORS, "not", "enum")
 
 
 class McpServers:
@@ -129,7 +131,21 @@ class McpServers:
             return _text(result)
 
         read_only = bool(remote.annotations and remote.annotations.read_only_hint)
-        return Tool(ToolSpec(name, remote.description or name, remote.input_schema), call, read_only, remote=True)
+        return Tool(_spec(name, remote.description or name, remote.input_schema), call, read_only, remote=True)
+
+
+def _spec(name: str, description: str, schema: Json) -> ToolSpec:
+    """MCP allows schemas for which the models' APIs refuse the whole request. The server checks the arguments."""
+    rules = {key: schema[key] for key in NOT_AT_THE_TOP if key in schema}
+    properties: Json = {}
+    for part in (*(branch for key in COMBINATORS for branch in rules.get(key) or ()), schema):
+        for key, value in (part.get("properties") or {}).items() if isinstance(part, dict) else ():
+            differs = part is not schema and properties.get(key, value) != value
+            properties[key] = {"anyOf": [properties[key], value]} if differs else value
+    if rules:
+        description += f"\n\nThe arguments must also match: {msgspec.json.encode(rules).decode()}"
+    plain = {key: value for key, value in schema.items() if key not in rules}
+    return ToolSpec(name, description, {**plain, "type": "object", "properties": properties})
 
 
 def _command(text: str, known: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
