@@ -150,6 +150,29 @@ def test_what_a_providers_own_span_adds():
     assert (failed["error"], failed["error_class"]) == ("HTTP 401", "auth")
 
 
+def test_a_service_tier_a_retrieval_and_googles_stop_reasons():
+    chat = CHAT | {"gen_ai.request.model": "gpt-5.4", "gen_ai.response.finish_reasons": "MAX_TOKENS"}
+    retrieval = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.query.text": "cats"}
+    at = 60 * 86_400  # the list has this tier's price only from a later date
+    run = run_of(
+        traces(
+            span("chat", 1, 0, at, at + 1, chat),
+            span("chat", 2, 0, at + 1, at + 2, chat | {"openai.response.service_tier": "flex"}),
+            span("retrieval docs", 3, 0, at + 2, at + 3, retrieval),
+        )
+    )
+    usual, flex = run["model_calls"]
+    assert (flex["cost"], flex["stop_reason"]) == (pytest.approx(usual["cost"] / 2), "max_tokens")
+    assert [(step["tool_name"], "cats" in str(step["input"])) for step in run["steps"]] == [("retrieval docs", True)]
+
+
+def test_an_export_has_what_the_conventions_require(world):
+    root, *calls, _ = export.spans_of(world.turn(sh("true"), Say("Cut", stop="max_tokens")), content=True)
+    told = [{a["key"]: a["value"].get("stringValue") for a in each["attributes"]} for each in (root, *calls)]
+    endings = [json.loads(attributes["gen_ai.output.messages"])[0]["finish_reason"] for attributes in told]
+    assert (endings, told[0]["error.type"]) == (["error", "tool_call", "length"], "error")
+
+
 def test_files_in_every_encoding_are_the_same_run(world):
     encoded = [
         {

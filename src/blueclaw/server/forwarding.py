@@ -43,7 +43,9 @@ def forward_runs(settings: Settings, store: Store) -> Forwarded:
             run_id, sent = due.run_id, set(due.sent.split())
             try:
                 for spans in _requests(store, store.run(run_id), config.content, sent):
-                    client.post(url, content=gzip.compress(as_protobuf(spans), 1), headers=headers).raise_for_status()
+                    answer = client.post(url, content=gzip.compress(as_protobuf(spans), 1), headers=headers)
+                    if dropped := _dropped(answer.raise_for_status()):
+                        result.problem = f"{url} dropped part of run {run_id}: {dropped}"
                     sent.update(span["spanId"] for span in spans)
                     due.sent = " ".join(sent)
                     outbox.note([due], done=False)
@@ -60,6 +62,18 @@ def forward_runs(settings: Settings, store: Store) -> Forwarded:
             outbox.note([due], done=True)
             result.sent, result.waiting = result.sent + 1, result.waiting - 1
     return result
+
+
+def _dropped(answer: httpx2.Response) -> str | None:
+    """A sink may answer 200 and still reject spans. OTLP forbids sending those again."""
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    with suppress(DecodeError):
+        partly = ExportTraceServiceResponse.FromString(answer.content).partial_success
+        if partly.rejected_spans:
+            return f"{partly.rejected_spans} of its spans, saying {partly.error_message[:200]!r}."
+    return None
 
 
 def _requests(store: Store, run: Run, content: bool, sent: set[str]) -> Iterator[list[Json]]:

@@ -13,6 +13,7 @@ from blueclaw.record.timing import run_end
 
 INTERNAL, CLIENT = 1, 3
 OK, ERROR = 1, 2
+FINISH_REASONS = {"tool_use": "tool_call", "max_tokens": "length", "refusal": "content_filter"}
 
 
 def spans_of(run: Run, content: bool) -> list[Json]:
@@ -39,19 +40,23 @@ def spans_of(run: Run, content: bool) -> list[Json]:
             "status": {"code": ERROR, "message": error} if error else {"code": OK},
         }
 
+    failed = summary.status not in ("success", "running")
     about = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": summary.source,
         "blueclaw.run_id": summary.run_id,
         "blueclaw.status": summary.status,
         "blueclaw.kind": summary.kind,
+        "error.type": summary.status if failed else None,
     }
     if content:
         about |= {
             "gen_ai.input.messages": _messages("user", summary.goal),
-            "gen_ai.output.messages": _messages("assistant", run.answer or ""),
+            "gen_ai.output.messages": _messages(
+                "assistant", run.answer or "", finish_reason="error" if failed else "stop"
+            ),
         }
-    failure = None if summary.status in ("success", "running") else (content and run.error) or summary.status
+    failure = (content and run.error) or summary.status if failed else None
     root = span("run", None, f"invoke_agent {summary.source}", summary.start, summary.end, failure, about)
     root["events"] = [
         {
@@ -115,6 +120,7 @@ def as_protobuf(spans: list[Json]) -> bytes:
 
 
 def _call(call: ModelCall, content: bool) -> Json:
+    finish = "error" if call.error else FINISH_REASONS.get(call.stop_reason or "", "stop")
     attributes: Json = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": call.provider,
@@ -126,7 +132,9 @@ def _call(call: ModelCall, content: bool) -> Json:
         "blueclaw.route_reason": call.route_reason if content or not call.error else call.error_class,
         "blueclaw.effort": call.effort,
         "blueclaw.cost": call.cost,
-        "gen_ai.output.messages": _messages("assistant", text_of(call.reply)) if content else None,
+        "gen_ai.output.messages": _messages("assistant", text_of(call.reply), finish_reason=finish)
+        if content
+        else None,
     }
     if usage := call.usage:
         attributes["gen_ai.usage.input_tokens"], attributes["gen_ai.usage.output_tokens"] = (
@@ -154,8 +162,8 @@ def _error(work: ModelCall | Step, content: bool) -> str | None:
     return work.error and (work.error if content else work.error_class or "error")
 
 
-def _messages(role: str, words: str) -> str:
-    return msgspec.json.encode([{"role": role, "parts": [{"type": "text", "content": words}]}]).decode()
+def _messages(role: str, words: str, **more: str) -> str:
+    return msgspec.json.encode([{"role": role, "parts": [{"type": "text", "content": words}], **more}]).decode()
 
 
 def _id(run_id: str, part: str, size: int) -> str:

@@ -29,7 +29,7 @@ from blueclaw.sources.otlp.decode import UNEXPLAINED, Signal
 SOURCE = "otlp"
 ROLES = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings", "LLM", "EMBEDDING"), "model"),
-    **dict.fromkeys(("execute_tool", "TOOL", "RETRIEVER", "tool"), "tool"),
+    **dict.fromkeys(("execute_tool", "retrieval", "TOOL", "RETRIEVER", "tool"), "tool"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "AGENT", "agent", "workflow"), "agent"),
 }
 PROMPT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
@@ -47,8 +47,21 @@ CACHE_WRITE = (
     "llm.token_count.prompt_details.cache_write",
 )
 CACHE_WRITE_1H = ("blueclaw.cache_write_1h_tokens", "anthropic.usage.cache_creation.ephemeral_1h_input_tokens")
-TOOL_INPUT = ("gen_ai.tool.call.arguments", "input.value", "tool_arguments", "gcp.vertex.agent.tool_call_args")
-TOOL_OUTPUT = ("gen_ai.tool.call.result", "output.value", "tool_response", "gcp.vertex.agent.tool_response")
+SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+TOOL_INPUT = (
+    "gen_ai.tool.call.arguments",
+    "input.value",
+    "tool_arguments",
+    "gcp.vertex.agent.tool_call_args",
+    "gen_ai.retrieval.query.text",
+)
+TOOL_OUTPUT = (
+    "gen_ai.tool.call.result",
+    "output.value",
+    "tool_response",
+    "gcp.vertex.agent.tool_response",
+    "gen_ai.retrieval.documents",
+)
 
 
 def trace_key(trace_id: str) -> str:
@@ -160,6 +173,8 @@ def _call(span: Signal, reply: str | None) -> Iterator[Event]:
         route_reason=text(attributes, "blueclaw.route_reason"),
     )
     stop = text(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason", "anthropic.message.stop_reason")
+    stop = stop and stop.lower()  # Google's are in capitals
+    tier = text(attributes, *SERVICE_TIER)
     served = text(attributes, "gen_ai.response.model")
     yield CallEnded(
         at=span.end or span.start,
@@ -173,6 +188,7 @@ def _call(span: Signal, reply: str | None) -> Iterator[Event]:
         error_class=_error_class(span) if span.error else None,
         usage=usage_of(attributes) or (Usage() if span.error else None),
         cache_write_1h_tokens=min(count(attributes, *CACHE_WRITE_1H), count(attributes, *CACHE_WRITE)),
+        variant={"service_tier": tier} if tier and tier != "default" else {},
         reported_cost=number(attributes, "blueclaw.cost"),
     )
 
