@@ -147,7 +147,7 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture
-def world(tmp_path, server, monkeypatch, request):
+def world(tmp_path, server, monkeypatch):
     original = dict(os.environ)
     with ExitStack() as stack:
         world = World(Path(os.path.realpath(tmp_path)), server, stack)
@@ -167,8 +167,6 @@ def world(tmp_path, server, monkeypatch, request):
             OPENAI_BASE_URL=f"{server.url}/v1",
             OLLAMA_HOST=server.url,
         )
-        if original.get("BLUECLAW_TEST_STORE") == "postgres":
-            os.environ["BLUECLAW_STORE"] = request.getfixturevalue("postgres").empty_store()
         monkeypatch.chdir(world.project)
         yield world
     os.environ.clear()

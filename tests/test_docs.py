@@ -1,6 +1,7 @@
-"""The manual covers every command and key, and its YAML is valid."""
+"""The manual covers every command and key, and its examples work."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,15 +9,34 @@ from pathlib import Path
 import click
 import pytest
 from msgspec import Struct
+from ruamel.yaml import YAML
 
+from blueclaw.cli.audit import ack
 from blueclaw.cli.main import blueclaw
 from blueclaw.config.document import Document
 from blueclaw.config.schema import Config
+from blueclaw.store import memories
 from blueclaw.suite.spec import Case, Spec
+from tests.support.model_server import Say, sh
+from tests.support.records import run_events, shell_step
+from tests.support.transcripts import Claude, span, traces, write
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+FILES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = {path.name: path.read_text("utf-8") for path in FILES}
 MANUAL = "\n".join(PAGES.values())
+# These wait for a person or a sender, so here they are only parsed. Each has tests of its own.
+ENDLESS = re.compile(r"blueclaw( (serve|watch|tray|jump|push|trace (ui|tail))\b|$)|--follow")
+
+
+def blocks(language, page=MANUAL):
+    return re.findall(rf"```{language}\n(.*?)```", page, re.S)
+
+
+def calls_in(text):
+    """Each line that calls blueclaw, without its comment."""
+    lines = (re.sub(r"\s+#.*", "", line).strip() for line in text.splitlines())
+    return [line for line in lines if re.search(r"(^|\| |\$\()blueclaw( |$)", line)]
 
 
 def commands(group=blueclaw, path="blueclaw"):
@@ -28,8 +48,63 @@ def commands(group=blueclaw, path="blueclaw"):
             yield f"{path} {name}", command
 
 
+COMMANDS = dict(commands()) | {"blueclaw audit ack": ack}
+
+
+def parse(line):
+    words = shlex.split(re.split(r" [|>&]|\)", line[re.search(r"blueclaw( |$)", line).start() :])[0])
+    name = max((name for name in COMMANDS if words[: len(name.split())] == name.split()), key=len, default="blueclaw")
+    COMMANDS.get(name, blueclaw).make_context(name, words[len(name.split()) :])
+
+
+@pytest.fixture
+def reader(world):
+    """Has the runs and files that the examples speak of."""
+    failed = shell_step("pytest", "1 failed", "exit")
+    world.add(run_events("Test it", [failed], answer="All tests pass."))
+    write(world.home / ".claude/projects/p/s1.jsonl", Claude().user("Hi").reply("a", "Hi.", stop="end_turn").rows)
+    for name in ("spans.json", "logs/more.json", "../home/blueclaw/workspace/.blueclaw/traces/old.json"):
+        write(world.project / name, [traces(span("work", 1, 0, 0, 1))])
+    for text in ("one", "two", "three"):
+        memories.keep(world.store(), str(world.workspace), text, "person")
+    (world.project / "spec.yaml").write_text(blocks("yaml", PAGES["testing.md"])[0])
+    (world.project / "before.json").touch()
+    world.server.script = lambda seen: Say("Done.") if seen.is_side_call or seen.step else sh("sort *.txt > sorted.txt")
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    return world
+
+
 def test_every_command_is_in_the_manual_and_has_an_example():
-    assert [name for name, command in commands() if name not in MANUAL or name not in command.help] == []
+    assert [name for name, command in COMMANDS.items() if name not in MANUAL or name not in command.help] == []
+
+
+def test_every_example_in_help_parses(reader):
+    examples = [
+        line for command in (blueclaw, *COMMANDS.values()) for line in calls_in(command.help.partition("Example")[2])
+    ]
+    assert len(examples) >= len(COMMANDS)
+    for line in examples:
+        parse(line)
+
+
+@pytest.mark.parametrize("page", [name for name, page in PAGES.items() if calls_in("".join(blocks("sh", page)))])
+def test_shell_examples_run(reader, page):
+    lines = calls_in("".join(blocks("sh", PAGES[page])))
+    if page == "testing.md":
+        lines += calls_in("\n".join(step.get("run", "") for step in workflow()["jobs"]["replay"]["steps"]))
+    for line in lines:
+        if ENDLESS.search(line):
+            parse(line)
+            continue
+        done = subprocess.run(["bash", "-c", line], input="", capture_output=True, text=True, timeout=100)
+        found_the_false_claim = (
+            line.startswith("blueclaw audit") and done.returncode == 1 and "Error" not in done.stderr
+        )
+        assert done.returncode == 0 or found_the_false_claim, f"{line}\n{done.stdout}{done.stderr}"
+
+
+def workflow():
+    return YAML(typ="safe").load(ROOT / "examples/agent-tests.yml")
 
 
 def test_every_key_is_in_the_manual():
@@ -42,20 +117,35 @@ def test_every_key_is_in_the_manual():
     assert [key for key in keys if key not in MANUAL] == []
 
 
-@pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", MANUAL, re.S), ids=lambda example: example[:20])
+@pytest.mark.parametrize("example", blocks("yaml"), ids=lambda example: example[:20])
 def test_yaml_examples_are_valid(tmp_path, example):
     path = tmp_path / "example.yaml"
     path.write_text(example)
-    assert Spec(path).cases if "tests:" in example else Document(path, Config).value != Config()
+    assert Spec(path).cases if re.search("^tests:", example, re.M) else Document(path, Config).value != Config()
 
 
 def test_the_sdk_example_runs(world):
-    (example,) = re.findall(r"```python\n(.*?)```", PAGES["sdk.md"], re.S)
+    (example,) = blocks("python", PAGES["sdk.md"])
     subprocess.run([sys.executable, "-c", example], check=True)
     run = world.json("trace", "show", "last")
     assert (run["source"], run["step_count"], run["answer"]) == ("support-bot", 1, "Done.")
 
 
-def test_links_lead_somewhere():
-    linked = re.findall(r"\]\((?:docs/)?([\w-]+\.md)", MANUAL)
-    assert set(linked) == set(PAGES) - {"README.md"}
+def test_the_example_of_a_python_check_runs(world):
+    (example,), names = blocks("python", PAGES["audit.md"]), {}
+    exec(example, names)
+    run = world.store().run(*world.add(run_events(steps=[("refund", {}, "ok")])))
+    assert list(names["looks_before_refunding"](run)) == ["step 1 refunds an order that was never looked up"]
+
+
+def test_links_lead_somewhere_and_every_page_is_linked():
+    linked = set()
+    for path in FILES:
+        for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[path.name]):
+            found = (path.parent / target).resolve() if target else path
+            assert found.exists(), f"{path.name}: {target}"
+            headings = re.findall(r"^#+ (.*)", PAGES.get(found.name, ""), re.M)
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert not heading or heading in anchors, f"{path.name}: {target}#{heading}"
+            linked.add(found)
+    assert set(FILES[1:]) <= linked

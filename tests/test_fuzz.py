@@ -134,6 +134,14 @@ def test_imports(name, data):
         assert "\0" not in "".join(drawn)
 
 
+def test_half_a_character_in_an_id(tmp_path):
+    halved = span("root", 1, 0, 0, 1) | {"traceId": "\ud800", "spanId": "\ud800"}
+    (tmp_path / "spans.json").write_bytes(lines([traces(halved)]))
+    with Store(None) as store:
+        load(store, tmp_path)
+        assert [summary.goal for summary in store.summaries()] == ["root"]
+
+
 @pytest.mark.parametrize("name", IMPORTS)
 def test_the_undamaged_imports_are_read(name, tmp_path):
     (tmp_path / "s1.jsonl").write_bytes(lines(IMPORTS[name]))
@@ -146,7 +154,7 @@ def test_the_undamaged_imports_are_read(name, tmp_path):
 def test_files_that_users_write(world, name, original):
     def read(content):
         (world.project / name).write_bytes(content)
-        return Spec(world.project / name) if original is SPEC else load_settings()
+        return Spec(world.project / name) if original is SPEC else load_settings().workspace()
 
     clean = json.dumps(original, indent=1).encode() if original else b'export A_API_KEY="a b"\nOLLAMA_HOST=h # c\n'
     contents = damaged(original).map(lambda data: json.dumps(data, indent=1).encode()) if original else st.just(clean)

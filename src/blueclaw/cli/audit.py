@@ -12,7 +12,7 @@ from blueclaw.checks import plugins
 from blueclaw.checks.contract import CONTRACT, all_findings, coverage
 from blueclaw.checks.terms import Contract
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.options import filter_options, json_option, run_argument
+from blueclaw.cli.options import filter_options, json_option, optional_run_argument, run_argument
 from blueclaw.cli.output import leave, note, show
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
@@ -39,7 +39,7 @@ class _CommandWithAck(click.Command):
 
 
 @click.command(cls=_CommandWithAck)
-@click.argument("reference", metavar="[ID]", required=False)
+@optional_run_argument
 @filter_options
 @click.option("--all", "everything", is_flag=True, help="Runs of any age, not only the last day's.")
 @click.option("--contract", "as_coverage", is_flag=True, help="Print the contract's coverage by source and signal.")

@@ -12,8 +12,10 @@ Try next:
   blueclaw trace replay last             step through it
   blueclaw trace replay last --exact     run it again from the record alone
   blueclaw audit                         hold the last day's answers against the record
+  blueclaw trace ui                      see it in a browser
   blueclaw test --from-trace last        turn it into a regression test
   blueclaw import                        bring in Claude Code's and Codex's runs
+  blueclaw watch                         see which of your running agents need you
   blueclaw init && blueclaw              chat with a real model"""
 
 

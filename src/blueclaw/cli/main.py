@@ -36,18 +36,23 @@ COMMANDS = {
     "audit-log": "team:audit_log",
     "memory": "memory:memory",
     "model": "model:model",
+    "completion": "completion:completion",
 }
 INTERRUPTED = 130
 
 
 @click.group(
-    cls=LazyGroup, lazy=COMMANDS, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=LazyGroup,
+    lazy=COMMANDS,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @agent_options
 @click.version_option(__version__, "-V", "--version", message="blueclaw %(version)s")
 @click.pass_context
 def blueclaw(context: click.Context, /, **given: Any) -> None:
-    """A terminal AI agent that records everything it does. With no command, it opens a chat.
+    """A terminal AI agent that records everything it does, and one tool to inspect, replay, test, audit and
+    watch any agent. With no command, it opens a chat.
 
     \b
     Examples:

@@ -52,6 +52,12 @@ def _filter(name: str, *flags: str, metavar: str, help: str) -> Callable[[F], F]
     return click.option(*flags, f"--{name}", type=parse, metavar=metavar, help=help)
 
 
+def complete_run(context: click.Context, _: click.Parameter, typed: str) -> list[Any]:
+    from blueclaw.cli.completion import recent_runs
+
+    return recent_runs(context, typed)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 model_option = click.option("-m", "--model", type=model_name, metavar="PROVIDER/ID", help="The model to use.")
 workspace_option = click.option(
@@ -64,7 +70,8 @@ allow_option = click.option(
     metavar="WHAT",
     help=f"Approve ahead: a domain's name, or {', '.join(NEEDS)}.",
 )
-run_argument = click.argument("reference", metavar="ID")
+run_argument = click.argument("reference", metavar="ID", shell_complete=complete_run)
+optional_run_argument = click.argument("reference", metavar="[ID]", required=False, shell_complete=complete_run)
 agent_options: Callable[[Any], Any] = _together(
     model_option,
     workspace_option,
@@ -82,7 +89,7 @@ filter_options: Callable[[Any], Any] = _together(
     _filter("session", metavar="ID", help="Runs of this session; a prefix will do."),
     _filter("project", metavar="DIR", help="Runs begun in this folder: its path or name."),
     _filter("owner", metavar="NAME", help="Runs of this owner."),
-    _filter("finding", metavar="MARK", help="Runs with such a finding: any, contradicted, loop…"),
+    _filter("finding", metavar="MARK", help="Runs with such a finding, such as contradicted or loop, or with any."),
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.options import filter_options, json_option, limit_option
+from blueclaw.cli.options import filter_options, json_option, limit_option, optional_run_argument
 from blueclaw.cli.output import note, show, show_json, show_lines
 from blueclaw.errors import UsageError
 from blueclaw.record.clock import iso
@@ -97,7 +97,7 @@ def stats(by: Grouping | None, as_json: bool, **filters: Any) -> None:
 
 
 @click.command()
-@click.argument("reference", metavar="[ID]", required=False)
+@optional_run_argument
 @json_option
 def tail(reference: str | None, as_json: bool) -> None:
     """Follow runs as they happen, or one run until it ends.

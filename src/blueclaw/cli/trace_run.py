@@ -3,7 +3,7 @@
 import click
 
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.options import json_option, run_argument
+from blueclaw.cli.options import complete_run, json_option, run_argument
 from blueclaw.cli.output import show
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
@@ -73,8 +73,8 @@ def timeline(reference: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("a")
-@click.argument("b")
+@click.argument("a", shell_complete=complete_run)
+@click.argument("b", shell_complete=complete_run)
 @json_option
 def diff(a: str, b: str, as_json: bool) -> None:
     """Compare two runs step by step.

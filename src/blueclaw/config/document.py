@@ -94,7 +94,7 @@ class Document(Generic[T]):
                 return [self._convert(item, kind.item_type, (*place, n)) for n, item in enumerate(items)]
             case inspect.DictType():
                 return {
-                    self._checked(key, kind.key_type, (*place, key)): self._convert(
+                    self._checked(self._text(key, place), kind.key_type, (*place, key)): self._convert(
                         item, kind.value_type, (*place, key)
                     )
                     for key, item in self._entries(node, place).items()
@@ -141,7 +141,7 @@ class Document(Generic[T]):
             self.fail(place, f"{_name(place)}: {error}.")
 
     def _nearest(self, key: str, here: Iterable[str]) -> str:
-        elsewhere = dict(_keys(self._root, ()))
+        elsewhere = dict(sorted(_keys(self._root, ()), key=lambda pair: -pair[1].count(".")))  # the shallowest wins
         wanted = key.lower().replace("-", "_").replace(" ", "_")
         if wanted not in here and wanted in elsewhere and not difflib.get_close_matches(wanted, here, cutoff=0.8):
             return f"Did you mean {elsewhere[wanted]!r}?"
@@ -190,10 +190,15 @@ class Document(Generic[T]):
                 return TRUTHS[text.lower()]
             case inspect.IntType() | inspect.FloatType():
                 return self._number(text, kind, place)
+        return self._text(text, place)
+
+    def _text(self, text: str, place: Place) -> str:
+        if "\0" in text:
+            self.fail(place, f"{_name(place)} holds a NUL character. Put text with backslashes in single quotes.")
         try:
             return text.encode("utf-16", "surrogatepass").decode("utf-16")  # joins JSON-style escaped pairs
         except UnicodeError:
-            self.fail(place, f"{name} holds an escape that is half a character.")
+            self.fail(place, f"{_name(place)} holds an escape that is half a character.")
 
     def _number(self, text: str, kind: inspect.IntType | inspect.FloatType, place: Place) -> float:
         whole = isinstance(kind, inspect.IntType)

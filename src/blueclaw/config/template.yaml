@@ -24,5 +24,11 @@ allowlist_domains: []
 # More for the shell's sandbox. These take effect after `blueclaw trust`.
 # sandbox: {read: [], write: [], network: false}
 
+# Signals that `blueclaw audit` demands of each turn; by default, all of them.
+# contract: [tokens, latency, model]  # such as
+
+# A team's database, in place of this machine's SQLite. It takes effect after `blueclaw trust`.
+# store: postgresql://user@host/database  # such as
+
 # US dollars a million tokens, for a model that is not on the price list.
 # prices: {my-model: {input: 0.50, output: 1.50}}  # such as

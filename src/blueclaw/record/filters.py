@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from typing import Any, get_args
 
 from blueclaw.record.events import Kind, RunStatus
-from blueclaw.record.query import Filter
+from blueclaw.record.findings import MARKS
+from blueclaw.record.query import ANY_FINDING, Filter
 
 SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 86_400}
 
@@ -45,7 +46,7 @@ READERS: dict[str, Callable[[str], Any]] = {
     "status": _one_of(*get_args(RunStatus)),
     "kind": _one_of(*get_args(Kind)),
     "project": _project,
-    "finding": str.lower,
+    "finding": _one_of(ANY_FINDING, *MARKS, "contract"),
 }
 
 

@@ -40,6 +40,11 @@ PACKED_FIELD = rf"(?:{NAMES}|(?i:authorization))[\xa8-\xbf\xd9\xda]"
 OPAQUE_FIELDS = frozenset({"id", "signature", "extra", "sha256"})
 
 
+def encodable(value: Any) -> Any:
+    """Text without lone surrogates, which no encoder takes."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
 def secret_values(variables: Mapping[str, str | None]) -> set[str]:
     """The values of those environment variables that are named like secrets."""
     return {value for name, value in variables.items() if value and _is_secret(name, value)}
@@ -100,8 +105,11 @@ class Redactor:
             return {self.text(str(name)): self._field(str(name), item) for name, item in value.items()}
         if not isinstance(value, msgspec.Struct):
             return value
-        names = (name for name in value.__struct_fields__ if name not in OPAQUE_FIELDS and getattr(value, name))
-        redacted = replace(value, **{name: self._walk(getattr(value, name)) for name in names})
+        fields = {name: item for name in value.__struct_fields__ if (item := getattr(value, name))}
+        redacted = replace(
+            value,
+            **{name: encodable(item) if name in OPAQUE_FIELDS else self._walk(item) for name, item in fields.items()},
+        )
         if isinstance(redacted, Thinking) and redacted != value:
             return replace(redacted, signature="")
         return redacted

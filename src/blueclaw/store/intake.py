@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from blueclaw.record.events import Alias, Batch, CallEnded, Event, RunEnded, RunStarted
 from blueclaw.record.prices import with_list_rates
-from blueclaw.record.redaction import Redactor
+from blueclaw.record.redaction import Redactor, encodable
 from blueclaw.store import log, search, summaries
 from blueclaw.store.codec import key_hash
 from blueclaw.store.database import Database
@@ -48,7 +48,7 @@ def _arrival(key: str, given: list[Event], redactor: Redactor, reading: Reading 
             claims[event.id] = (claims[event.id][0], key_hash(event.alias))
     aliases = sorted((event for event in events if type(event) is Alias), key=lambda alias: alias.rank)
     arrival = Arrival(
-        key=key,
+        key=encodable(key),
         hashes=[key_hash(key), *(key_hash(alias.id) for alias in aliases), *chain.from_iterable(claims.values())],
         rows=[log.row_of(event) for event in events],
         claims=[claims.get(event.id, ()) if event.shared else () for event in events],

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
+from blueclaw.errors import UsageError
 from blueclaw.record.events import OWN_SOURCE, Acknowledged
-from blueclaw.record.findings import Audit
+from blueclaw.record.findings import MARKS, Audit
 from blueclaw.record.query import ANY_FINDING, Aggregates, Filter, Group, Grouping, RunTotals, Spend, Tally
 from blueclaw.record.run import Audited, Summary
 from blueclaw.store.database import LONGEST_NAME, Database
@@ -27,6 +28,10 @@ _decode_audit = msgspec.json.Decoder(tuple[Audit, dict[str, Acknowledged]]).deco
 
 def conditions(db: Database, where: Filter) -> tuple[str, list[Any]]:
     """SQL over the table `facts`. A `+` keeps SQLite walking by time, and so stopping early."""
+    if where.finding not in (None, ANY_FINDING, *MARKS):
+        raise UsageError(
+            "The contract depends on the folder, so only `blueclaw audit --finding contract` can list those."
+        )
     folder, session = (where.project or "").rstrip("/"), (where.session or "")[:LONGEST_NAME]
     tallied = "EXISTS (SELECT 1 FROM tallies t WHERE t.run = facts.run AND facet = "
     candidates: list[tuple[Any, str, list[Any]]] = [

@@ -12,7 +12,7 @@ import msgspec
 
 # Control characters, and the marks that reorder text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
-NARROW = re.compile("[ -~·…→↳✓✗⊘■░█-▏]*")
+NARROW = re.compile("[ -~·…→↳✓✗⊘■░▲†◆●○↻≥█-▏]*")
 STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 STATUS_MARKS = {
     "success": ("✓", "green"),
