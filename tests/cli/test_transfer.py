@@ -118,6 +118,15 @@ def test_purge_takes_own_old_runs_and_others_only_by_source(world):
     assert goals() == {"new", "running", "copy"}
 
 
+def test_purge_in_a_teams_store_takes_a_teammates_runs_only_by_name(world, team):
+    for owner in ("payments", "search", "support"):
+        world.add(run_events(owner, at=OLD, source="other"), imported=True, owner=owner)
+    world.cli("trace", "purge", "--source", "other", BLUECLAW_OWNER="payments")
+    assert {run.owner for run in world.store().summaries()} == {"search", "support"}
+    world.cli("trace", "purge", "--owner", "search", BLUECLAW_OWNER="payments")
+    assert {run.owner for run in world.store().summaries()} == {"support"}
+
+
 def test_purge_really_frees_the_content(world):
     world.add(run_events("kept", [shell_step("ls", "keptword")]), imported=True, summarize=True)
     world.turn(

@@ -13,7 +13,7 @@ def site(world):
 @pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:
-        pytest.skip("There is no `chromium` on PATH.")
+        pytest.skip("Chromium is not installed, so the page's tests do not run")
     with chromium() as browser:
         yield browser
 

@@ -143,6 +143,13 @@ def test_a_long_run_grows_while_it_is_open(world, site, page):
     expect(page.locator(".identity")).to_contain_text("success")
 
 
+def test_a_step_opens_whole_and_exact(world, site, page):
+    world.add(run_events(steps=[("lookup", {"order": 1234567890123456789}, "line\n" * 12_000 + "the end")]))
+    page.goto(site.at("runs/last?step=1"))
+    page.get_by_role("button", name="Show all 60,007 characters").click()
+    expect(page.locator(".panel pre")).to_have_text(["1234567890123456789", re.compile("the end$")])
+
+
 def test_compare_and_stats(world, site, page):
     world.add(rounding_fix(), rounding_fix(clock.now(), fixed=True), *everyday_runs(40))
     page.goto(site.at("runs/last"))

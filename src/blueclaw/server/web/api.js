@@ -1,5 +1,6 @@
 // Calls the API with the token, which this origin's storage keeps.
 
+import { parseExactly } from "./format.js";
 import { currentRoute, hrefWith, queryOf } from "./route.js";
 
 const TOKEN = "blueclaw-token";
@@ -32,5 +33,5 @@ export async function request(path, params = {}, signal = undefined) {
 }
 
 export async function get(path, params, signal) {
-  return (await request(path, params, signal)).json();
+  return parseExactly(await (await request(path, params, signal)).text());
 }

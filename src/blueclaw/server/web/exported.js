@@ -1,10 +1,11 @@
 // The run view, fed by the data in an exported file.
 
 import { el } from "./dom.js";
+import { parseExactly } from "./format.js";
 import { currentRoute } from "./route.js";
 import { runView } from "./run/view.js";
 
-const record = JSON.parse(document.getElementById("record").textContent);
+const record = parseExactly(document.getElementById("record").textContent);
 const recorded = (list, noun) => async (index) => {
   if (list[index - 1]) return list[index - 1];
   throw Object.assign(new Error(`This run has no ${noun} ${index}.`), { status: 404 });

@@ -31,7 +31,7 @@ const TYPED = {
   tool: "Its name",
   project: "A folder's name or path",
   session: "An id or its start",
-  owner: "A person's name",
+  owner: "A person or a team",
 };
 const SUGGESTED = ["model", "source", "tool", "project", "owner"];
 const NAMES = ["text", ...Object.keys(CHOICES), ...Object.keys(TYPED)];

@@ -16,6 +16,13 @@ export const plain = (value) => (typeof value === "string" ? value : JSON.string
 export const folderName = (path) => path?.split(/[/\\]/).findLast(Boolean);
 export const exactTime = (iso) => EXACT.format(new Date(iso));
 
+/** An id of 19 digits in a tool's input must not be shown rounded. */
+export function parseExactly(json) {
+  const keep = (_, value, context) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value;
+  return JSON.parse(json, /[:,[]-?\d{16}/.test(json) ? keep : undefined);
+}
+
 export function brief(value) {
   for (const [size, unit] of [
     [1e9, "G"],

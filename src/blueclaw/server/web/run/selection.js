@@ -20,7 +20,10 @@ export function rowLink(row) {
   return { ...linkToRow(row), "aria-current": isSame(row, selected()) && "true" };
 }
 
-/** While the panel is open, it follows the keyboard. */
+let panelTimer;
+
+/** An open panel follows the keyboard once that rests, as browsers ration changes of address. */
 export function followWithPanel(row) {
-  if (selected()) setParams(paramsFor(row));
+  clearTimeout(panelTimer);
+  panelTimer = setTimeout(() => selected() && setParams(paramsFor(row)), 70);
 }
