@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from blueclaw.record import events
 from blueclaw.record.events import Event
-from blueclaw.record.findings import CLAIM, Audit
+from blueclaw.record.findings import CLAIM, Audit, Finding
 from blueclaw.record.session import Session
 
 MEDIA_TYPE = "application/msgpack"
@@ -30,7 +30,7 @@ METADATA: dict[type, str] = {
     events.Acknowledged: "who",
 }
 COMMON = "at id part rank shared"
-MARKED_IF_PRESENT = ("error", "route_reason")
+MARKED_IF_PRESENT = ("goal", "error", "route_reason")
 
 
 class Parcel(Struct):
@@ -60,14 +60,9 @@ def bare(event: Event) -> Event | None:
 
 def bare_audit(audit: Audit) -> Audit:
     """A finding's message and sentence quote the run."""
-    findings = [
-        replace(
-            finding,
-            message=f"{finding.subject} claim: {finding.verdict} {WITHHELD}"
-            if finding.check == CLAIM
-            else f"{finding.check} {WITHHELD}",
-            sentence=None,
-        )
-        for finding in audit.findings
-    ]
-    return Audit(findings, audit.signals)
+
+    def bare_finding(finding: Finding) -> Finding:
+        about = f"A claim ({finding.subject or 'unread'}) whose words" if finding.check == CLAIM else "Its details"
+        return replace(finding, message=f"{about} were not pushed.", sentence=None)
+
+    return Audit([*map(bare_finding, audit.findings)], audit.signals)
