@@ -190,9 +190,12 @@ def test_the_project_as_workspace_keeps_its_secrets_and_controls(world, kind):
     (world.project / "saved").write_text("A=private\n")
     (world.project / "saved").replace(world.project / ".env")  # as an editor saves
     assert succeeded(world, "grep private .env", on=chat) == []
-    writes = [call("file_write", path=path, content="x") for path in ("blueclaw.yaml", ".git/hooks/x", ".ENV")]
+    writes = [
+        call("file_write", path=path, content="x")
+        for path in ("blueclaw.yaml", ".git/hooks/x", ".git/commondir", ".ENV")
+    ]
     run = world.turn(call("file_read", path=".env"), *writes, on=chat)
-    assert [step.error_class for step in run.steps] == ["sandbox"] * 4
+    assert [step.error_class for step in run.steps] == ["sandbox"] * 5
     assert (world.project / "blueclaw.yaml").read_text() == config
 
 

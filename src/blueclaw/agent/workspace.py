@@ -64,8 +64,8 @@ class Workspace:
             raise OutOfBounds(f"{name} is outside the workspace.")
         if any(_inside(path, hidden) and not self.root.is_relative_to(hidden) for hidden in self.hidden()):
             raise OutOfBounds(f"{name} is private to the user.")
-        in_hooks = "/.git/hooks/" in f"{path}/".casefold()
-        if write and (in_hooks or any(_inside(path, frozen) for frozen in self.frozen())):
+        steers_git = any(part in f"{path}/".casefold() for part in ("/.git/hooks/", "/.git/commondir/"))
+        if write and (steers_git or any(_inside(path, frozen) for frozen in self.frozen())):
             raise OutOfBounds(f"{name} is the user's to change, not the agent's.")
         return path
 
