@@ -16,7 +16,7 @@ from blueclaw.record.session import Session
 from blueclaw.store import hosts
 from blueclaw.store.database import ConnectionLost
 from tests.sources.test_codex import count, event, rollout, step, turn
-from tests.support.agents import sleeper
+from tests.support.agents import StandIn, sleeper
 from tests.support.helpers import BLUECLAW, QUICK_MODEL, eventually
 from tests.support.model_server import Say, call, sh
 from tests.support.transcripts import Claude, lines, load, use, write
@@ -90,6 +90,14 @@ def test_a_reused_pid_is_not_the_agent(desk):
     assert desk.look(keep_dead_s=30)[0].pid != unmarked.pid
     desk.world.cli("sessions", "--dismiss")
     assert desk.look() == [] == desk.look()
+
+
+def test_a_second_account_is_not_ended_by_a_look_from_the_first(world, desk):
+    desk.install()
+    work = StandIn(world.home / ".claude-work", world.data, desk.process()).hook("SessionStart").register("waiting")
+    assert desk.only().state == "blocked"
+    work.register("busy")
+    assert desk.only().state == "working"
 
 
 def test_a_process_in_a_container_is_not_called_dead(desk):

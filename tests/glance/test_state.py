@@ -150,6 +150,8 @@ def test_a_long_tool_call_is_working_while_its_process_lives():
 
 def test_an_approval_shows_in_the_commands_process():
     asked = ("UserPromptSubmit", PRE, ASK)
+    assert state(*asked, children=(Child(20 * SECOND, "make"),)).state == "working"
+    assert state(*asked, children=(Child(SECOND, "make test"),)).state == "blocked"
     assert state(*asked, children=(Child(20 * SECOND, "afplay alert.aiff"),)).state == "blocked"
     assert state(*asked, children=(Child(20 * SECOND, "bash -c eval 'make test'"),)).state == "working"
 

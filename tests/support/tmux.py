@@ -1,5 +1,6 @@
 """A tmux server on a socket of its own."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ class Tmux:
         self.command = ["tmux", "-u", "-f", "/dev/null", "-S", socket]
 
     def __call__(self, *arguments):
-        return subprocess.check_output([*self.command, *map(str, arguments)], text=True).rstrip("\n")
+        return subprocess.check_output([*self.command, *map(str, arguments)], env=os.environ, text=True).rstrip("\n")
 
     def start(self, name, *program, columns=120, rows=30):
         """Runs a program in a session of its own, and returns its pane."""

@@ -193,7 +193,7 @@ def _hooks(settings: Settings) -> Iterator[Finding]:
 def _signals(settings: Settings) -> Iterator[Finding]:
     """Claude Code's signals change from version to version, and the glance only knows those that it has met."""
     from blueclaw.glance.board import Board
-    from blueclaw.glance.hook_settings import NEWEST_SEEN, cli_version, parse_version
+    from blueclaw.glance.hook_settings import SEEN_VERSIONS, cli_version, parse_version
     from blueclaw.glance.roster import CLAUDE, claude_registries
     from blueclaw.store.store import Store
 
@@ -204,9 +204,9 @@ def _signals(settings: Settings) -> Iterator[Finding]:
         detail = f"Claude Code has sent what this blueclaw does not know: {'; '.join(unfamiliar)}."
         yield Finding("glance", False, detail, "Upgrade blueclaw. Until then, some states may read `unknown`.")
     if version := max(filter(None, [cli_version(), *map(parse_version, roster.versions)]), default=None):
-        name, newest = (".".join(map(str, numbers)) for numbers in (version, NEWEST_SEEN))
-        unseen = f" is a version that this blueclaw has not seen (it knows up to {newest}), so states may be wrong"
-        yield Finding("glance", True, f"Claude Code {name}{unseen if version > NEWEST_SEEN else ' is known'}")
+        name, *seen = (".".join(map(str, numbers)) for numbers in (version, *SEEN_VERSIONS))
+        unseen = f"is a version that this blueclaw has not seen (it was tried with {' and '.join(seen)})"
+        yield Finding("glance", True, f"Claude Code {name} {'is known' if version in SEEN_VERSIONS else unseen}")
 
 
 def _lines(findings: list[Finding]) -> Iterator[str]:

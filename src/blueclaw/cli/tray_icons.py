@@ -21,6 +21,25 @@ SHARES_A_LOOP = BACKEND in ("darwin", "gtk", "appindicator")  # elsewhere each i
 EMPTY = "blueclaw: no conversation is running"
 
 
+class X11Icon(pystray.Icon):  # type: ignore[misc]
+    """Mends three things in pystray's backend for X11."""
+
+    def _create_window(self) -> Any:
+        """It handles clicks, but does not ask for them."""
+        window, x = super()._create_window(), import_module("Xlib.X")
+        window.change_attributes(event_mask=x.ExposureMask | x.StructureNotifyMask | x.ButtonPressMask)
+        return window
+
+    def _assert_docked(self) -> None:
+        """It docks again for every picture, which makes a tray move the icon, or lose it."""
+        if not self._systray_manager:
+            super()._assert_docked()
+
+    def _update_title(self) -> None:
+        """It takes only Latin-1."""
+        self._window.set_wm_name(self.title.encode("latin-1", "replace"))
+
+
 class Tray:
     def __init__(self, lookout: Lookout) -> None:
         if BACKEND == "xorg":
@@ -61,10 +80,13 @@ class Tray:
             self._start(self._new_icon())
         for number, icon in enumerate(self._icons):
             session = self._shown[number] if number < len(self._shown) else None
-            image, title = icon_for(look_of(session) if session else "ended"), tooltip(session) if session else EMPTY
+            image, title = (
+                self._picture(look_of(session) if session else "ended"),
+                tooltip(session) if session else EMPTY,
+            )
             if icon.icon is not image:
                 icon.icon = image
-            icon.title = title.encode("latin-1", "replace").decode("latin-1") if BACKEND == "xorg" else title
+            icon.title = title
             icon.visible = bool(session) or not number
             if BACKEND == "darwin":  # pystray hides the picture, and leaves the gap
                 icon._status_item.setVisible_(icon.visible)
@@ -78,19 +100,24 @@ class Tray:
             pystray.MenuItem("Dismiss", lambda: self._lookout.board.dismiss(self._shown[number:][:1]), visible=listed),
             pystray.MenuItem("Quit", lambda: self._quit(), visible=listed),
         )
-        icon = pystray.Icon(f"blueclaw-{number}", icon_for("ended"), EMPTY, menu)
-        if BACKEND == "xorg":  # pystray handles clicks, but does not ask X for them
-            x = import_module("Xlib.X")
-            icon._window.change_attributes(event_mask=x.ExposureMask | x.StructureNotifyMask | x.ButtonPressMask)
-        self._icons.append(icon)
-        return icon
+        kind = X11Icon if BACKEND == "xorg" else pystray.Icon
+        self._icons.append(kind(f"blueclaw-{number}", self._picture("ended"), EMPTY, menu))
+        return self._icons[-1]
+
+    def _picture(self, indicator: str) -> Any:
+        return icon_for(indicator, opaque=BACKEND == "xorg")
 
     def _start(self, icon: Any) -> None:
         if SHARES_A_LOOP:
             icon.run_detached(lambda _: None)
             return
         ready = threading.Event()
-        threading.Thread(target=icon.run, args=(lambda _: ready.set(),), daemon=True).start()
+
+        def run() -> None:
+            icon.run(lambda _: ready.set())
+            self._lookout.stopped.set()  # the desktop has gone
+
+        threading.Thread(target=run, daemon=True).start()
         ready.wait()
 
     def _clicked(self, number: int) -> None:

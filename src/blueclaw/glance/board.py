@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from blueclaw.config.glance import GlanceConfig
 from blueclaw.glance import codex, disk, processes
 from blueclaw.glance.processes import Place
+from blueclaw.glance.pulse import Pulse
 from blueclaw.glance.registry import CHATS, registry_files
 from blueclaw.glance.roster import CLAUDE, Conversation, Roster, claude_registries
 from blueclaw.glance.signals import Signals, Tail
@@ -31,7 +32,7 @@ from blueclaw.store.store import Store
 T = TypeVar("T")
 POLL_SECONDS = 0.3
 # Between full looks, only what can change a state at once is checked.
-FULL_LOOK_SECONDS = 5
+SETTLING_SECONDS, WORKING_SECONDS, QUIET_SECONDS = 3, 10, 20
 PATIENCE_SECONDS, RETRY_SECONDS = 1, 30
 HOST_SILENCE, HOST_FORGOTTEN = 60 * clock.SECOND, clock.DAY
 COUNTER_PAUSE = 3 * clock.SECOND
@@ -48,9 +49,9 @@ class Board:
         self._one_at_a_time = threading.RLock()
         self._sessions: list[Session] = []
         self._shown: dict[str, Conversation] = {}
-        self._pulse: object = None
-        self._watched: list[str] = []
-        self._next_look = 0.0
+        self._pulse = Pulse(str(self._spool))
+        self._parents: set[int] = set()  # whose new children would show an approval
+        self._next_look, self._last_pulse = 0.0, 0
 
     def sessions(self) -> list[Session]:
         """Those that need a person first, and of those the one that has waited longest."""
@@ -116,29 +117,18 @@ class Board:
             return action()
 
     def _refresh(self) -> None:
-        if self._take_pulse() or time.monotonic() > self._next_look:
+        if self._pulse.has_changed(self._store.position()) or time.monotonic() > self._next_look:
             self._look()
             if any(session.counting for session in self._sessions):
                 self._start_counter()
-
-    def _take_pulse(self) -> bool:
-        """Whether anything may have changed."""
-        pids = {talk.pid for talk in self._shown.values() if talk.gone_at is None}
-        pulse = (
-            disk.names_in(self._spool),
-            [disk.stamp(path) for path in self._watched],
-            [processes.find(pid) for pid in pids],
-            self._store.position(),
-        )
-        changed, self._pulse = pulse != self._pulse, pulse
-        return changed
+        self._last_pulse = clock.now()
 
     def _look(self, tails: Tails | None = None) -> None:
-        self._next_look = time.monotonic() + FULL_LOOK_SECONDS
+        self._parents.clear()
         tails = tails or Tails(self._store, self._home)
         with self.roster() as roster:
             now, marker = clock.now(), self._folder / "looked"
-            last_look = disk.stamp(marker)[1]
+            last_look = max(disk.stamp(marker)[1], self._last_pulse)
             unreadable = roster.take_registry(CLAUDE, self._registries[CLAUDE])
             roster.take_registry(OWN_SOURCE, self._registries[OWN_SOURCE])
             roster.take_codex()
@@ -151,7 +141,7 @@ class Board:
             tails.keep_only({talk.session_id for talk in self._shown.values()})
             with suppress(OSError):
                 marker.touch()
-        self._watched = self._files_to_watch()
+        self._plan_next_look(now)
 
     def _session(self, talk: Conversation, tails: Tails, now: int, last_look: int) -> Session | None:
         was_alive = talk.seen_alive and talk.gone_at is None
@@ -159,7 +149,8 @@ class Board:
         if process == "gone" and not was_alive:
             heard = [talk.first_heard, disk.stamp(talk.transcript or "")[1], *(event.at for event in talk.hooks)]
             talk.gone_at = talk.gone_at or max(heard)
-        if process == "gone" and talk.gone_at and (talk.dismissed or now - talk.gone_at > self._longest_kept):
+        is_old = talk.gone_at and (talk.dismissed or now - talk.gone_at > self._longest_kept)
+        if is_old and (process == "gone" or talk.withdrawn):
             return None
         tail = self._tail(talk, tails)
         if talk.agent == OWN_SOURCE and not talk.checkable and not talk.entry:
@@ -181,7 +172,9 @@ class Board:
         stale_after = round(self._config.stale_after_s * clock.SECOND)
         verdict = state_of(signals, now, stale_after)
         if verdict.by_children and talk.checkable:
-            return state_of(replace(signals, children=processes.children_of(talk.server or talk.pid)), now, stale_after)
+            parent = talk.server or talk.pid
+            self._parents.update([parent] * (verdict.state == "blocked"))
+            return state_of(replace(signals, children=processes.children_of(parent)), now, stale_after)
         return verdict
 
     def _tail(self, talk: Conversation, tails: Tails) -> Tail:
@@ -195,23 +188,34 @@ class Board:
         for key, talk in list(roster.conversations.items()):
             if talk.gone_at and id(talk) not in shown:
                 talk.dismissed = True
-                folders = self._registries.get(talk.agent, []) if talk.entry else []
-                is_listed = any((folder / f"{talk.pid}.json").exists() for folder in folders)
+                if talk.agent == OWN_SOURCE and talk.entry and not processes.find(talk.pid):
+                    with suppress(OSError):
+                        os.unlink(talk.entry_file)
+                is_listed = talk.entry and os.path.exists(talk.entry_file)
                 in_record = talk.agent == OWN_SOURCE and now - talk.gone_at <= self._longest_kept
                 if is_listed or in_record:
                     talk.hooks = []
                 else:
                     del roster.conversations[key]
 
-    def _files_to_watch(self) -> list[str]:
-        registries = [str(folder) for folders in self._registries.values() for folder in folders]
-        return [
-            *registries,
-            *(path for folder in registries for path in registry_files(folder).values()),
-            *(talk.transcript for talk in self._shown.values() if talk.transcript and not talk.gone_at),
+    def _plan_next_look(self, now: int) -> None:
+        settling = {s.key for s in self._sessions if now - s.since < SETTLING_SECONDS * clock.SECOND}
+        working = {s.key for s in self._sessions if s.state == "working"}
+        living = {key: talk for key, talk in self._shown.items() if not talk.gone_at}
+        # A conversation at rest shows in the registry, if it is in one, before it writes anything.
+        moving = settling | working | {key for key, talk in living.items() if not (talk.entry and talk.entry.status)}
+        registries = {str(folder) for folders in self._registries.values() for folder in folders}
+        registries |= {talk.registry for talk in living.values() if talk.registry}
+        files = [
+            *sorted(registries),
+            *(path for folder in sorted(registries) for path in registry_files(folder).values()),
+            *(talk.transcript for key, talk in living.items() if talk.transcript and key in moving),
             *(str(self._folder / name) for name in ("roster", TAILS)),
             codex.todays_folder(),
         ]
+        self._pulse.watch(files, (talk.pid for talk in living.values()), self._parents)
+        pause = SETTLING_SECONDS if settling else WORKING_SECONDS if working else QUIET_SECONDS
+        self._next_look = time.monotonic() + min(pause, self._config.stale_after_s / 2)
 
     def _pushed(self, reports: list[HostReport]) -> Iterator[Session]:
         now = clock.now()

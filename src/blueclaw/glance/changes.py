@@ -26,11 +26,15 @@ class Changes:
     def __init__(self, config: GlanceConfig, home: Path) -> None:
         self._wanted = config.notify_on if config.sound or config.desktop else []
         self._folder = disk.glance_folder(home)
+        self._seen: list[Session] | None = None
         self._known: dict[str, Change] | None = None
         self._settling: dict[tuple[str, str], int] = {}
 
     def to_announce(self, sessions: list[Session], now: int) -> list[Session]:
         """What stood at the first call is no change."""
+        if sessions == self._seen and not self._settling:
+            return []
+        self._seen = sessions
         local = {session.key: session for session in sessions if not session.host}
         current = {key: Change(s.state, s.since) for key, s in local.items() if s.state in self._wanted}
         known = current if self._known is None else {key: was for key, was in self._known.items() if key in local}

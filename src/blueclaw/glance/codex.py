@@ -41,13 +41,17 @@ class Client(Struct, frozen=True):
     cwd: str
 
 
+def sessions_folder() -> str:
+    return os.path.realpath(codex_folder() / "sessions")
+
+
 def todays_folder() -> str:
     return _folder_of(clock.now())
 
 
 def open_rollouts() -> list[tuple[int, Rollout]]:
     """Each with the pid of its terminal's process, or else its server's."""
-    top = os.path.realpath(codex_folder() / "sessions")
+    top = sessions_folder()
     found: list[tuple[int, Rollout]] = []
     clients, served, held = [], [], set()
     for pid in processes.named(SOURCE) if os.path.isdir(top) else ():

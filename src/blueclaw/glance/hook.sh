@@ -5,15 +5,16 @@ case $pid in *[!0-9]*) pid=$PPID ;; esac
 umask 077
 cd "$spool" || exit
 
-# When nobody reads the spool, keep the latest events of the processes that live, and a few of the others.
+# When nobody reads the spool, keep the latest events, and the last few of every process that lives.
 set -- *
-if [ $# -ge 500 ] && [ $(($$ % 8)) -eq 0 ] || [ $# -ge 600 ]; then
+if [ $# -ge 320 ] && [ $(($$ % 8)) -eq 0 ] || [ $# -ge 400 ]; then
     ls -t | while read -r name; do
         kill -0 "${name%%.*}"
-        echo "$?.$name"
-    done | awk -F. '++of[$2] > 40 || ++kept[$1 > 0] > ($1 ? 50 : 350) { print $2 "." $3 "." $4 }' | xargs rm -f &
+        echo "$? ${name%%.*} $name"
+    done | awk '$1 ? ++dead > 30 : ++of[$2] > 30 || (++live > 150 && of[$2] > 3) { print $3 }' | xargs rm -f &
 fi
 
+stat=
 [ -r "/proc/$pid/stat" ] && read -r stat <"/proc/$pid/stat"
 number=0
 while [ -e "$pid.$$.$number" ]; do number=$((number + 1)); done

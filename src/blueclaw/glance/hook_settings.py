@@ -30,7 +30,7 @@ EVENTS: dict[str, Version] = {
     "PostToolBatch": (2, 1, 245),
     "Interrupt": (2, 1, 358),
 }
-NEWEST_SEEN: Version = (2, 1, 358)
+SEEN_VERSIONS = ((2, 0, 76), (2, 1, 358))
 MARK = "# blueclaw"
 SCRIPT = "hook.sh"
 TIMEOUT_SECONDS = 5

@@ -10,9 +10,8 @@ INK = "#202124"
 
 
 @cache
-def icon_for(indicator: str) -> Image.Image:
-    # X11 drops the transparency, which leaves this dark ground.
-    image = Image.new("RGBA", (SIZE, SIZE), f"{INK}00")
+def icon_for(indicator: str, opaque: bool = False) -> Image.Image:
+    image = Image.new("RGBA", (SIZE, SIZE), INK if opaque else f"{INK}00")
     draw, box = ImageDraw.Draw(image), (14, 14, 82, 82)
     match indicator:
         case "blocked":

@@ -110,14 +110,18 @@ def _raise_window(place: Place) -> bool:
     program, pane, window = (variables.get(name, "") for name in ("TERM_PROGRAM", "WEZTERM_PANE", "KITTY_WINDOW_ID"))
     if program in APPLESCRIPTS and place.tty and _run("osascript", "-e", APPLESCRIPTS[program], place.tty) is not None:
         return True
-    if program == "WezTerm" and pane.isdecimal():
+    if program in ("WezTerm", "") and pane.isdecimal():
         socket = {name: value for name, value in variables.items() if name == "WEZTERM_UNIX_SOCKET"}
         done = _run("wezterm", "cli", "--no-auto-start", "activate-pane", "--pane-id", pane, **socket) is not None
         if done and sys.platform == "darwin":
             _run("open", "-a", "WezTerm")
         return done
-    if window.isdecimal() and program != "vscode" and (address := variables.get("KITTY_LISTEN_ON")):
-        return _run("kitty", "@", f"--to={address}", "focus-window", f"--match=id:{window}") is not None
+    if window.isdecimal() and program != "vscode":
+        focus = ("focus-window", f"--match=id:{window}")
+        if address := variables.get("KITTY_LISTEN_ON"):
+            return _run("kitty", "@", f"--to={address}", *focus) is not None
+        if os.environ.get("KITTY_WINDOW_ID"):  # through this terminal, where no answer can be waited for
+            _run("kitty", "@", *focus, "--no-response")
     return False
 
 

@@ -87,7 +87,7 @@ def peek(agent: str, path: Path, size: int, redactor: Redactor) -> Tail:
         keeper = Bookkeeper(Ledger(), None, redactor)
         for harvest in harvests_of_end(agent, path, size - length):
             keeper.take(harvest, is_main=True)
-        if keeper.ledger.tail.status or length >= size:
+        if keeper.ledger.tail.model_id or length >= size:  # it has met a reply
             break
     return keeper.settled()
 

@@ -13,7 +13,8 @@ from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run
 
 FIRST_WINDOW, GROWTH = 128_000, 4
-STEPS_OF_A_LOOP = 40
+# How many steps of a turn that is under way are enough to see a loop: fewer, if they are long.
+STEPS_OF_A_LOOP, LONG_STEPS_OF_A_LOOP = 40, 6
 STILL_LOOPING = 2  # a loop that ended more steps ago than this is over
 
 
@@ -51,11 +52,12 @@ class _Transcript:
             for key, events in reversed(batch.items()):
                 has_start = any(isinstance(event, RunStarted) and event.goal for event in events)
                 steps = sum(isinstance(event, StepStarted) for event in events)
-                if not (has_start or length >= self._size or (running and not seen and steps >= STEPS_OF_A_LOOP)):
+                enough = steps >= (STEPS_OF_A_LOOP if length == FIRST_WINDOW else LONG_STEPS_OF_A_LOOP)
+                if not (has_start or length >= self._size or (running and enough and not seen)):
                     break
                 if key not in seen:
                     seen.add(key)
-                    yield fold("", events + self._subagents_of(key, events, FIRST_WINDOW * GROWTH * running))
+                    yield fold("", events + self._subagents_of(key, events, FIRST_WINDOW * running))
             if length >= self._size:
                 return
             length *= GROWTH

@@ -63,17 +63,21 @@ def is_our_namespace(pid_domain: str) -> bool:
     return "pid:[" not in pid_domain or pid_domain.endswith(_link(os.getpid(), "ns/pid") or "another system's")
 
 
-def children_of(pid: int) -> tuple[Child, ...]:
-    """All its descendants that are running."""
+def descendants(pid: int) -> list[int]:
+    if LINUX:
+        listed = (_read(pid, f"task/{thread}/children") for thread in names_in(f"/proc/{pid}/task"))
+        return [each for line in listed for child in line.split() for each in (int(child), *descendants(int(child)))]
     import psutil
 
-    children = []
     with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                if (found := find(child.pid)) and not found.suspended:
-                    children.append(Child(start_time(found), " ".join(child.cmdline())[:LONGEST_COMMAND]))
-    return tuple(children)
+        return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+    return []
+
+
+def children_of(pid: int) -> tuple[Child, ...]:
+    """Those of its descendants that are running."""
+    running = [(child, found) for child in descendants(pid) if (found := find(child)) and not found.suspended]
+    return tuple(Child(start_time(found), " ".join(arguments(child))) for child, found in running)
 
 
 def named(prefix: str) -> list[int]:

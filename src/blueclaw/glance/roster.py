@@ -23,6 +23,7 @@ from blueclaw.store.store import Store
 CLAUDE = "claude-code"
 CLOCK_SLACK = 2 * clock.SECOND
 TAKING_OVER = ("clear", "resume", "fork")
+IN_PROJECTS = re.compile(r"(.+)/projects/[^/]+/[^/]+")
 MOST_ODDITIES, LATEST_RUNS = 20, 100
 
 
@@ -42,12 +43,17 @@ class Conversation(Struct, omit_defaults=True):
     transcript: str | None = None
     context_window: int | None = None
     hooks: list[HookEvent] = []
+    registry: str | None = None  # the folder that its entry is in, or would be
     entry: Entry | None = None
     withdrawn: bool = False
     place: Place = field(default_factory=Place)
     seen_alive: bool = False
     gone_at: int | None = None
     dismissed: bool = False
+
+    @property
+    def entry_file(self) -> str:
+        return f"{self.registry}/{self.pid}.json" if self.registry else ""
 
     def process(self, found: Found | None) -> ProcessStatus:
         """Takes note of the process when it first meets it."""
@@ -80,6 +86,8 @@ class Roster(Struct):
             talk = self._conversation(CLAUDE, spooled.session_id, spooled.pid, spooled.birth, event.at)
             talk.cwd, talk.context_window = talk.cwd or spooled.cwd, spooled.context_window or talk.context_window
             talk.transcript = spooled.transcript if spooled.transcript and not event.agent else talk.transcript
+            if not talk.registry and (found := IN_PROJECTS.fullmatch(talk.transcript or "")):
+                talk.registry = f"{found[1]}/sessions"
             talk.place = replace(talk.place, variables=talk.place.variables | spooled.variables)
             talk.hooks += [event] * (event not in talk.hooks)
             heard[id(talk)], self.last_hook = talk, max(self.last_hook, event.at)
@@ -96,7 +104,9 @@ class Roster(Struct):
     def take_registry(self, agent: str, folders: list[Path]) -> list[int]:
         """Returns the pids whose entries cannot be read."""
         listed, unreadable = set(), []
-        for folder in folders:
+        # Someone with two accounts has two registries, and the environment names only one.
+        others = {talk.registry for talk in self.conversations.values() if talk.agent == agent}
+        for folder in dict.fromkeys([*folders, *(Path(other) for other in others if other)]):
             for pid, path in registry_files(folder).items():
                 written, notice = disk.stamp(path)[1], read_notice(path)
                 if notice:
@@ -106,7 +116,7 @@ class Roster(Struct):
         for talk in self.conversations.values():
             if talk.agent == agent and talk.entry and id(talk) not in listed:
                 if talk.pid in unreadable:  # most likely half written, so the last one stands for now
-                    talk.entry = self._doubted(talk.entry, folders, talk.pid)
+                    talk.entry = self._doubted(talk.entry, disk.stamp(talk.entry_file)[1])
                 elif talk.gone_at is None:
                     talk.entry, talk.withdrawn = None, True
         known = {talk.pid for talk in self.conversations.values()}
@@ -125,7 +135,8 @@ class Roster(Struct):
                     talk.started = started  # resumed, and not yet prompted
                 listed.add(id(talk))
         for talk in self.conversations.values():
-            if talk.agent == codex.SOURCE and talk.process(processes.find(talk.pid)) != "gone":
+            is_ours = talk.agent == codex.SOURCE and (talk.transcript or "").startswith(codex.sessions_folder())
+            if is_ours and talk.process(processes.find(talk.pid)) != "gone":
                 talk.withdrawn = id(talk) not in listed
 
     def take_record(self, store: Store, dead_since: int) -> None:
@@ -148,7 +159,7 @@ class Roster(Struct):
         entry = notice.entry(written)
         talk = self._conversation(agent, notice.session_id, pid, notice.birth, written)
         talk.entry, talk.withdrawn, talk.cwd = entry, False, notice.cwd or talk.cwd
-        talk.started = max(talk.started, entry.started)
+        talk.registry, talk.started = str(folder), max(talk.started, entry.started)
         talk.checkable = processes.is_our_namespace(notice.pid_domain or "")
         if agent == CLAUDE and not talk.gone_at and not (talk.transcript and os.path.exists(talk.transcript)):
             talk.transcript = _transcript(folder.parent / "projects", talk)
@@ -158,8 +169,7 @@ class Roster(Struct):
             self._note(f"the registry status {notice.status[:40]}", written)
         return talk
 
-    def _doubted(self, entry: Entry, folders: list[Path], pid: int) -> Entry:
-        written = max(disk.stamp(folder / f"{pid}.json")[1] for folder in folders)
+    def _doubted(self, entry: Entry, written: int) -> Entry:
         if clock.now() - written < CLOCK_SLACK:
             return entry
         self._note("a registry entry that could not be read", written)

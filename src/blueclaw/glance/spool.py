@@ -20,6 +20,7 @@ NAME = re.compile(r"(\d{1,9})\.(\d+)\.\d+")
 END = b"\0END"
 ABANDONED_AFTER = 10 * clock.SECOND
 LONGEST_NAME, LONGEST_PATH = 200, 4096
+FIELDS_AT_THE_HEAD = 40
 KINDS = ("notification_type", "source", "trigger", "reason")
 # Commands and monitors can go on for ever, while the conversation waits for its user.
 NOT_WORK = re.compile("shell|bash|monitor", re.I)
@@ -119,7 +120,8 @@ def _payload(text: str) -> dict[str, Any]:
     if whole := _object(text):
         return whole
     commas = [found.start() for found in re.finditer(r',\s*"', text)]
-    head = next(filter(None, (_object(text[:comma] + "}") for comma in reversed(commas))), {})
+    heads = (text[:comma] + end for comma in reversed(commas[:FIELDS_AT_THE_HEAD]) for end in ("}", "}}"))
+    head = next(filter(None, map(_object, heads)), {})
     tail = next(filter(None, (_object("{" + text[comma + 1 :]) for comma in commas)), {})
     return tail | head
 

@@ -4,6 +4,8 @@ The process overrules the registry, which overrules the hooks and the transcript
 and stand in for the registry where there is none.
 """
 
+import re
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from blueclaw.record.clock import SECOND
 from blueclaw.record.session import State
 
 LAG = 2 * SECOND  # by which one signal may trail another
+CLOCK_TICKS = SECOND // 10  # by which a process's start may be off
 AT_PROMPT = ("idle", "shell")  # `shell`: a command goes on in the background
 STATUSES = ("busy", "waiting", *AT_PROMPT)
 WAITING_FOR = {"permission prompt": PERMISSION, "input needed": "needs input", "dialog open": "a dialog is open"}
@@ -118,8 +121,9 @@ def _by_registry(entry: Entry, story: Story, turn: Turn, signals: Signals, now: 
     if entry.status == "waiting":
         reason = WAITING_FOR.get(entry.waiting_for or "", "waits for you")
         dialogs = _dialogs(story, signals)
-        if dialogs:
-            return _blocked(dialogs[0], max(entry.changed, dialogs[0].opened))
+        if dialogs:  # one from before the wait began has been answered, though no event may say so
+            dialog = next((dialog for dialog in dialogs if dialog.opened > entry.changed - LAG), dialogs[-1])
+            return _blocked(dialog, max(entry.changed, dialog.opened))
         tool = _probably_asking(signals.tail) if reason in (PERMISSION, "needs input") else None
         return Verdict("blocked", entry.changed, (tool and tool.asks) or reason, tool=tool)
     if turn.phase == "working" and story.progressed > entry.written + LAG:
@@ -184,12 +188,16 @@ def _dialogs(story: Story, signals: Signals) -> list[Dialog]:
 
 
 def _has_begun(dialog: Dialog, signals: Signals) -> bool:
-    """No event follows an approval, but a command shows as a new child process. Quoting varies, so words count."""
-    words = "".join(c if c.isalnum() else " " for c in dialog.tool.subject).split()[:4]
+    """No event follows an approval, but the command shows as a new process: a shell that quotes it, or a part of it."""
+    asked = _words(dialog.tool.subject)
+    new = [_words(child.command) for child in signals.children if child.started > dialog.opened - CLOCK_TICKS]
     return dialog.tool.asks == PERMISSION and any(
-        words and child.started > dialog.opened - SECOND // 10 and all(word in child.command for word in words)
-        for child in signals.children
+        asked and words and (set(asked[:4]) <= set(words) or set(words) <= set(asked)) for words in new
     )
+
+
+def _words(command: str) -> list[str]:
+    return re.findall(r"\w+", command)
 
 
 def _open_tools(story: Story, signals: Signals) -> list[Tool]:

@@ -38,6 +38,7 @@ class Cached(Struct):
     version: bytes  # of all that the tail was worked out from
     tail: Tail
     subagents: list[str] = []  # files that cannot be told from the conversation's own path
+    audited: bytes = b""  # the turn, as it stood when its alarms were found
 
 
 class Tails:
@@ -103,13 +104,16 @@ class Tails:
         tail = self._bring_up_to_date(ledger, session_id, stamps)
         disk.save(file, ledger)
         running = tail.status == "running"
+        turn = _digest(tail.began, tail.progressed, tail.status, list(stamps.values())[1:], self._rules)
         try:
-            if tail.status and (ledger.repeats_itself or not running):
+            if turn == before.audited:
+                tail.alarms = before.tail.alarms
+            elif tail.status and (ledger.repeats_itself or not running):
                 tail.alarms = audited(agent, stamps, running, self._rules, self._spend)
         except TooMuch:
             same_turn = (before.tail.began, before.tail.status) == (tail.began, tail.status)
-            tail.counting, tail.alarms = True, before.tail.alarms if same_turn else {}
-        return Cached(b"", tail, ledger.subagents)
+            tail.counting, tail.alarms, turn = True, before.tail.alarms if same_turn else {}, b""
+        return Cached(b"", tail, ledger.subagents, turn)
 
     def _bring_up_to_date(self, ledger: Ledger, session_id: str, stamps: dict[str, Stamp]) -> Tail:
         from blueclaw.glance.ledger import Bookkeeper

@@ -109,7 +109,7 @@ def announcement(session: Session) -> tuple[str, str]:
     """A title and a body."""
     doubted = look_of(session) == "doubted"
     title = f"{text.fit(name_of(session), 60)}: {session.state}{', but the record does not bear it out' * doubted}"
-    return title, text.fit(_marks(session) + _doing(session), 200)
+    return title, text.fit(_detail(session, session.since), 200)
 
 
 def tooltip(session: Session) -> str:
