@@ -49,7 +49,7 @@ def main() -> None:
             """It exits with 1 here, which the harness would take for a fault."""
             return shell.median("-c", '"$0" "$@"; test $? = 1', OURS, "audit", *options, times=times)
 
-        fill(ours, coding_runs(RUNS))  # with no judge, so that nothing is audited yet
+        fill(ours, coding_runs(RUNS), audited=False)
         report(f"`audit --all`, {RUNS:,} runs never audited before", audit("--all", times=1))
         report("The same again", audit("--all"))
         report("As JSON", audit("--all", "--json"))

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 
 from benchmarks.harness import OURS, Bench, bench, peer, report
+from blueclaw.checks.judge import judge
 from blueclaw.record import clock
 from blueclaw.record.events import Event
 from blueclaw.record.fold import fold
@@ -35,9 +36,9 @@ def made_up_runs(count: int, steps: int, seed: int = 1) -> Iterator[list[Event]]
         yield [*events, type(ended)(at=ended.at + chance.randrange(60 * clock.SECOND), status="success")]
 
 
-def fill(scratch: Bench, runs: Iterator[list[Event]]) -> list[str]:
+def fill(scratch: Bench, runs: Iterator[list[Event]], audited: bool = True) -> list[str]:
     run_ids: list[str] = []
-    with Store(scratch.home / "data") as store:
+    with Store(scratch.home / "data", judge=judge if audited else None) as store:
         while batch := {f"run-{len(run_ids) + n}": events for n, events in zip(range(500), runs, strict=False)}:
             run_ids += store.append(batch, summarize=True).values()
     return run_ids

@@ -31,7 +31,6 @@ def started(scratch: Bench, port: int) -> Iterator[subprocess.Popen[str]]:
 
 @contextmanager
 def our_site(scratch: Bench) -> Iterator[Site]:
-    scratch.run("trace", "list")  # the first reader brings summaries and audits up to date
     with started(scratch, 0) as process:
         yield Site(process)
 

@@ -238,6 +238,20 @@ def test_an_audit_follows_its_conversation_its_rules_and_its_acknowledgements(wo
     assert store.count(Filter(finding="no_question")) == 0
 
 
+def test_new_rules_are_applied_only_to_the_runs_that_are_asked_for(world):
+    world.add(*(run_events(f"{n}", at=START + n) for n in range(5)), summarize=True)
+    judged = []
+
+    def counting(run, earlier, rules):
+        judged.append(run.summary.goal)
+        return judge(run, earlier, rules)
+
+    with Store(world.data, url=os.environ["BLUECLAW_STORE"], judge=counting) as store:
+        rules.save(store.db, "/here", Rules(eliciting=["blueclaw"]))
+        assert (store.summaries(limit=1)[0].alarms, store.count(), judged) == ({"no_question": 1}, 5, ["4"])
+        assert (store.aggregates().tallies["finding"][0].count, sorted(judged)) == (5, [*"01234"])
+
+
 def test_an_import_goes_on_from_its_cursor(world):
     claude, store = Claude().user("Look").reply("a", use("t1", command="ls")), world.store()
     path = write(world.root / "s1.jsonl", claude.rows)

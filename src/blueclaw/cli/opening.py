@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from blueclaw.checks.judge import judge
+from blueclaw.cli.output import note
 from blueclaw.config.location import store_url
 from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.record.redaction import Redactor, secret_values
@@ -31,6 +32,7 @@ def open_store(settings: Settings | None = None, forwarding: bool = True, local:
         config = read_config(project)
     url = None if local else store_url(project, settings)
     store = Store(data_home(), redactor_for(settings) if settings else None, url=url, judge=judge)
+    store.caches.announce = lambda runs: note(f"Bringing {runs:,} runs up to date, this once…", "dim")
     click.get_current_context().with_resource(store)
     if settings and settings.config.forward.endpoint and forwarding:
         click.get_current_context().call_on_close(forward_in_background)

@@ -14,6 +14,7 @@ from urllib.parse import quote
 import click
 
 from blueclaw.cli.opening import open_store
+from blueclaw.cli.options import optional_run_argument
 from blueclaw.cli.output import note, show_lines
 from blueclaw.config.settings import load_settings
 
@@ -22,7 +23,7 @@ DOOR_SECONDS = 120
 
 
 @click.command()
-@click.argument("reference", metavar="[ID]", required=False)
+@optional_run_argument
 @click.option("-p", "--port", type=click.IntRange(0, 65535), help=f"By default {USUAL_PORT}, or else a free one.")
 @click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
 def ui(reference: str | None, port: int | None, no_open: bool) -> None:

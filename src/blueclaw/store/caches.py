@@ -10,11 +10,11 @@ from typing import TypeVar
 from blueclaw.record.events import Event, RunEnded, RunStarted
 from blueclaw.record.run import Run
 from blueclaw.store import log, prices, rules, search, summaries
-from blueclaw.store.database import LONGEST_NAME, Database
+from blueclaw.store.database import LONGEST_NAME, Database, Values
 from blueclaw.store.log import STALE_AUDIT, STALE_INDEX, STALE_SUMMARY
 from blueclaw.store.reading import Judge, Reading, is_silent
 
-RUNS_AT_ONCE = 200
+RUNS_AT_ONCE, MANY_RUNS = 200, 5000
 BYTES_AT_ONCE = 8_000_000
 EARLIER_RUNS = 200  # how far back in a conversation an audit looks for evidence
 T = TypeVar("T")
@@ -23,26 +23,33 @@ T = TypeVar("T")
 class Caches:
     def __init__(self, db: Database, judge: Judge | None, is_held: Callable[[str], bool]) -> None:
         self._db, self._judge, self._is_held = db, judge, is_held
+        self.announce: Callable[[int], None] = lambda _: None  # hears of a wait that is worth explaining
 
     def reading(self) -> Reading:
         return Reading(prices.by_folder(self._db), rules.combined(self._db), self._judge)
 
-    def refresh(self, index: bool = False, only: list[int] | None = None) -> None:
-        self._summarise(index, only)
-        if not self._judge:
-            return
+    def summarise(self, index: bool, only: list[int] | None = None) -> None:
+        wanted = STALE_SUMMARY | (STALE_INDEX if index else 0)
         among, values = ("AND n IN ?", [only]) if only else ("", [])
-        sql = f"SELECT n FROM runs JOIN facts ON run = n WHERE stale > 0 AND stale & {STALE_AUDIT} > 0 {among}"
-        if unaudited := self._db.column(f"{sql} ORDER BY session, start", values):
+        stale = self._db.column(f"SELECT n FROM runs WHERE stale > 0 AND stale & {wanted} > 0 {among}", values)
+        for runs in self._portions(sorted({*stale, *([] if only else self._abandoned())})):
+            self._rewrite(runs, wanted | STALE_AUDIT, None)
+
+    def audit(self, among: str = "SELECT run FROM facts", values: Values = ()) -> None:
+        """Takes a query for the runs that matter, so that new rules hold up only what needs every run."""
+        unaudited = f"FROM runs JOIN facts ON run = n WHERE stale > 0 AND stale & {STALE_AUDIT} > 0"
+        if self._judge and self._db.value(f"SELECT 1 {unaudited} LIMIT 1"):
             fetch = lru_cache(EARLIER_RUNS)(partial(self._one, self.reading()))
-            for runs in self._portions(unaudited):
+            sql = f"SELECT n {unaudited} AND n IN ({among}) ORDER BY session, start"
+            for runs in self._portions(self._db.column(sql, values)):
                 self._rewrite(runs, STALE_AUDIT, fetch)
 
     def rebuild(self) -> None:
         with self._db.transaction():
             search.index_of(self._db).clear()
             self._db.rows("UPDATE runs SET stale = ?, indexed_seq = 0", (STALE_SUMMARY | STALE_INDEX,))
-        self.refresh(index=True)
+        self.summarise(index=True)
+        self.audit()
 
     def fold(self, runs: list[int], reading: Reading, messages: bool = False) -> dict[int, tuple[Run, log.Numbered]]:
         """Leaves out any run that has been purged or merged meanwhile."""
@@ -67,7 +74,7 @@ class Caches:
     def earlier(self, run: Run, fetch: Callable[[int], Run | None] | None = None) -> Iterator[Run]:
         """The conversation before this run, newest first."""
         if not fetch:
-            self._summarise(index=False, only=None)
+            self.summarise(index=False)
             fetch = partial(self._one, self.reading())
         sql = "SELECT run FROM facts WHERE session = ? AND start < ? ORDER BY start DESC, run DESC LIMIT ?"
         values = ((run.summary.session_id or "")[:LONGEST_NAME], run.summary.start, EARLIER_RUNS)
@@ -75,13 +82,6 @@ class Caches:
 
     def _one(self, reading: Reading, n: int) -> Run | None:
         return next((run for run, _ in self.fold([n], reading).values()), None)
-
-    def _summarise(self, index: bool, only: list[int] | None) -> None:
-        wanted = STALE_SUMMARY | (STALE_INDEX if index else 0)
-        among, values = ("AND n IN ?", [only]) if only else ("", [])
-        stale = self._db.column(f"SELECT n FROM runs WHERE stale > 0 AND stale & {wanted} > 0 {among}", values)
-        for runs in self._portions(sorted({*stale, *([] if only else self._abandoned())})):
-            self._rewrite(runs, wanted | STALE_AUDIT, None)
 
     def _abandoned(self) -> list[int]:
         live = self._db.rows("SELECT run, lock, heard, machine FROM facts JOIN runs ON n = run WHERE heard IS NOT NULL")
@@ -93,6 +93,8 @@ class Caches:
 
     def _portions(self, runs: list[int]) -> Iterator[list[int]]:
         """Few enough at a time to hold in memory."""
+        if len(runs) > MANY_RUNS:
+            self.announce(len(runs))
         for chunk in chunks(runs):
             sql = "SELECT run, sum(length(body)) FROM events WHERE run IN ? GROUP BY run"
             sizes, portion, size = dict(self._db.rows(sql, (chunk,))) if len(chunk) > 1 else {}, [], 0

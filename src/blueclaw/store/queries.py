@@ -67,6 +67,12 @@ def conditions(db: Database, where: Filter) -> tuple[str, list[Any]]:
     return " AND ".join(sql for sql, _ in chosen) or "TRUE", [value for _, values in chosen for value in values]
 
 
+def page(db: Database, where: Filter, limit: int | None, offset: int, columns: str = "run") -> tuple[str, list[Any]]:
+    sql, values = conditions(db, where)
+    newest = f"SELECT {columns} FROM facts WHERE {sql} ORDER BY start DESC, run DESC LIMIT ? OFFSET ?"
+    return newest, [*values, 2**61 if limit is None else limit, offset]
+
+
 def summaries(db: Database, where: Filter, limit: int | None, offset: int) -> list[Summary]:
     return [_summary(*row) for row in _newest(db, "", where, limit, offset)]
 
@@ -87,13 +93,9 @@ def count(db: Database, where: Filter) -> int:
 
 
 def _newest(db: Database, more: str, where: Filter, limit: int | None, offset: int) -> list[Any]:
-    sql, values = conditions(db, where)
-    newest = f"SELECT run, start FROM facts WHERE {sql} ORDER BY start DESC, run DESC LIMIT ? OFFSET ?"
-    return db.rows(
-        f"SELECT run_id, owner, summary{more} FROM ({newest}) AS newest JOIN runs ON n = run"
-        " ORDER BY start DESC, run DESC",
-        [*values, 2**61 if limit is None else limit, offset],
-    )
+    newest, values = page(db, where, limit, offset, "run, start")
+    sql = f"SELECT run_id, owner, summary{more} FROM ({newest}) AS newest JOIN runs ON n = run"
+    return db.rows(f"{sql} ORDER BY start DESC, run DESC", values)
 
 
 def _summary(run_id: str, owner: str | None, body: bytes) -> Summary:

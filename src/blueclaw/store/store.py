@@ -117,7 +117,8 @@ class Store:
         except ConnectionLost:  # storing an event twice changes nothing
             changed, grown = attempt()
         if summarize and grown:
-            self.caches.refresh(index=True, only=grown)
+            self.caches.summarise(index=True, only=grown)
+            self.caches.audit("SELECT n FROM runs WHERE n IN ?", (grown,))
         return changed
 
     def run(self, reference: str, messages: bool = False) -> Run:
@@ -178,7 +179,7 @@ class Store:
 
     def summaries(self, where: Filter = EVERYTHING, limit: int | None = None, offset: int = 0) -> list[Summary]:
         """Newest first."""
-        self.refresh(index=where.text is not None)
+        self._refresh_for(where, limit, offset)
         return queries.summaries(self.db, where, limit, offset)
 
     def older_than(self, days: float, where: Filter) -> list[Summary]:
@@ -187,16 +188,16 @@ class Store:
         return [summary for summary in old if summary.status != "running"]
 
     def count(self, where: Filter = EVERYTHING) -> int:
-        self.refresh(index=where.text is not None)
+        self._refresh_for(where, limit=0)
         return queries.count(self.db, where)
 
     def audits(self, where: Filter = EVERYTHING) -> list[Audited]:
         """Newest first."""
-        self.refresh(index=where.text is not None)
+        self._refresh_for(where)
         return queries.audits(self.db, where)
 
     def aggregates(self, where: Filter = EVERYTHING, by: Grouping | None = None) -> Aggregates:
-        self.refresh(index=where.text is not None)
+        self._refresh_for(where)
         with self.db.transaction(write=False):
             return queries.aggregates(self.db, where, by)
 
@@ -248,7 +249,13 @@ class Store:
         self.caches.rebuild()
 
     def refresh(self, index: bool = False) -> None:
-        self.caches.refresh(index)
+        self.caches.summarise(index)
+        self.caches.audit()
+
+    def _refresh_for(self, where: Filter, limit: int | None = None, offset: int = 0) -> None:
+        self.caches.summarise(index=where.text is not None)
+        shown = (None, 0) if where.finding else (limit, offset)
+        self.caches.audit(*queries.page(self.db, replace(where, finding=None), *shown))
 
     def _event(self, run_id: str, like: E) -> E | None:
         sql = "SELECT body FROM events JOIN runs ON n = run WHERE run_id = ? AND events.key = ?"
