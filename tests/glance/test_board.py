@@ -123,14 +123,16 @@ def test_what_it_cannot_read_is_unknown_and_keys_are_never_opened(desk):
     os.mkfifo(agent.entry.with_suffix(".key"))
     agent.entry.write_text('{"sessionId": 7')
     assert (desk.only().state, desk.only().pid) == ("unknown", agent.pid)
-    assert desk.look() and agent.register("busy") and desk.only().state == "working"
+    agent.register("busy")
+    assert desk.only().state == "working"
     agent.entry.write_text("")  # half written
     assert desk.only().state == "working"
     agent.age(5)
     assert desk.only().state == "unknown"
     for path in (desk.world.data / "glance").rglob("*"):
         path.write_bytes(b"damaged") if path.is_file() and path.suffix != ".lock" else None
-    assert agent.answer("Hello", "Hi.") and desk.only().subject == "Hi."
+    agent.answer("Hello", "Hi.")
+    assert desk.only().subject == "Hi."
     agent.entry.unlink()
     assert desk.only().state == "ended"
     assert desk.look(keep_ended_s=0) == [] == os.listdir(desk.world.data / "glance/tails")
@@ -158,7 +160,8 @@ def test_an_api_error_and_a_compaction_in_mid_turn(desk):
     agent.talk.row("system", subtype="api_error", error={"status": 529})
     agent.write()
     assert (desk.only().reason, desk.only().context_tokens) == ("retrying after an API error", 40)
-    steps(agent.talk, 1) and agent.write()
+    steps(agent.talk, 1)
+    agent.write()
     assert (desk.only().reason, desk.only().context_tokens) == ("", 140)
 
 
@@ -181,11 +184,21 @@ def test_an_unknown_price_is_no_cost_until_the_config_gives_one(world, desk):
     assert world.json("sessions")[0]["total_cost"] == pytest.approx(Claude.COST + Claude.TOKENS / 1e6)
 
 
+def test_without_a_transcript_that_can_be_read_the_cost_is_unknown(desk):
+    agent = desk.agent().register("idle", promptedAt=time.time() * 1000)
+    assert (desk.only().state, desk.only().cost) == ("responded", None)
+    agent.transcript.write_text("something else\n")
+    assert desk.only().cost is None
+    agent.answer("Hello", "Hi.")
+    assert desk.only().cost == pytest.approx(Claude.COST)
+
+
 def test_a_long_transcript_shows_its_state_at_once_and_its_cost_soon(desk):
     agent = desk.agent()
     steps(agent.talk.user("Read it all"), 20, output="x" * (tails.BYTES_A_LOOK // 10))
     agent.talk.reply("end", "I ran the tests and they pass.", stop="end_turn")
-    board = agent.write().register("idle") and desk.board()
+    agent.write().register("idle")
+    board = desk.board()
     first = board.sessions()[0]
     assert (first.state, first.subject[:5], first.cost, first.counting) == ("responded", "I ran", None, True)
     eventually(lambda: not board.sessions()[0].counting)
@@ -201,13 +214,15 @@ def test_a_loop_and_a_false_claim_are_marked_without_an_import(world, desk):
     agent.write()
     assert (world.json("sessions")[0]["indicator"], desk.only().alarms) == ("looping", {"loop": 1})
     assert world.cli("sessions", "--line", "plain").stdout == "↻\n"
-    steps(agent.talk, 4) and agent.write()
+    steps(agent.talk, 4)
+    agent.write()
     assert desk.only().alarms == {}
 
     agent.talk.reply("end", "All tests pass.", stop="end_turn")
     agent.write().register("idle")
     assert "!" in (row := world.cli("sessions", COLUMNS="120").stdout.splitlines()[1]) and "contradicted" in row
-    assert agent.register("busy") and desk.only().alarms == {}
+    agent.register("busy")
+    assert desk.only().alarms == {}
     assert desk.store.summaries() == []
 
 

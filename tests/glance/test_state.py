@@ -176,6 +176,9 @@ def test_an_approval_shows_in_the_commands_process():
         (["UserPromptSubmit", "Stop", hook("SubagentStop", agent="suggestion")], {}, "responded"),
         (["UserPromptSubmit", hook("PreCompact", kind="auto"), hook("SessionStart", kind="compact")], {}, "working"),
         (["UserPromptSubmit", hook("Stop", background=("a1",))], {}, "working"),
+        ([TURN[1], PRE, ASK, TURN[1]], {}, "blocked"),  # a prompt is queued
+        (["UserPromptSubmit", "Stop"], {"tail": Tail("running", began=11_100_000, progressed=11_100_000)}, "working"),
+        (["UserPromptSubmit", "Stop"], {"tail": ended("running", 11)}, "responded"),
         (["UserPromptSubmit", "SessionEnd", "Stop"], {}, "ended"),
     ],
 )

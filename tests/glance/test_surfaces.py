@@ -115,7 +115,7 @@ def test_watch_follows_announces_jumps_and_opens_the_trace(world, desk, programs
     attached.press(screen, "Enter")
     eventually(lambda: attached.in_front() == [first_pane])
     attached.press(screen, "t")
-    attached.wait_for(screen, desk.store and eventually(desk.store.summaries)[0].run_id)
+    attached.wait_for(screen, eventually(desk.store.summaries)[0].run_id)
     attached.press(screen, "q")
     attached.wait_for(screen, "1 responded")
     attached.press(screen, "Down", "Enter")
@@ -143,7 +143,7 @@ def test_indicators_differ_in_shape_and_not_only_in_colour():
 @pytest.fixture
 def x_session(world):
     if not all(map(shutil.which, ("Xvfb", "trayer", "xdotool"))):
-        pytest.skip("Xvfb, trayer and xdotool are not all installed")
+        pytest.skip("Xvfb, trayer or xdotool is not installed")
     with ExitStack() as closing:
 
         def start(*command, **options):

@@ -75,6 +75,17 @@ def whole():
         return shapes(store)
 
 
+def test_the_end_of_a_background_command_is_noted(world):
+    ended = "<task-notification><task-id>b1</task-id><status>failed</status></task-notification>"
+    talk = Claude().user("Test it").reply("a", "Started.", stop="end_turn")
+    talk.user(ended, origin={"kind": "task-notification"})
+    talk.row("attachment", attachment={"type": "queued_command", "prompt": ended, "commandMode": "task-notification"})
+    store = world.store()
+    load(store, write(world.root / "s1.jsonl", talk.rows))
+    (summary,) = store.summaries()
+    assert [(note.name, note.message) for note in store.run(summary.run_id).notes] == [("task_notification", ended)] * 2
+
+
 def test_runs_steps_and_statuses():
     first, second, command, third = runs = whole()
     assert [(run["goal"], run["status"], run["session_id"]) for run in runs] == [

@@ -22,6 +22,7 @@ from textual.widgets import Footer
 
 from blueclaw.cli.lookout import Lookout
 from blueclaw.cli.opening import in_background
+from blueclaw.config.contract import contract_here
 from blueclaw.errors import BlueclawError
 from blueclaw.record import clock
 from blueclaw.record.query import Filter
@@ -34,6 +35,8 @@ from blueclaw.views.show import run_lines
 
 CLOCK_SECONDS = 5  # between redraws that only move the times on
 NOBODY = "No conversation is running. Claude Code, Codex and blueclaw appear here as they start."
+LINES_BY_KEY = {"up,k": -1, "down,j": 1, "pageup,b": -20, "pagedown,space": 20, "home,g": -(10**6), "end,G": 10**6}
+MOVES = [Binding(keys, f"move({lines})", show=False) for keys, lines in LINES_BY_KEY.items()]
 _console = Console()
 
 
@@ -91,12 +94,7 @@ class BoardScreen(Screen[None]):
         Binding("t", "trace", "trace"),
         Binding("x", "dismiss_session", "dismiss"),
         Binding("q,escape", "app.quit", "quit"),
-        Binding("up,k", "move(-1)", show=False),
-        Binding("down,j", "move(1)", show=False),
-        Binding("pageup", "move(-10)", show=False),
-        Binding("pagedown", "move(10)", show=False),
-        Binding("home,g", "move(-100000)", show=False),
-        Binding("end,G", "move(100000)", show=False),
+        *MOVES,
     ]
 
     def __init__(self, lookout: Lookout) -> None:
@@ -170,12 +168,7 @@ class TraceScreen(Screen[None]):
         Binding("right,l", "turn(-1)", "later turn"),
         Binding("r,t", "turn(0)", "reload"),
         Binding("q,escape", "app.pop_screen", "back"),
-        Binding("up,k", "slide(-1)", show=False),
-        Binding("down,j", "slide(1)", show=False),
-        Binding("pageup,b", "slide(-20)", show=False),
-        Binding("pagedown,space", "slide(20)", show=False),
-        Binding("home,g", "slide(-1000000)", show=False),
-        Binding("end,G", "slide(1000000)", show=False),
+        *MOVES,
     ]
 
     def __init__(self, store: Store, session: Session, transcript: str | None) -> None:
@@ -195,7 +188,7 @@ class TraceScreen(Screen[None]):
         with _at_full_width():
             self._body.show(list(self._lines()))
 
-    def action_slide(self, by: int) -> None:
+    def action_move(self, by: int) -> None:
         self._body.scroll_relative(y=by, animate=False)
 
     @work(thread=True, exclusive=True)
@@ -206,7 +199,7 @@ class TraceScreen(Screen[None]):
             runs = self._store.summaries(Filter(session=self._session.session_id))
             self._turns_back = max(0, min(self._turns_back + back, len(runs) - 1))
             heading = text.paint(f"Turn {len(runs) - self._turns_back} of {len(runs)}", "dim")
-            shape = run_shape(self._store.run(runs[self._turns_back].run_id)) if runs else None
+            shape = run_shape(self._store.run(runs[self._turns_back].run_id), contract_here()) if runs else None
             self._lines = lambda: [heading, *run_lines(shape)] if shape else ["It has no recorded turn yet."]
         except BlueclawError as error:
             problem = str(error)

@@ -276,7 +276,7 @@ def _session_of(talk: Conversation, verdict: Verdict, tail: Tail, now: int) -> S
         pid=talk.pid,
         tty=talk.place.tty,
         model_id=tail.model_id,
-        cost=tail.cost,
+        cost=tail.cost if tail.heard or verdict.state in ("idle", "ended") else None,
         known_cost=tail.known_cost,
         counting=tail.counting,
         context_tokens=tail.context_tokens,

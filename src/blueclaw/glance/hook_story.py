@@ -75,6 +75,7 @@ class _Teller:
         self.story = Story()
         self._finished: set[str] = set()
         self._calls: list[Tool] = []
+        self._prompts: set[str] = set()
         self._stopped_prompts: set[str] = set()
 
     def take(self, event: HookEvent) -> None:
@@ -111,8 +112,10 @@ class _Teller:
             if story.phase in (None, "ended") or event.kind != "startup":  # a process starts up only once
                 self._enter("idle", event)
         elif name == "UserPromptSubmit":
-            if event.prompt_id not in self._stopped_prompts:
+            # One that is queued comes with the id of the turn that it waits for.
+            if event.prompt_id not in self._prompts:
                 self._enter("working", event)
+            self._prompts.update(filter(None, [event.prompt_id]))
         elif name == "SessionEnd":
             self._enter("ended", event)
         elif story.phase != "ended":
@@ -129,6 +132,7 @@ class _Teller:
         story.agents = set(left)
         repeated = event.prompt_id in self._stopped_prompts and story.phase == STOPS[event.name]
         self._stopped_prompts.update(filter(None, [event.prompt_id]))
+        self._prompts |= self._stopped_prompts
         if not repeated:
             self._enter(STOPS[event.name], event)
 

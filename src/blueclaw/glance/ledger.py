@@ -116,6 +116,7 @@ class Bookkeeper:
             for harvest, cursor in files.harvests(Path(path), ledger.cursors.get(path)):  # noqa: B007
                 self.take(harvest, is_main)
         ledger.stamps[path] = stamp
+        ledger.costs[path] = None if cursor is None and stamp[0] else 0.0  # what cannot be read has an unknown cost
         if cursor is None:
             return
         ledger.cursors[path] = msgspec.msgpack.encode(self._redactor(cursor))

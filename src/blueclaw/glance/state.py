@@ -103,12 +103,16 @@ def _turn(story: Story, signals: Signals) -> Turn:
         and tail.progressed > story.since - LAG
     ):
         return written
-    return written if tail.progressed > story.since + LAG and written.phase != "idle" else told
+    # No event tells when a queued prompt is taken up.
+    has_gone_on = tail.began > story.since or tail.progressed > story.since + LAG
+    return written if has_gone_on and written.phase != "idle" else told
 
 
 def _written_turn(signals: Signals) -> Turn:
     tail = signals.tail
     prompted = signals.entry and signals.entry.prompted
+    if signals.entry and prompted and not tail.heard:  # transcripts can be switched off
+        return Turn("responded", signals.entry.changed)
     resumed = tail.progressed < signals.started and not prompted
     if resumed or tail.compacted or PHASES[tail.status] == "idle":
         return Turn("idle", max(signals.started, tail.compacted))
@@ -124,7 +128,7 @@ def _by_registry(entry: Entry, story: Story, turn: Turn, signals: Signals, now: 
         if dialogs:  # one from before the wait began has been answered, though no event may say so
             dialog = next((dialog for dialog in dialogs if dialog.opened > entry.changed - LAG), dialogs[-1])
             return _blocked(dialog, max(entry.changed, dialog.opened))
-        tool = _probably_asking(signals.tail) if reason in (PERMISSION, "needs input") else None
+        tool = _probably_asking(story, signals) if reason in (PERMISSION, "needs input") else None
         return Verdict("blocked", entry.changed, (tool and tool.asks) or reason, tool=tool)
     if turn.phase == "working" and story.progressed > entry.written + LAG:
         return None  # the registry has stopped being kept
@@ -212,7 +216,9 @@ def _current(tools: list[Tool]) -> Tool | None:
     return min(tools, key=lambda tool: (tool.name in DELEGATING, bool(tool.agent), tool.start), default=None)
 
 
-def _probably_asking(tail: Tail) -> Tool | None:
+def _probably_asking(story: Story, signals: Signals) -> Tool | None:
     """Of several subagents' calls, nothing tells which one the dialog is about."""
-    waiting = [tool for tool in tail.tools.values() if tool.id not in tail.approved and tool.name not in DELEGATING]
+    waiting = [tool for tool in _open_tools(story, signals) if tool.id not in signals.tail.approved]
+    if story.agents or not story.phase:  # a call that delegates stays open while its subagent asks
+        waiting = [tool for tool in waiting if tool.name not in DELEGATING]
     return _current(waiting) if len({tool.agent for tool in waiting}) == 1 else None
