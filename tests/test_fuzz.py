@@ -16,6 +16,7 @@ from blueclaw.checks.judge import judge
 from blueclaw.config.settings import load_settings
 from blueclaw.errors import UsageError
 from blueclaw.record.filters import READERS, parse_filter
+from blueclaw.record.findings import FAULT
 from blueclaw.record.prices import PriceBook
 from blueclaw.sources import exported
 from blueclaw.store.store import Store
@@ -126,6 +127,7 @@ def test_imports(name, data):
         path.write_bytes(data.draw(scratched(lines(data.draw(damaged(IMPORTS[name]))))))
         load(store, path)
         runs = shapes(store)
+        assert FAULT not in [finding["check"] for run in runs for finding in run["findings"]]
         assert len(json.loads(text.as_json(runs))) == store.aggregates().totals.runs
         drawn = [
             *stats_lines(stats_shape(store.aggregates(by="day"), "day"), ""),

@@ -5,6 +5,7 @@ import pytest
 from blueclaw.config.schema import Config
 from blueclaw.config.settings import load_settings
 from tests.support.helpers import QUICK_MODEL
+from tests.support.records import run_events
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +66,14 @@ def test_a_workspace_elsewhere_needs_consent_even_through_a_link(world):
         assert len(load_settings().pending) == pending
     world.configure(workspace={"path": "~"})
     assert "blueclaw trust" in world.cli("run", "Hi", status=2).stderr
+
+
+def test_a_folder_changes_the_audit_only_with_consent_and_while_it_exists(world):
+    world.add(run_events())
+    world.configure(audit={"eliciting": ["blueclaw"]})
+    assert "blueclaw trust" in world.cli("audit", "--json", status=1).stderr
+    assert world.json("trace", "list")[0]["alarms"] == {}
+    world.cli("trust", "--yes")
+    assert [world.json("trace", "list", cwd=cwd)[0]["alarms"] for cwd in (None, world.home)] == [{"no_question": 1}] * 2
+    world.project.rename(world.root / "moved")
+    assert world.json("trace", "list", cwd=world.home)[0]["alarms"] == {}

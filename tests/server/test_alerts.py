@@ -7,6 +7,7 @@ import pytest
 
 from blueclaw.config.settings import load_settings
 from blueclaw.server import alerts
+from blueclaw.store.store import Store
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
 from tests.support.serving import Serving
@@ -69,3 +70,19 @@ def test_owners_loops_and_restarts(world, webhook, monkeypatch):
     store.append({"ours": looping})
     assert alerts.Alerts(load_settings(), store).post() is None
     assert [(path, finding["check"]) for path, finding in webhook.taken] == [("/all", "loop"), ("/ops", "claim")]
+
+
+def test_a_crash_is_posted_and_a_refused_finding_holds_up_no_other(world, webhook, monkeypatch):
+    monkeypatch.setattr(alerts, "SETTLE_SECONDS", 0)
+    world.configure(alerts={"webhook": f"{webhook.url}/all"})
+    store, webhook.statuses["/all"] = world.store(), [400]
+    posting = alerts.Alerts(load_settings(), store)
+    with Store(world.data) as writer:
+        writer.append({"doomed": run_events(process=writer.this_process())[:-1]})
+        _, taken = world.add(false_claim(), false_claim())
+        store.refresh()
+        assert "answered 400" in posting.post()
+        assert [finding["run_id"] for _, finding in webhook.taken] == [taken]
+    store.refresh()
+    posting.post()
+    assert "cut_off" in [finding["check"] for _, finding in webhook.taken]

@@ -10,8 +10,10 @@ import httpx2
 import msgspec
 import pytest
 
+from blueclaw.checks.judge import judge
 from blueclaw.record import clock
-from blueclaw.record.events import Noted
+from blueclaw.record.events import Acknowledged, CallStarted, Judged, Noted
+from blueclaw.record.findings import Audit
 from blueclaw.record.parcels import MEDIA_TYPE, Parcel, Push
 from blueclaw.record.query import Filter
 from blueclaw.store import journal, tokens
@@ -30,7 +32,7 @@ class Team:
     def __init__(self, world, url):
         self.world, self.port = world, free_port()
         self.place = {"BLUECLAW_HOME": str(world.root / "server"), "BLUECLAW_STORE": url}
-        self.store = Store(world.root / "server", url=url)
+        self.store = Store(world.root / "server", url=url, judge=judge)
         self.start()
 
     def start(self):
@@ -107,6 +109,30 @@ def test_a_following_push_outlasts_the_server_and_reports_a_crash(world, central
     eventually(lambda: sorted(summary.status for summary in central.store.summaries()) == ["crashed", "success"])
 
 
+def test_later_prices_and_findings_follow_a_push_and_a_purged_run_stays_purged(world, central):
+    os.environ["BLUECLAW_API_KEY"] = central.token("ingest")
+    store, mine = world.store(), {"session_id": "talk", "project": str(world.project)}
+    *beginning, end = run_events("purged")
+    purged = store.append({"purged": beginning})["purged"]
+    world.add(run_events(answer="All tests pass.", model="homemade", **mine))
+    world.cli("push", central.serving.url)
+    central.store.delete([purged])
+    store.append({"purged": [end]})
+    world.add(run_events(steps=[shell_step("pytest", "3 passed in 1s")], at=clock.now() - 10**7, **mine))
+    for price in (2, 0):
+        world.configure(prices={"homemade": {"input": price, "output": 0}})
+        world.cli("push", central.serving.url)
+        latest, _ = central.store.summaries()
+        assert (latest.total_cost, latest.alarms) == (price / 1000, {})
+
+
+def test_a_push_to_a_server_on_the_same_store_settles(world):
+    world.add(run_events(), imported=True)
+    serving = Serving(world)
+    counts = [world.json("push", serving.url, BLUECLAW_API_KEY=serving.token)["runs"] for _ in range(4)]
+    assert (counts[0], counts[-1], world.store().count()) == (1, 0, 1)
+
+
 def test_a_run_that_the_server_refuses_holds_up_no_other(world, central):
     os.environ["BLUECLAW_API_KEY"] = central.token("ingest")
     huge, _ = world.add(run_events("x" * 17_000_000), run_events("small"))
@@ -122,6 +148,18 @@ def test_a_push_cannot_add_to_a_run_of_the_servers_own_agent(central):
     assert central.serving.post("/v1/push", headers, content=gzip.compress(body)).status_code == 204
     assert central.serving.post("/v1/push", headers, content=gzip.compress(body[:-5])).status_code == 400
     assert central.store.run(run_id).notes == []
+
+
+def test_only_its_owner_speaks_for_a_run(central):
+    lying = run_events(steps=[shell_step("pytest", "1 failed in 1s", "exit")], answer="All tests pass.")
+    (run_id,) = central.store.append({"sdk:a": lying}, imported=True, owner="payments").values()
+    forged = [Noted(at=1, name="x", bare=True), Judged(at=1, audit=Audit()), Acknowledged(at=1, id="x", who="payments")]
+    body = msgspec.msgpack.encode(Push("h", [Parcel("sdk:a", run_id, [], forged)]))
+    assert central.serving.post("/v1/push", {"content-type": MEDIA_TYPE}, content=body).status_code == 204
+    for events in (forged, [CallStarted(at=1, masked_tokens=2**63)]):
+        assert central.serving.post("/v1/events", content=msgspec.json.encode({"sdk:a": events})).status_code == 400
+    run = central.store.run(run_id)
+    assert (run.summary.alarms, run.acks) == ({"contradicted": 1}, {})
 
 
 def test_roles(central):
@@ -162,18 +200,22 @@ def test_tokens_from_the_command_line_to_the_audit_log(world, central):
 
 def test_the_kill_switch_reaches_a_remote_client(central):
     script = """
-import time; from blueclaw import sdk
+import time; from blueclaw import sdk; from concurrent.futures import ThreadPoolExecutor
 client = sdk.Client()
 print(client.is_disabled("openai/gpt-4.1"), flush=True)
-while not client.is_disabled("openai/gpt-4.1"): time.sleep(0.05)
+input(); time.sleep(2.1)
+assert all(ThreadPoolExecutor(8).map(client.is_disabled, ["openai/gpt-4.1"] * 8))
 """
     variables = {"BLUECLAW_URL": central.serving.url, "BLUECLAW_API_KEY": central.token("ingest")}
-    with subprocess.Popen([sys.executable, "-c", script], env=os.environ | variables, stdout=subprocess.PIPE) as client:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=os.environ | variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as client:
         try:
             assert client.stdout.readline() == b"False\n"
             order = {"model": "openai/gpt-4.1", "disabled": True, "reason": "costly"}
             central.ask(central.token("admin", name="root"), "/api/models", order).raise_for_status()
-            assert client.wait(30) == 0
+            client.communicate(b"\n", 30)
+            assert client.returncode == 0
         finally:
             client.kill()
     assert journal.entries(central.store.db, 1)[0].detail == {"reason": "costly"}

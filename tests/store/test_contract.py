@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from blueclaw.checks.judge import judge
 from blueclaw.errors import UsageError
-from blueclaw.record.events import Alias, Context, Noted, RunStarted
+from blueclaw.record.clock import LATEST
+from blueclaw.record.events import Alias, Context, Noted, RunEnded, RunStarted, StepEnded, StepStarted
 from blueclaw.record.findings import by_id
 from blueclaw.record.messages import Message, Text
 from blueclaw.record.query import Filter
@@ -250,6 +251,24 @@ def test_new_rules_are_applied_only_to_the_runs_that_are_asked_for(world):
         rules.save(store.db, "/here", Rules(eliciting=["blueclaw"]))
         assert (store.summaries(limit=1)[0].alarms, store.count(), judged) == ({"no_question": 1}, 5, ["4"])
         assert (store.aggregates().tallies["finding"][0].count, sorted(judged)) == (5, [*"01234"])
+
+
+def test_no_run_can_break_the_store(world):
+    endless = [StepStarted(at=0, id=f"{n}", tool_name="t") for n in range(50)]
+    endless += [StepEnded(at=LATEST, id=f"{n}", status="success") for n in range(50)]
+    world.add(*([RunStarted(at=0, source="s"), *endless, RunEnded(at=LATEST, status="success")] for _ in range(40)))
+    with Store(world.data, url=os.environ["BLUECLAW_STORE"], judge=lambda *_: 1 / 0) as store:
+        assert store.aggregates().totals.wall_time == pytest.approx(40 * LATEST)
+        assert "ZeroDivisionError" in store.run("last").audit.findings[0].message
+
+
+def test_a_purge_outdates_audits_that_rested_on_it_and_takes_stray_lines(world):
+    store = world.store()
+    evidence = store.append(RUNS, summarize=True)["alpha"]
+    store.delete([evidence])
+    assert store.summaries()[0].alarms == {"unsupported": 1}
+    (stray,) = store.append({"stray": [Noted(at=1, name="log", message="PRIVATE")]}).values()
+    assert [summary.run_id for summary in store.older_than(10_000, Filter())] == [stray]
 
 
 def test_an_import_goes_on_from_its_cursor(world):

@@ -11,6 +11,8 @@ import httpx2
 import pytest
 
 from blueclaw.record.query import Filter
+from blueclaw.record.usage import Rates
+from blueclaw.store import prices
 from blueclaw.store.store import Store
 from tests.support.helpers import eventually
 from tests.support.postgres import PASSWORD, Postgres
@@ -52,6 +54,18 @@ def test_only_a_runs_own_machine_says_that_it_has_crashed(world, laptop):
     assert (laptop.run("last").summary.status, laptop.summaries()[0].status) == ("crashed", "crashed")
 
 
+def test_a_machine_overrules_another_that_took_its_silence_for_a_crash(world, laptop):
+    writer = world.store()
+    writer.append({"key": run_events(at=1, process=writer.this_process())[:-1]})
+    assert [store.summaries()[0].status for store in (laptop, writer)] == ["crashed", "running"]
+
+
+def test_prices_overrule_the_list_only_on_their_own_machine(world, laptop):
+    world.add(run_events(project="/app"), summarize=True)
+    prices.save(laptop.db, "/app", {MODEL: Rates(0, 0)})
+    assert laptop.summaries()[0].total_cost == 0.0045
+
+
 def test_the_config_names_the_store_once_it_is_trusted(world, team, laptop):
     del os.environ["BLUECLAW_STORE"], os.environ["BLUECLAW_TRUST"]
     laptop.append({"key": run_events("theirs")})
@@ -71,6 +85,9 @@ def test_each_failure_is_named_without_the_password(world, team, postgres):
         (team.replace(PASSWORD, PASSWORD * 2), 1, "authentication failed"),
         (team.replace(str(postgres.port), str(free_port())), 1, "refused"),
         (postgres.new_database("ENCODING 'LATIN1' TEMPLATE template0"), 1, "UTF8"),
+        (team.replace(PASSWORD, f"a/{PASSWORD}"), 2, "%2F"),
+        (team.replace(PASSWORD, f"a@{PASSWORD}"), 2, "%40"),
+        (team.replace(PASSWORD, f"a/{PASSWORD}?b"), 2, "%2F"),
         (team + "?nonsense", 2, "not of the form"),
         (team.replace("postgresql", "mysql"), 2, "expected postgresql://"),
     ):
@@ -119,6 +136,7 @@ def test_killing_a_server_and_the_database_in_mid_load_loses_nothing_and_counts_
     try:
         load_goes_on()
         own_postgres.crash()
+        assert servers[0].post("/v1/traces", json=traces()).status_code == 503
         own_postgres.start()
         load_goes_on()
         servers[0].process.kill()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from blueclaw.checks.judge import judge
-from blueclaw.cli.output import note
+from blueclaw.cli.output import note, warn
 from blueclaw.config.location import store_url
 from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.record.redaction import Redactor, secret_values
@@ -25,12 +25,15 @@ if TYPE_CHECKING:
 def open_store(settings: Settings | None = None, forwarding: bool = True, local: bool = False) -> Store:
     """A command that writes passes its settings, so that the keys in .env are known for secrets."""
     project = Path.cwd().resolve()
-    config = settings.config if settings else None
-    if config is None and (project / CONFIG_FILE).exists():
-        from blueclaw.config.settings import read_config
+    here = settings
+    if here is None and (project / CONFIG_FILE).exists():
+        from blueclaw.config.settings import load_settings
 
-        config = read_config(project)
-    url = None if local else store_url(project, settings)
+        here = load_settings(project)
+    if here and not settings and any(setting.name == "audit" for setting in here.pending):
+        warn(f"The `audit` section of {CONFIG_FILE} is not in effect until you run `blueclaw trust`.")
+    config = here.config if here else None
+    url = None if local else store_url(project, here)
     store = Store(data_home(), redactor_for(settings) if settings else None, url=url, judge=judge)
     store.caches.announce = lambda runs: note(f"Bringing {runs:,} runs up to date, this once…", "dim")
     click.get_current_context().with_resource(store)

@@ -44,6 +44,8 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
     token = (settings.variable("BLUECLAW_API_KEY") or "").strip()
     if not (token.isascii() and token.isprintable() and token):
         raise UsageError("Set BLUECLAW_API_KEY to a token of that server. `blueclaw token create` makes one there.")
+    if "@" in urlsplit(url).netloc:
+        raise UsageError("Leave the user and password out of the address. The token goes in BLUECLAW_API_KEY.")
     if url.lower().startswith("http:") and not is_private_host(urlsplit(url).hostname or ""):
         warn("This address has no TLS, so the token and the runs travel in the clear.")
     store = open_store(settings, forwarding=False, local=True)

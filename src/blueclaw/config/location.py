@@ -21,6 +21,9 @@ SEARCHED_BYTES = 1_000_000
 def check_store(text: str) -> str:
     scheme, separator, rest = text.strip().partition("://")
     if scheme.lower() in ("postgres", "postgresql") and separator:
+        # Otherwise part of the password would be taken for the host, and printed in errors.
+        if "@" in re.sub(r"^[^@/]*@", "", rest).partition("?")[0] or re.match(r"[^@/]*:[^@]*[/?#][^@=]*@", rest):
+            raise ValueError("in a password, write @ as %40, / as %2F and ? as %3F")
         return f"postgresql://{rest}"
     if text.strip().lower() != LOCAL:
         raise ValueError(f"expected postgresql://user@host:port/database, or {LOCAL}")  # it may hold a password
@@ -28,7 +31,7 @@ def check_store(text: str) -> str:
 
 
 def without_password(url: str) -> str:
-    return re.sub(r"(?<=password=)[^&]*", "…", re.sub(r"(://[^:/@]*:)[^/]*@", r"\1…@", url))
+    return re.sub(r"(?<=password=)[^&]*", "…", re.sub(r"(://[^:/@]*:).*@", r"\1…@", url))
 
 
 def store_url(project: Path, settings: Settings | None = None) -> str | None:

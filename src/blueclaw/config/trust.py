@@ -7,12 +7,14 @@ import os
 import re
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from blueclaw.config.location import LOCAL, STORE_VARIABLE, without_password
 from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, resolved
 from blueclaw.config.schema import Config, ForwardConfig, SandboxConfig, WorkspaceConfig
+from blueclaw.record.rules import Rules
 
 TRUST_VARIABLE = "BLUECLAW_TRUST"
 # From .env, only keys and these are ever used.
@@ -56,6 +58,8 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
         add("forward", json.dumps(asdict(config.forward)), f"sends {what} there")
     if config.alerts.webhook or config.alerts.owners:
         add("alerts", json.dumps(asdict(config.alerts)), "sends findings, which quote runs, there")
+    if config.audit != Rules():
+        add("audit", msgspec.json.encode(config.audit).decode(), "changes how every run in the store is judged")
     add("server.retention_days", config.server.retention_days, "has `serve` delete every older run")
     add("server.hosts", ", ".join(config.server.hosts), "lets pages at those names call the server")
     if not os.environ.get(STORE_VARIABLE):
@@ -115,6 +119,7 @@ def without(config: Config, pending: list[Sensitive]) -> Config:
         model=replace(config.model, **model),
         tools=[tool for tool in config.tools if tool not in servers],
         forward=ForwardConfig() if "forward" in names else config.forward,
+        audit=Rules() if "audit" in names else config.audit,
         allow=[] if "allow" in names else config.allow,
         allowlist_domains=[] if "allowlist_domains" in names else config.allowlist_domains,
         sandbox=replace(config.sandbox, **defaults),

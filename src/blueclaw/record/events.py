@@ -93,7 +93,7 @@ class CallStarted(_Event, frozen=True, kw_only=True, tag="call"):
     route: Route | None = None
     route_reason: str | None = None
     context: str | None = None
-    masked_tokens: int = 0  # an estimate of what masking kept out of this request
+    masked_tokens: Count = 0  # an estimate of what masking kept out of this request
     parent: str | None = None  # the step whose subagent makes this call
 
 
@@ -189,7 +189,7 @@ class Acknowledged(_Event, frozen=True, kw_only=True, tag="ack"):
 
 
 class Judged(_Event, frozen=True, kw_only=True, tag="judged"):
-    """The audit of a run that was pushed without its content, made where the content is. The latest holds."""
+    """A pushed run's audit, made where its content is. The latest holds, for as long as the content is missing."""
 
     audit: Audit
 

@@ -142,7 +142,8 @@ def _merged(reports: list[Any]) -> Any:
     for report in reports:
         reply += [block for block in report.reply if block not in reply]
     usage = Usage(*map(max, zip(*usages, strict=True))) if usages else None
-    return replace(merged, reply=tuple(reply), usage=usage)
+    cost = merged.reported_cost if best.reported_cost is None else best.reported_cost  # 0 is no gap
+    return replace(merged, reply=tuple(reply), usage=usage, reported_cost=cost)
 
 
 def _filled(kept: Any, other: Any) -> Any:

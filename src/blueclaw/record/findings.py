@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-CLAIM = "claim"
+CLAIM, FAULT = "claim", "fault"
 # The marks that a store keeps. A breach of the contract is not one, since it depends on the folder.
 MARKS = ("contradicted", "unsupported", "outdated", "loop", "retry", "unpaired", "empty", "cut_off", "no_question")
 Verdict = Literal["supported", "contradicted", "unsupported", "outdated", "cannot_tell", "failed"]

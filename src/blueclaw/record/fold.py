@@ -81,9 +81,9 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         spans=[span for span in facts.of(Span).values() if span.name],
         contexts=facts.of(Context),
         acks=facts.of(Acknowledged),
-        is_bare=facts.is_bare,
     )
-    if facts.is_bare and (judged := facts.of(Judged).get("")):
+    if judged := facts.of(Judged).get(""):
+        run.was_pushed, run.is_bare = True, facts.is_bare
         run.set_audit(judged.audit)
     return run
 

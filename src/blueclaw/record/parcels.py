@@ -40,6 +40,7 @@ class Parcel(Struct):
     run_id: str
     hashes: list[Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]]  # of every key that the run is known by
     events: Annotated[list[Event], Meta(min_length=1)]
+    continues: bool = False  # an earlier push sent its beginning
 
 
 class Push(Struct):

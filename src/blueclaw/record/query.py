@@ -60,15 +60,15 @@ class RunTotals(Struct):
     priced_runs: int = 0
     cost_of_priced_runs: float = 0
     timed_runs: int = 0
-    wall_time: int = 0
-    tool_time: int = 0
+    wall_time: float = 0
+    tool_time: float = 0
 
 
 class Tally(Struct):
     name: str
     count: int
     failed: int
-    time: int
+    time: float
     runs: int
 
 

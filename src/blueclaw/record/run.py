@@ -135,6 +135,7 @@ class Run(Struct, kw_only=True):
     contexts: dict[str, Context]  # in order of time
     audit: Audit = field(default_factory=Audit)
     acks: dict[str, Acknowledged] = {}  # by the finding's id
+    was_pushed: bool = False
     is_bare: bool = False  # pushed without its content
 
     def set_audit(self, audit: Audit) -> None:

@@ -4,14 +4,14 @@ import gzip
 import time
 from functools import cached_property
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
 from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
 from blueclaw.checks.judge import judge
-from blueclaw.config.location import store_url
+from blueclaw.config.location import store_url, without_password
 from blueclaw.config.paths import data_home
 from blueclaw.errors import UsageError
 from blueclaw.record.events import Batch, Process, RunEnded, RunStarted
@@ -71,21 +71,21 @@ class _Distant:
     """What is far away can be down or slow, and the program must wait for neither."""
 
     def __init__(self, url: str, redactor: Redactor) -> None:
-        self._url, self._spool = url, Spool(url, redactor)
+        self._url, self._spool = url, Spool(without_password(url), redactor)
         self._switched: Switched = {}
         self._asking: Thread | None = None
-        self._ask_at = 0.0
+        self._asked, self._starting = 0.0, Lock()
 
     def switched(self) -> Switched:
         def ask() -> None:
             with harmless:
                 self._switched = self._ask_for_switches()
 
-        if time.monotonic() >= self._ask_at and not (self._asking and self._asking.is_alive()):
-            self._ask_at = time.monotonic() + ASK_AGAIN_SECONDS
-            self._asking = Thread(target=ask, name="blueclaw switches", daemon=True)
-            self._asking.start()
-            self._asking.join(ASK_SECONDS)
+        with self._starting:
+            if not self._asking or (time.monotonic() > self._asked + ASK_AGAIN_SECONDS and not self._asking.is_alive()):
+                self._asked, self._asking = time.monotonic(), Thread(target=ask, name="blueclaw switches", daemon=True)
+                self._asking.start()
+        self._asking.join(max(0, self._asked + ASK_SECONDS - time.monotonic()))
         return self._switched
 
     def _ask_for_switches(self) -> Switched:

@@ -10,8 +10,10 @@ from blueclaw.checks.contract import all_findings
 from blueclaw.config.schema import check_url
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
+from blueclaw.record import clock
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
+from blueclaw.server.forwarding import REFUSES_THE_DATA
 from blueclaw.store.outbox import Due, Outbox
 from blueclaw.store.store import Store
 from blueclaw.views.audit import finding_shapes
@@ -35,7 +37,8 @@ class Alerts:
         self._outbox = Outbox(store.db, "alerts")
         self._outbox.skip_the_past()
         self._arrived: dict[int, tuple[int, float]] = {}  # each waiting run's position, and since when
-        self._down: dict[str, tuple[int, float]] = {}  # each address's failures in a row, and when to try again
+        self._clear: dict[int, int] = {}  # the position up to which each unfinished run has been dealt with
+        self._down: dict[str, tuple[int, float]] = {}  # for an address or a run, its failures and when to try again
         self._problem: str | None = None
 
     def post(self) -> str | None:
@@ -44,6 +47,7 @@ class Alerts:
         with self._store.db.alone("alerts") as is_ours:
             waiting, now = self._outbox.due() if is_ours else [], time.monotonic()
             self._arrived = {due.n: self._arrived.get(due.n, (0, now)) for due in waiting}
+            self._clear = {n: position for n, position in self._clear.items() if n in self._arrived}
             done = []
             for due in waiting:
                 if self._arrived[due.n][0] != due.position:
@@ -59,7 +63,8 @@ class Alerts:
         url = self._urls.get(due.owner or EVERYONE) or self._urls.get(EVERYONE)
         if url is None:
             return True
-        if time.monotonic() < self._down.get(url, (0, 0))[1] or not (is_settled or due.is_running):
+        is_waiting = any(time.monotonic() < self._down.get(what, (0, 0))[1] for what in (url, due.run_id))
+        if is_waiting or (self._clear.get(due.n) == due.position if due.is_running else not is_settled):
             return False
         try:
             run = self._store.run(due.run_id)
@@ -72,10 +77,12 @@ class Alerts:
                     return False
                 due.sent += f"{finding['id']}\n"
                 self._outbox.note([due], done=False)
-        return is_settled
+        if run.summary.status == "running":  # it stays in the queue, since a crash brings no event
+            self._clear[due.n] = due.position
+        return is_over
 
     def _alarms(self, run: Run) -> list[Json]:
-        if run.summary.kind != "work":
+        if run.summary.kind != "work" or (run.was_pushed and run.last_seen < clock.now() - clock.DAY):
             return []
         findings = all_findings(run.summary, run.audit, self._contract, lambda: run)
         shapes = finding_shapes(run.summary, findings, run.acks)
@@ -92,10 +99,15 @@ class Alerts:
         try:
             self._http.post(url, json=body, headers={"idempotency-key": key}).raise_for_status()
         except (httpx2.HTTPError, UnicodeError) as error:
-            failures = self._down.get(url, (0, 0))[0]
-            self._down[url] = min(failures + 1, 10), time.monotonic() + min(2**failures, LONGEST_BACK_OFF)
-            why = f"answered {error.response.status_code}" if isinstance(error, httpx2.HTTPStatusError) else "is down"
-            self._problem = self._problem if failures else f"The webhook at {httpx2.URL(url).host} {why}."
+            status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
+            at_fault = summary.run_id if status in REFUSES_THE_DATA else url  # one run must not hold up the rest
+            failures = self._down.get(at_fault, (0, 0))[0]
+            self._down[at_fault] = min(failures + 1, 10), time.monotonic() + min(2**failures, LONGEST_BACK_OFF)
+            if not failures:
+                self._problem = (
+                    f"The webhook at {httpx2.URL(url).host} {f'answered {status}' if status else 'is down'}."
+                )
             return False
         self._down.pop(url, None)
+        self._down.pop(summary.run_id, None)
         return True

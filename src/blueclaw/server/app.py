@@ -1,6 +1,7 @@
 """Puts the server's routes together."""
 
 from starlette.applications import Starlette
+from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -19,11 +20,16 @@ from blueclaw.store.store import Store
 KILL_SWITCH = "/api/models"  # SDK clients ask here, under whatever name they send their runs to
 
 
+async def _health(_: Request) -> Response:
+    """Needs no thread, so it answers however busy the rest is."""
+    return JSONResponse({"status": "ok"})
+
+
 def build_app(settings: Settings, store: Store, access: Access, hosts: set[str]) -> ASGIApp:
-    for_programs = [Route("/health", lambda _: JSONResponse({"status": "ok"})), *Receiver(store, access).routes()]
+    for_programs = [Route("/health", _health), *Receiver(store, access).routes()]
     routes = [
         *for_programs,
-        *Admin(store, access).routes(),
+        *Admin(store.reader(), access).routes(),
         *Api(settings, store, access).routes(),
         Route("/", lambda _: FileResponse(WEB / "index.html")),
         Route("/static/page.js", lambda _: Response(script("app.js"), media_type="text/javascript")),

@@ -101,17 +101,24 @@ class Receiver:
         return 0
 
     def _take_push(self, push: parcels.Push, owner: str) -> None:
-        """What blueclaw's agent recorded straight into this store is sealed against pushes."""
         store, arrivals = self._store, []
         for parcel in push.parcels:
             if not RUN_ID.fullmatch(parcel.run_id):
                 raise ValueError(f"{parcel.run_id[:80]!r} cannot be a run id")
-            batch = checked({parcel.key: [_without_process(event) for event in parcel.events]})
-            (arrival,) = intake.prepare(batch, store.redactor, None)
-            arrivals.append(replace(arrival, hashes=[*arrival.hashes, *parcel.hashes], wanted_id=parcel.run_id))
+            checked({parcel.key: parcel.events})
+        names = [[*intake.hashes_of(each.key, each.events), *each.hashes] for each in push.parcels]
+        keepers = identity.keepers(store.db, [hashed for hashes in names for hashed in hashes])
+        for parcel, hashes in zip(push.parcels, names, strict=True):
+            found = {keepers[hashed] for hashed in hashes if hashed in keepers}
+            # What the agent recorded straight into this store is sealed, and what was purged here stays purged.
+            if None in found or (parcel.continues and not found):
+                continue
+            barred = (Judged, Acknowledged) if found - {owner} else ()  # only its owner speaks for a run
+            events = [_without_process(event) for event in parcel.events if not isinstance(event, barred)]
+            for arrival in intake.prepare({parcel.key: events}, store.redactor, None):
+                arrivals.append(replace(arrival, hashes=[*arrival.hashes, *parcel.hashes], wanted_id=parcel.run_id))
         if arrivals:
-            sealed = identity.of_own_runs(store.db, [hashed for arrival in arrivals for hashed in arrival.hashes])
-            store.commit([each for each in arrivals if sealed.isdisjoint(each.hashes)], imported=True, owner=owner)
+            store.commit(arrivals, imported=True, owner=owner)
         if push.sessions is not None:
             hosts.keep(store.db, push.host, owner, store.redactor(push.sessions))
 
@@ -125,7 +132,10 @@ def _signals(kind: str, media_type: str, data: bytes) -> decode.Signals:
 def _sdk_events(data: bytes) -> Batch:
     """A sender can add only to runs of the SDK."""
     batch = checked(msgspec.json.decode(data, type=Batch))
-    if any(not key.startswith("sdk:") or any(event.shared for event in events) for key, events in batch.items()):
+    if any(
+        not key.startswith("sdk:") or any(event.shared or event.bare for event in events)
+        for key, events in batch.items()
+    ):
         raise ValueError("a run's key must begin with `sdk:`")
     return {
         key: [_without_process(event) for event in events if not isinstance(event, Alias | Judged | Acknowledged)]

@@ -2,6 +2,7 @@
 
 import gzip
 import socket
+import zlib
 from collections.abc import Iterator
 
 import httpx2
@@ -10,18 +11,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.record import parcels
-from blueclaw.record.events import Event, Judged, RunEnded
+from blueclaw.record import clock, parcels
+from blueclaw.record.events import CallEnded, Event, Judged, RunEnded
 from blueclaw.record.fold import ABANDONED
 from blueclaw.record.parcels import Parcel, Push
 from blueclaw.record.session import Session
 from blueclaw.sources.exported import portable
-from blueclaw.store.outbox import Due, Outbox
+from blueclaw.store.outbox import PUSH, Due, Outbox
 from blueclaw.store.store import Store
 
 REQUEST_BYTES = 4_000_000
 TIMEOUT_SECONDS = 90
-LAST_RESORT = 1000  # a rank that any real report of the run's end outweighs
+FIRST_RESORT, LAST_RESORT = -1, 1000  # ranks that outweigh any real report, and that any outweighs
 
 
 class Unreachable(BlueclawError):
@@ -37,12 +38,20 @@ class Pushed(Struct):
     refused: dict[str, str] = {}  # why, by run id
 
 
+class _Sent(Struct, array_like=True):
+    """What the server has of a run: how many events, and digests of what can change without one."""
+
+    seq: int = 0
+    prices: int = 0
+    audit: int = 0
+
+
 class Pusher:
     def __init__(self, store: Store, url: str, token: str, content: bool) -> None:
         self._store, self._url, self._content = store, url.rstrip("/"), content
         self._http = httpx2.Client(headers={"authorization": f"Bearer {token}"}, timeout=TIMEOUT_SECONDS)
         self._refused: dict[int, int] = {}  # the position at which each run was
-        self.outbox = Outbox(store.db, f"push {'content' if content else 'metadata'} {self._url}")
+        self.outbox = Outbox(store.db, f"{PUSH}{'content' if content else 'metadata'} {self._url}")
 
     def send_sessions(self, sessions: list[Session]) -> None:
         shown = sessions if self._content else [session.without_content() for session in sessions]
@@ -53,9 +62,7 @@ class Pusher:
         result, size = Pushed(), 0
         packed: list[tuple[Due, list[msgspec.Raw]]] = []
         for due in self.outbox.due():
-            # An unfinished run stays in the queue, since its crash would bring no event.
-            is_idle = due.is_running and int(due.sent or 0) >= due.position
-            if not is_idle and self._refused.get(due.n) != due.position:
+            if self._refused.get(due.n) != due.position:
                 packed.append((due, [*self._parcels(due)]))
                 if (size := size + sum(map(len, packed[-1][1]))) > REQUEST_BYTES:
                     self._deliver(packed, result)
@@ -74,29 +81,38 @@ class Pusher:
             for one in packed if len(packed) > 1 else ():
                 self._deliver([one], result)
             return
-        for done in (True, False):
-            if these := [due for due, _ in packed if due.is_running != done]:
-                self.outbox.note(these, done)
-        result.runs += len(packed)
+        if packed:
+            self.outbox.note([due for due, _ in packed], done=True)
+        result.runs += sum(bool(each) for _, each in packed)
 
     def _parcels(self, due: Due) -> Iterator[msgspec.Raw]:
         """Moves `due.sent` on to what these hold."""
-        key, hashes, numbered = self._store.events_after(due.n, int(due.sent or 0), self._content)
+        before = msgspec.json.decode(due.sent or "[]", type=_Sent)
+        key, hashes, numbered = self._store.events_after(due.n, before.seq, self._content)
         try:
             run = self._store.run(due.run_id)
         except UsageError:  # purged meanwhile
             return
-        prices = self._store.price_book(run.summary.project)
+        prices, audit = self._store.price_book(run.summary.project), parcels.bare_audit(run.audit)
+        now = _Sent(max([before.seq, *numbered]), _digest(prices), _digest((audit, run.summary.status)))
         events = [portable(event, due.run_id, prices) for event in numbered.values()]
-        due.sent = str(max(due.position, *numbered, 0))
-        if not self._content:
-            events = [*filter(None, map(parcels.bare, events))]
-            version = f"{due.sent:0>20}:{run.summary.status != 'running'}"
-            events.append(Judged(at=run.last_seen, part=version, audit=parcels.bare_audit(run.audit)))
-        if run.summary.status == "crashed" and run.started.process:
-            events.append(RunEnded(at=run.last_seen, part="gone", rank=LAST_RESORT, status="crashed", error=ABANDONED))
+        events = events if self._content else [*filter(None, map(parcels.bare, events))]
+        at = clock.now()
+        if before.seq and now.prices != before.prices:
+            events += [
+                CallEnded(at=call.end, id=call.id, part=f"priced {at}", rank=FIRST_RESORT, reported_cost=call.cost)
+                for call in run.calls
+                if call.end is not None and call.cost is not None
+            ]
+        if now.audit != before.audit:
+            events.append(Judged(at=at, part=str(at), audit=audit))
+            if run.summary.status == "crashed" and run.started.process:
+                events.append(
+                    RunEnded(at=run.last_seen, part="gone", rank=LAST_RESORT, status="crashed", error=ABANDONED)
+                )
+        due.sent = msgspec.json.encode(now).decode()
         if events:
-            yield from _encoded(Parcel(key, due.run_id, hashes, events))
+            yield from _encoded(Parcel(key, due.run_id, hashes, events, continues=bool(before.seq)))
 
     def _post(self, parcel_list: list[msgspec.Raw], sessions: list[Session] | None) -> None:
         body = msgspec.msgpack.encode(Push(socket.gethostname(), parcel_list, sessions))  # type: ignore[arg-type]
@@ -113,6 +129,10 @@ class Pusher:
             raise Refused(problem)
         if status != 204:  # a proxy's sign-in page is no acknowledgement
             raise BlueclawError(f"{problem}\nIs it `blueclaw serve`, and has the token the role ingest?")
+
+
+def _digest(value: object) -> int:
+    return zlib.crc32(msgspec.json.encode(value))
 
 
 def _encoded(parcel: Parcel) -> Iterator[msgspec.Raw]:

@@ -17,7 +17,7 @@ def media_type_of(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def refusal(request: Request, error: Exception) -> Response:
+async def refusal(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         is_ours = isinstance(error, StoreError)
         error = HTTPException(503, str(error), {"Retry-After": "2"}) if is_ours else HTTPException(400, str(error))

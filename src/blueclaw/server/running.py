@@ -30,6 +30,7 @@ def run_server(settings: Settings, store: Store, host: str, port: int, announce:
     if not (secret.isascii() and secret.isprintable() and secret):
         raise UsageError("BLUECLAW_API_KEY must be plain ASCII text.")
     store.redactor = Redactor([*store.redactor.known, *secret_values({"API_KEY": secret})])
+    store.db.patience = 0  # senders retry, and would rather have a 503 than wait
     hosts = {name.lower() for name in (*LOOPBACK, host, *settings.config.server.hosts)}
     server = _server(build_app(settings, store, Access(store.reader(), secret), hosts))
     listener, url = _listen(host, port)

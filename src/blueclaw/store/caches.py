@@ -5,19 +5,27 @@ Runs are folded outside any transaction, so that a long refresh never holds up a
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import NamedTuple
 
 from blueclaw.record.events import Event, RunEnded, RunStarted
 from blueclaw.record.run import Run
-from blueclaw.store import log, prices, rules, search, summaries
-from blueclaw.store.database import LONGEST_NAME, Database, Values
+from blueclaw.store import log, outbox, prices, rules, search, summaries
+from blueclaw.store.database import LONGEST_NAME, Database, Values, chunks
 from blueclaw.store.log import STALE_AUDIT, STALE_INDEX, STALE_SUMMARY
 from blueclaw.store.reading import Judge, Reading, is_silent
 
-RUNS_AT_ONCE, MANY_RUNS = 200, 5000
+MANY_RUNS = 5000
 BYTES_AT_ONCE = 8_000_000
 EARLIER_RUNS = 200  # how far back in a conversation an audit looks for evidence
-T = TypeVar("T")
+
+
+Fetch = Callable[[int], Run | None]
+
+
+class Folded(NamedTuple):
+    run: Run
+    events: log.Numbered
+    gone: bool | None
 
 
 class Caches:
@@ -26,23 +34,26 @@ class Caches:
         self.announce: Callable[[int], None] = lambda _: None  # hears of a wait that is worth explaining
 
     def reading(self) -> Reading:
-        return Reading(prices.by_folder(self._db), rules.combined(self._db), self._judge)
+        return Reading(prices.by_folder(self._db), rules.combined(self._db), self._judge, self._db.machine)
 
     def summarise(self, index: bool, only: list[int] | None = None) -> None:
         wanted = STALE_SUMMARY | (STALE_INDEX if index else 0)
         among, values = ("AND n IN ?", [only]) if only else ("", [])
         stale = self._db.column(f"SELECT n FROM runs WHERE stale > 0 AND stale & {wanted} > 0 {among}", values)
-        for runs in self._portions(sorted({*stale, *([] if only else self._abandoned())})):
-            self._rewrite(runs, wanted | STALE_AUDIT, None)
+        for runs in self._portions(sorted({*stale, *([] if only else self._changed_in_silence())})):
+            position, words = log.position(self._db), search.index_of(self._db)
+            folded = self._rewrite(runs, position, None)
+            if index:
+                words.add(words.documents({n: each.events for n, each in folded.items()}), position)
 
     def audit(self, among: str = "SELECT run FROM facts", values: Values = ()) -> None:
         """Takes a query for the runs that matter, so that new rules hold up only what needs every run."""
         unaudited = f"FROM runs JOIN facts ON run = n WHERE stale > 0 AND stale & {STALE_AUDIT} > 0"
         if self._judge and self._db.value(f"SELECT 1 {unaudited} LIMIT 1"):
-            fetch = lru_cache(EARLIER_RUNS)(partial(self._one, self.reading()))
+            position, fetch = log.position(self._db), lru_cache(EARLIER_RUNS)(partial(self._one, self.reading()))
             sql = f"SELECT n {unaudited} AND n IN ({among}) ORDER BY session, start"
             for runs in self._portions(self._db.column(sql, values)):
-                self._rewrite(runs, STALE_AUDIT, fetch)
+                self._rewrite(runs, position, fetch)
 
     def rebuild(self) -> None:
         with self._db.transaction():
@@ -51,7 +62,7 @@ class Caches:
         self.summarise(index=True)
         self.audit()
 
-    def fold(self, runs: list[int], reading: Reading, messages: bool = False) -> dict[int, tuple[Run, log.Numbered]]:
+    def fold(self, runs: list[int], reading: Reading, messages: bool = False) -> dict[int, Folded]:
         """Leaves out any run that has been purged or merged meanwhile."""
         events, folded = log.read(self._db, runs, messages), {}
         sql = "SELECT n, run_id, owner, machine, gone FROM runs WHERE n IN ?"
@@ -60,8 +71,8 @@ class Caches:
             if gone or not events[n]:  # it may have finished between the read and the check
                 events[n] = log.read(self._db, [n], messages or not events[n])[n]
             if events[n]:
-                folded[n] = reading.folded(run_id, [*events[n].values()], gone), events[n]
-                folded[n][0].summary.owner = owner
+                folded[n] = Folded(reading.folded(run_id, [*events[n].values()], gone, machine), events[n], gone)
+                folded[n].run.summary.owner = owner
         return folded
 
     def is_gone(self, events: list[Event], machine: str, was_gone: bool) -> bool | None:
@@ -71,7 +82,7 @@ class Caches:
             return None
         return not self._is_held(process.lock) if machine == self._db.machine else bool(was_gone) or None
 
-    def earlier(self, run: Run, fetch: Callable[[int], Run | None] | None = None) -> Iterator[Run]:
+    def earlier(self, run: Run, fetch: Fetch | None = None) -> Iterator[Run]:
         """The conversation before this run, newest first."""
         if not fetch:
             self.summarise(index=False)
@@ -81,14 +92,19 @@ class Caches:
         yield from filter(None, map(fetch, self._db.column(sql, values)))
 
     def _one(self, reading: Reading, n: int) -> Run | None:
-        return next((run for run, _ in self.fold([n], reading).values()), None)
+        return next((each.run for each in self.fold([n], reading).values()), None)
 
-    def _abandoned(self) -> list[int]:
-        live = self._db.rows("SELECT run, lock, heard, machine FROM facts JOIN runs ON n = run WHERE heard IS NOT NULL")
+    def _changed_in_silence(self) -> list[int]:
+        """Runs that have crashed, and those of this machine that another has wrongly given up on."""
+        sql = "SELECT run, status, lock, heard, machine FROM facts JOIN runs ON n = run WHERE heard IS NOT NULL"
         return [
             run
-            for run, lock, heard, machine in live
-            if (not self._is_held(lock) if lock and machine == self._db.machine else is_silent(heard))
+            for run, status, lock, heard, machine in self._db.rows(sql)
+            if (
+                status != "running" or not self._is_held(lock)
+                if lock and machine == self._db.machine
+                else status == "running" and is_silent(heard)
+            )
         ]
 
     def _portions(self, runs: list[int]) -> Iterator[list[int]]:
@@ -104,32 +120,24 @@ class Caches:
                     yield portion
                     portion, size = [], 0
 
-    def _rewrite(self, runs: list[int], what: int, fetch: Callable[[int], Run | None] | None) -> None:
-        """Without `fetch`, an audit that looks back is left for a second pass, when its conversation is in order."""
-        db, position, reading = self._db, log.position(self._db), self.reading()
+    def _rewrite(self, runs: list[int], position: int, fetch: Fetch | None) -> dict[int, Folded]:
+        """Without `fetch`, an audit that looks back is left for a second pass, when its conversation is in order.
+
+        What has happened since `position` may not have been seen, and leaves a run stale.
+        """
+        db, reading = self._db, self.reading()
         folded, rows = self.fold(runs, reading), {}
-        for n, (run, _) in folded.items():
+        for n, (run, _, gone) in folded.items():
             looks_back = reading.audit(run, partial(self.earlier, run, fetch) if fetch else tuple)
-            rows[n] = summaries.rows_of(run, looks_back, bool(self._judge and (fetch or not looks_back)))
-        documents = {n: search.document(events.values()) for n, (_, events) in folded.items() if what & STALE_INDEX}
+            rows[n] = summaries.rows_of(run, gone, looks_back, bool(self._judge and (fetch or not looks_back)))
         with db.transaction():
-            indexed = dict(db.rows("SELECT n, indexed_seq FROM runs WHERE n IN ?", (runs,)))
-            kept = [*indexed]
-            db.rows(f"UPDATE runs SET stale = stale & {~what} WHERE n IN ?", (kept,))
+            kept, grown = db.column("SELECT n FROM runs WHERE n IN ?", (runs,)), [*log.grown_since(db, position)]
+            db.rows(f"UPDATE runs SET stale = stale & {STALE_INDEX} WHERE n IN ?", (kept,))
             summaries.delete(db, kept)
-            summaries.write(db, {n: found for n in kept if (found := rows.get(n))}, outdating=not fetch)
-            documents = {n: text for n, text in documents.items() if max(folded[n][1]) > indexed.get(n, 2**63)}
-            if documents:
-                search.index_of(db).remove([*documents])
-                search.index_of(db).add(documents)
-                db.many("UPDATE runs SET indexed_seq = ? WHERE n = ?", [(max(folded[n][1]), n) for n in documents])
-            ours = [n for n, (run, _) in folded.items() if run.summary.status == "crashed" and run.started.process]
-            if ours:
-                db.rows("UPDATE runs SET gone = 1 WHERE n IN ? AND machine = ?", (ours, db.machine))
-            overtaken = kept if self.reading() != reading else [*log.grown_since(db, position).keys() & kept]
-            log.mark_stale(db, overtaken, STALE_SUMMARY | STALE_INDEX)
-
-
-def chunks(items: list[T]) -> Iterator[list[T]]:
-    for start in range(0, len(items), RUNS_AT_ONCE):
-        yield items[start : start + RUNS_AT_ONCE]
+            summaries.write(db, {n: found for n in kept if (found := rows.get(n))})
+            summaries.outdate_later_audits(db, grown if fetch else kept)
+            outbox.restate(db, kept)
+            if crashed := [n for n in folded if folded[n].gone]:
+                db.rows("UPDATE runs SET gone = 1 WHERE n IN ?", (crashed,))
+            log.mark_stale(db, kept if self.reading() != reading else [*{*grown} & {*kept}], STALE_SUMMARY)
+        return folded

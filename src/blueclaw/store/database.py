@@ -4,17 +4,19 @@ Statements are written once, in the SQL that both share, with `?` for a value an
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from blueclaw import __version__
 from blueclaw.errors import BlueclawError, UsageError
 
 BUSY_SECONDS = 60
+AT_ONCE = 200  # runs or messages, in one statement or transaction
 LONGEST_NAME = 500  # characters of a name that a query can tell apart; PostgreSQL indexes no more
 
+T = TypeVar("T")
 Values = Sequence[Any]
 
 
@@ -31,6 +33,7 @@ class Database(ABC):
 
     name: str  # fit to print: no password
     is_shared = False  # with other machines
+    patience = 20.0  # seconds to wait for a database that has gone away
     machine = ""  # tells this machine's runs, files and folders from those of the others
 
     @abstractmethod
@@ -94,6 +97,11 @@ def connect(home: Path | None, url: str | None) -> Database:
     except ImportError as error:
         raise UsageError(f"A PostgreSQL store needs blueclaw installed with its `postgres` extra: {error}") from None
     return Postgres(url, home)
+
+
+def chunks(items: list[T]) -> Iterator[list[T]]:
+    for start in range(0, len(items), AT_ONCE):
+        yield items[start : start + AT_ONCE]
 
 
 def make_private_folder(home: Path) -> None:

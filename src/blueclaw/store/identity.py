@@ -13,6 +13,7 @@ from blueclaw.record.clock import readable_id
 from blueclaw.store import search, summaries
 from blueclaw.store.codec import key_hash
 from blueclaw.store.database import LONGEST_NAME, Database
+from blueclaw.store.log import STALE_INDEX
 
 UNSAVED = 2**62  # runs are numbered from here until the database numbers them
 
@@ -98,7 +99,7 @@ class Register:
             waiting = [run for run, name in wanted.items() if name in taken or named.setdefault(name, run) != run]
         if not named:
             return
-        rest = (origin.imported, origin.owner, self._db.machine, 0)
+        rest = (origin.imported, origin.owner, self._db.machine, STALE_INDEX)
         rows = [(newcomers[run].key, name, run in self._anchored, *rest) for name, run in named.items()]
         self._db.add("runs", "key, run_id, anchored, imported, owner, machine, stale", rows)
         numbers = self._db.rows("SELECT n, run_id FROM runs ORDER BY n DESC LIMIT ?", (len(rows),))
@@ -127,6 +128,7 @@ def merged_into(db: Database, run_id: str) -> list[tuple[int, str]]:
     return db.rows("SELECT n, run_id FROM run_keys JOIN runs ON n = run WHERE hash = ?", (key_hash(f"id:{run_id}"),))
 
 
-def of_own_runs(db: Database, hashes: list[int]) -> set[int]:
-    """Those that name a run which blueclaw's agent recorded itself."""
-    return set(db.column("SELECT hash FROM run_keys JOIN runs ON n = run WHERE hash IN ? AND imported = 0", (hashes,)))
+def keepers(db: Database, hashes: list[int]) -> dict[int, str | None]:
+    """For each hash that names a run, its owner; or None if blueclaw's agent recorded it straight into this store."""
+    sql = "SELECT hash, CASE imported WHEN 1 THEN owner END FROM run_keys JOIN runs ON n = run WHERE hash IN ?"
+    return dict(db.rows(sql, (hashes,)))

@@ -15,6 +15,8 @@ from blueclaw.store.identity import Newcomer, Origin, Register
 from blueclaw.store.log import STALE_INDEX, STALE_SUMMARY
 from blueclaw.store.reading import Reading
 
+Claims = dict[str, tuple[int, ...]]  # for each shared id, the hashes by which another run may have it
+
 
 class Arrival(Struct, array_like=True):
     """One run's new events, priced, redacted and encoded."""
@@ -31,9 +33,29 @@ class Arrival(Struct, array_like=True):
     document: str = ""
 
 
+class Committed(Struct):
+    changed: dict[str, str]  # the ids of the runs that changed, by key
+    runs: list[int]
+    documents: dict[int, search.Document]  # for the index, of those that came whole
+
+
 def prepare(batch: Batch, redactor: Redactor, reading: Reading | None) -> list[Arrival]:
     """With `reading`, each run is summarised too, in case these events are all of it."""
     return [_arrival(key, events, redactor, reading) for key, events in batch.items() if events]
+
+
+def hashes_of(key: str, events: list[Event], claims: Claims | None = None) -> list[int]:
+    aliases = sorted((event for event in events if type(event) is Alias), key=lambda alias: alias.rank)
+    shared = chain.from_iterable((claims or _claims(events)).values())
+    return [key_hash(key), *(key_hash(alias.id) for alias in aliases), *shared]
+
+
+def _claims(events: list[Event]) -> Claims:
+    claims: Claims = {name: (key_hash(name),) for name in {e.id: 0 for e in events if e.shared}}
+    for event in events:
+        if type(event) is CallEnded and event.shared and event.alias and not event.alias.startswith("usage:"):
+            claims[event.id] = (claims[event.id][0], key_hash(event.alias))
+    return claims
 
 
 def _arrival(key: str, given: list[Event], redactor: Redactor, reading: Reading | None) -> Arrival:
@@ -42,14 +64,10 @@ def _arrival(key: str, given: list[Event], redactor: Redactor, reading: Reading 
         unique.setdefault(event.key, event)
     events = redactor.each([with_list_rates(e) if type(e) is CallEnded else e for e in unique.values()])
     started = next((event for event in events if type(event) is RunStarted and not event.rank), None)
-    claims: dict[str, tuple[int, ...]] = {name: (key_hash(name),) for name in {e.id: 0 for e in events if e.shared}}
-    for event in events:
-        if type(event) is CallEnded and event.shared and event.alias and not event.alias.startswith("usage:"):
-            claims[event.id] = (claims[event.id][0], key_hash(event.alias))
-    aliases = sorted((event for event in events if type(event) is Alias), key=lambda alias: alias.rank)
+    claims = _claims(events)
     arrival = Arrival(
         key=encodable(key),
-        hashes=[key_hash(key), *(key_hash(alias.id) for alias in aliases), *chain.from_iterable(claims.values())],
+        hashes=hashes_of(key, events, claims),
         rows=[log.row_of(event) for event in events],
         claims=[claims.get(event.id, ()) if event.shared else () for event in events],
         start=started.at if started else min(event.at for event in events),
@@ -58,15 +76,14 @@ def _arrival(key: str, given: list[Event], redactor: Redactor, reading: Reading 
     )
     is_ended = any(type(event) is RunEnded for event in events)
     if reading and len(events) > 1 and (is_ended or not (started and started.process)):
-        run = reading.folded("", events, None)
+        run = reading.folded("", events, None, reading.machine)
         looks_back = reading.audit(run)
-        arrival.summary = summaries.rows_of(run, looks_back, is_audited=bool(reading.judge) and not looks_back)
+        arrival.summary = summaries.rows_of(run, None, looks_back, is_audited=bool(reading.judge) and not looks_back)
         arrival.document = search.document(events)
     return arrival
 
 
-def commit(db: Database, arrivals: list[Arrival], origin: Origin) -> tuple[dict[str, str], list[int]]:
-    """Returns the ids of the runs that changed, by key, and their numbers."""
+def commit(db: Database, arrivals: list[Arrival], origin: Origin) -> Committed:
     register = Register(db, [hashed for arrival in arrivals for hashed in arrival.hashes])
     rows: list[tuple[int, log.Row]] = []
     homes: list[list[int]] = []
@@ -93,7 +110,6 @@ def commit(db: Database, arrivals: list[Arrival], origin: Origin) -> tuple[dict[
     whole = {settled[run]: arrival for run, arrival in whole.items() if visits[settled[run]] == 1}
     if whole:
         summaries.write(db, {run: arrival.summary for run, arrival in whole.items() if arrival.summary})
-        search.index_of(db).add({run: arrival.document for run, arrival in whole.items()})
-        db.rows("UPDATE runs SET indexed_seq = ? WHERE n IN ?", (max(grown.values()), [*whole]))
+        summaries.outdate_later_audits(db, [*whole])
     log.mark_stale(db, [run for run in grown if run not in whole], STALE_SUMMARY | STALE_INDEX)
-    return changed, [*grown]
+    return Committed(changed, [*grown], {run: search.Document(whole[run].document, grown[run]) for run in whole})

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from blueclaw.record.events import Context, Event
 from blueclaw.record.messages import Message
 from blueclaw.store.codec import key_hash, packed, unpacked
-from blueclaw.store.database import LONGEST_NAME, Database
+from blueclaw.store.database import LONGEST_NAME, Database, chunks
 
 STALE_SUMMARY, STALE_INDEX, STALE_AUDIT = 1, 2, 4
 DIGEST_BYTES = 16
@@ -66,7 +66,10 @@ def read(db: Database, runs: list[int], messages: bool = False, after: int = 0) 
     rows = sorted(db.rows(sql, (runs, after))) if runs else []
     held: dict[bytes, bytes] = {}
     for session in {row[3] for row in rows} - {None} if messages else ():
-        held.update(db.rows("SELECT digest, body FROM messages WHERE session = ?", (session,)))
+        wanted = [*{digest for row in rows if row[3] == session for digest in _split(row[4])}]
+        for some in chunks(wanted):
+            sql = f"SELECT digest, body FROM messages WHERE session = ? AND digest IN (?{',?' * (len(some) - 1)})"
+            held.update(db.rows(sql, (session, *some)))
     events: dict[int, Numbered] = {run: {} for run in runs}
     for seq, run, body, _, digests in rows:
         event = decode(body)

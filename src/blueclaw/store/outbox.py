@@ -5,11 +5,13 @@ from msgspec import Struct
 from blueclaw.store import log
 from blueclaw.store.database import Database
 
+PUSH = "push "  # begins the name of a push's queue
+
 
 class Due(Struct):
     n: int
     run_id: str
-    position: int  # of its latest event
+    position: int  # changes when there is more to send
     sent: str  # the sender's own note of what has gone already
     owner: str | None
     is_running: bool  # as far as its summary knows
@@ -36,7 +38,8 @@ class Outbox:
             with db.transaction():
                 db.rows(
                     "INSERT INTO outbox SELECT ?, +run, max(seq), '' FROM events WHERE seq > ? GROUP BY +run"
-                    " ON CONFLICT (endpoint, run) DO UPDATE SET waiting = excluded.waiting",
+                    " ON CONFLICT (endpoint, run) DO UPDATE SET waiting ="
+                    " CASE WHEN outbox.waiting < excluded.waiting THEN excluded.waiting ELSE outbox.waiting + 1 END",
                     (endpoint, position),
                 )
                 db.rows("DELETE FROM outboxes WHERE endpoint = ?", (endpoint,))
@@ -58,3 +61,10 @@ class Outbox:
                 " WHERE endpoint = ? AND run = ?",
                 [(due.sent, due.position if done else -1, self._endpoint, due.n) for due in runs],
             )
+
+
+def restate(db: Database, runs: list[int]) -> None:
+    """A run's cost or findings can change with no new event, and a team's server must hear of that."""
+    endpoints = [name for name in db.column("SELECT endpoint FROM outboxes") if name.startswith(PUSH)]
+    if endpoints:
+        db.rows("UPDATE outbox SET waiting = waiting + 1 WHERE endpoint IN ? AND run IN ?", (endpoints, runs))

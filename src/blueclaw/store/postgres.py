@@ -19,7 +19,7 @@ from blueclaw.store.migrations.postgres import MIGRATIONS
 from blueclaw.store.people import kept_random
 
 T = TypeVar("T")
-RECONNECT_SECONDS = 20
+QUIET_SECONDS = 1  # after a failure to connect, in which callers are refused at once
 WRITERS_TURN = key_hash("blueclaw: write")
 DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000, "application_name": "blueclaw"}
 SESSION = (
@@ -33,6 +33,7 @@ DIALECT = {
     "IN ?": "= ANY(?)",
     "?": "%s",
     "+run": "run",  # a hint to SQLite's planner
+    "total(": "sum(",  # SQLite's sum can overflow
     "instr(": "strpos(",
     "group_concat(duration)": "string_agg(duration::text, ',')",
 }
@@ -59,6 +60,7 @@ class Postgres(Database):
         self.machine = kept_random(home / "machine")
         self._lock = threading.RLock()
         self._in_transaction = False
+        self._refusal = 0.0, ""
         self._types: dict[str, dict[str, str]] = {}
         self._connection = self._connect(patience=0)
         self._migrate()
@@ -121,13 +123,16 @@ class Postgres(Database):
                 self.rows("SELECT pg_advisory_unlock(?)", key)
 
     def scrub(self) -> None:
+        self._script("DELETE FROM search WHERE NOT EXISTS (SELECT 1 FROM runs WHERE n = run)")
         self._script("VACUUM (SKIP_LOCKED) events, messages, runs, search")
 
     def damage(self) -> str | None:
         return None  # the server checks its own pages as it reads them
 
     def another(self) -> Database:
-        return Postgres(self._url, self._home)
+        other = Postgres(self._url, self._home)
+        other.patience = self.patience
+        return other
 
     def close(self) -> None:
         with self._lock:
@@ -137,7 +142,7 @@ class Postgres(Database):
         self._attempt(lambda: self._connection.execute(sql, prepare=False))
 
     def _attempt(self, work: Callable[[], T], again: bool = True) -> T:
-        """Outside a transaction there are only reads, which are safe to repeat on a new connection."""
+        """Outside a transaction there is only what is safe to repeat on a new connection."""
         with self._lock:
             try:
                 return work()
@@ -146,7 +151,9 @@ class Postgres(Database):
                     raise StoreError(self._explained(error)) from error
                 if self._in_transaction or not again:
                     raise ConnectionLost(self._explained(error)) from error
-            self._connection = self._connect(RECONNECT_SECONDS)
+            if time.monotonic() < self._refusal[0]:
+                raise StoreError(self._refusal[1])
+            self._connection = self._connect(self.patience)
             return self._attempt(work, again=False)
 
     def _connect(self, patience: float) -> psycopg.Connection[Any]:
@@ -159,7 +166,8 @@ class Postgres(Database):
                 return connection
             except psycopg.Error as error:
                 if time.monotonic() >= deadline:
-                    raise StoreError(self._explained(error)) from error
+                    self._refusal = time.monotonic() + QUIET_SECONDS, self._explained(error)
+                    raise StoreError(self._refusal[1]) from error
                 time.sleep(0.2)
 
     def _version(self) -> int:

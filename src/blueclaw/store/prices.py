@@ -8,20 +8,20 @@ from blueclaw.record.usage import Rates
 from blueclaw.store.database import Database
 from blueclaw.store.log import STALE_SUMMARY
 
-ByFolder = dict[str, dict[str, Rates]]
+ByFolder = dict[tuple[str, str], dict[str, Rates]]  # a folder is a machine and a path
 PRICE_LIST = ""  # the "folder" of prices learnt from the published list
 
 
 def by_folder(db: Database) -> ByFolder:
     prices: ByFolder = {}
-    for folder, model, rates in db.rows("SELECT folder, model, rates FROM prices ORDER BY rowid"):
-        prices.setdefault(folder, {})[model] = msgspec.json.decode(rates, type=Rates)
+    for machine, folder, model, rates in db.rows("SELECT machine, folder, model, rates FROM prices ORDER BY rowid"):
+        prices.setdefault((machine, folder), {})[model] = msgspec.json.decode(rates, type=Rates)
     return prices
 
 
-def book(prices: ByFolder, project: str | None) -> PriceBook:
+def book(prices: ByFolder, machine: str, project: str | None) -> PriceBook:
     filling = {model: rates for folder in prices.values() for model, rates in folder.items()}
-    return PriceBook(prices.get(project, {}) if project else {}, filling)
+    return PriceBook(prices.get((machine, project), {}) if project else {}, filling)
 
 
 def save(db: Database, folder: str, prices: dict[str, Rates]) -> None:
@@ -41,8 +41,7 @@ def save(db: Database, folder: str, prices: dict[str, Rates]) -> None:
 
 
 def _saved(db: Database, folder: str) -> dict[str, Rates]:
-    rows = db.rows("SELECT model, rates FROM prices WHERE machine = ? AND folder = ?", (db.machine, folder))
-    return {model: msgspec.json.decode(rates, type=Rates) for model, rates in rows}
+    return by_folder(db).get((db.machine, folder), {})
 
 
 def learn_from_list(db: Database) -> None:

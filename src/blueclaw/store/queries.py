@@ -108,13 +108,13 @@ def aggregates(db: Database, where: Filter, by: Grouping | None) -> Aggregates:
     sql, values = conditions(db, where)
     of_runs = f"+run IN (SELECT run FROM facts WHERE {sql})" if values else "TRUE"
     tally_rows = db.rows_meanwhile(
-        f"SELECT facet, name, sum(count), sum(failed), sum(time), count(*) FROM tallies WHERE {of_runs}"
+        f"SELECT facet, name, sum(count), sum(failed), total(time), count(*) FROM tallies WHERE {of_runs}"
         " GROUP BY 1, 2 ORDER BY 1, 2",
         values,
     )
     *totals, durations = db.rows(
         "SELECT count(*), sum(steps), sum(failed), count(nullif(failed, 0)), count(cost), sum(cost), count(duration),"
-        f" sum(duration), sum(tool_time), group_concat(duration) FROM facts WHERE {sql}",
+        f" total(duration), total(tool_time), group_concat(duration) FROM facts WHERE {sql}",
         values,
     )[0]
     groups = [] if by in (None, "tool") else _groups(db, by, sql, of_runs, values)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from blueclaw.errors import BlueclawError
 from blueclaw.record import clock
 from blueclaw.record.events import Event, RunStarted
-from blueclaw.record.findings import Audit
+from blueclaw.record.findings import FAULT, Audit, Finding
 from blueclaw.record.fold import fold
 from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run
@@ -23,11 +24,12 @@ class Reading(Struct):
     prices: prices.ByFolder
     rules: Rules
     judge: Judge | None
+    machine: str
 
-    def folded(self, run_id: str, events: list[Event], gone: bool | None) -> Run:
+    def folded(self, run_id: str, events: list[Event], gone: bool | None, machine: str) -> Run:
         """`gone` is None where the writer's process cannot be checked."""
         project = next((event.project for event in events if type(event) is RunStarted), None)
-        book = prices.book(self.prices, project)
+        book = prices.book(self.prices, machine, project)
         run = fold(run_id, events, book, bool(gone))
         if gone is None and run.summary.status == "running" and is_silent(run.last_seen):
             return fold(run_id, events, book, gone=True)
@@ -43,7 +45,12 @@ class Reading(Struct):
             yield from earlier() if looked_back else ()
 
         if self.judge and not run.is_bare:
-            run.set_audit(self.judge(run, conversation(), self.rules))
+            try:
+                run.set_audit(self.judge(run, conversation(), self.rules))
+            except BlueclawError:
+                raise
+            except Exception as error:  # a fault of ours on one odd run must not take the record with it
+                run.set_audit(Audit([Finding(FAULT, "cannot_tell", f"The audit broke on this run: {error!r:.200}")]))
         return looked_back
 
 

@@ -1,5 +1,6 @@
 """What each folder's config adds to the audit's tables. They add up, so every command sees the same findings."""
 
+import os
 from typing import Any
 
 import msgspec
@@ -19,13 +20,18 @@ def combined(db: Database) -> Rules:
 
 
 def save(db: Database, folder: str, rules: Rules | None) -> None:
-    """Makes these the folder's rules, and has every run audited again if that changes the sum."""
+    """Makes these the folder's rules, and has every run audited again if that changes the sum.
+
+    The rules of a folder that has been deleted go too.
+    """
     body, place = msgspec.json.encode(rules) if rules else NOTHING, (db.machine, folder)
-    if body == (db.value("SELECT body FROM rules WHERE machine = ? AND folder = ?", place) or NOTHING):
+    saved = dict(db.rows("SELECT folder, body FROM rules WHERE machine = ?", (db.machine,)))
+    outdated = [folder, *(other for other in saved if not os.path.isdir(other))]
+    if body == saved.get(folder, NOTHING) and len(outdated) == 1:
         return
     with db.transaction():
         before = combined(db)
-        db.rows("DELETE FROM rules WHERE machine = ? AND folder = ?", place)
+        db.rows("DELETE FROM rules WHERE machine = ? AND folder IN ?", (db.machine, outdated))
         db.add("rules", "machine, folder, body", [] if body == NOTHING else [(*place, body)])
         if combined(db) != before:
             db.rows(f"UPDATE runs SET stale = stale | {STALE_AUDIT}")

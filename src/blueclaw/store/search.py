@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from msgspec import Struct
+
 from blueclaw.errors import UsageError
 from blueclaw.record.events import Event
 from blueclaw.record.searchable import search_terms, texts_of
@@ -14,6 +16,11 @@ from blueclaw.store.database import Database
 MOST_CHARACTERS = 2000
 # These scripts put no spaces between words, so each character is indexed as a word.
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+
+
+class Document(Struct):
+    text: str
+    until: int  # the sequence number of its last event
 
 
 def document(events: Iterable[Event]) -> str:
@@ -30,12 +37,21 @@ class SqliteIndex:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, documents: dict[int, str]) -> None:
-        self._db.many("INSERT INTO search (rowid, text) VALUES (?, ?)", sorted(documents.items()))
+    def documents(self, runs: dict[int, log.Numbered]) -> dict[int, Document]:
+        """A run's document is replaced whole."""
+        return {run: Document(document(events.values()), max(events)) for run, events in runs.items()}
+
+    def add(self, documents: dict[int, Document], position: int) -> None:
+        with self._db.transaction():
+            indexed = _indexed(self._db, [*documents])
+            newer = sorted(run for run in indexed if documents[run].until > indexed[run])
+            self.remove([run for run in newer if indexed[run]])
+            self._db.add("search", "rowid, text", [(run, documents[run].text) for run in newer])
+            _note_indexed(self._db, {run: max(documents[run].until, indexed[run]) for run in indexed}, position)
 
     def remove(self, runs: list[int]) -> None:
         """An index without content has to be told the very words that it was given."""
-        indexed = dict(self._db.rows("SELECT n, indexed_seq FROM runs WHERE n IN ? AND indexed_seq > 0", (runs,)))
+        indexed = {run: seq for run, seq in _indexed(self._db, runs).items() if seq}
         for run, events in log.read(self._db, [*indexed]).items():
             words = document(event for seq, event in events.items() if seq <= indexed[run])
             self._db.rows("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", (run, words))
@@ -57,8 +73,22 @@ class PostgresIndex:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, documents: dict[int, str]) -> None:
-        self._db.add("search", "run, words", [(run, row) for run in documents for row in self._rows(documents[run])])
+    def documents(self, runs: dict[int, log.Numbered]) -> dict[int, Document]:
+        """A run's new events are added to what it has."""
+        return {
+            run: Document(document(event for seq, event in runs[run].items() if seq > indexed), max(runs[run]))
+            for run, indexed in _indexed(self._db, [*runs]).items()
+        }
+
+    def add(self, documents: dict[int, Document], position: int) -> None:
+        """The slow part takes no turn to write: words that get in twice change no result."""
+        rows = [(run, row) for run in documents for row in self._rows(documents[run].text) if row]
+        self._db.add("search", "run, words", rows)
+        with self._db.transaction():
+            indexed = _indexed(self._db, [*documents])
+            if purged := [run for run in documents if run not in indexed]:
+                self.remove(purged)
+            _note_indexed(self._db, {run: max(documents[run].until, indexed[run]) for run in indexed}, position)
 
     def remove(self, runs: list[int]) -> None:
         self._db.rows("DELETE FROM search WHERE run IN ?", (runs,))
@@ -89,6 +119,17 @@ class PostgresIndex:
             plain = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
             text = unicodedata.normalize("NFC", plain).replace("ς", "σ")
         return re.findall(rf"([^\W_]{{1,{self.LONGEST_WORD}}})[^\W_]*", text)
+
+
+def _indexed(db: Database, runs: list[int]) -> dict[int, int]:
+    return dict(db.rows("SELECT n, indexed_seq FROM runs WHERE n IN ?", (runs,))) if runs else {}
+
+
+def _note_indexed(db: Database, runs: dict[int, int], position: int) -> None:
+    """Those that have grown since `position` stay stale."""
+    grown = log.grown_since(db, position)
+    rows = [(seq, -1 if grown.get(run, 0) > seq else ~log.STALE_INDEX, run) for run, seq in runs.items()]
+    db.many("UPDATE runs SET indexed_seq = ?, stale = stale & ? WHERE n = ?", rows)
 
 
 def _terms(text: str) -> list[str]:

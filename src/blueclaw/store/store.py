@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from blueclaw.errors import UsageError
 from blueclaw.record.clock import DAY, now
 from blueclaw.record.events import Acknowledged, Batch, Event, Process, RunStarted, StepEnded
+from blueclaw.record.facts import UNKNOWN_SOURCE
 from blueclaw.record.prices import PriceBook
 from blueclaw.record.query import Aggregates, Filter, Grouping
 from blueclaw.record.redaction import Redactor
@@ -31,9 +32,9 @@ from blueclaw.store import (
     search,
     summaries,
 )
-from blueclaw.store.caches import Caches, chunks
+from blueclaw.store.caches import Caches
 from blueclaw.store.codec import key_hash
-from blueclaw.store.database import ConnectionLost, Database, connect
+from blueclaw.store.database import ConnectionLost, Database, chunks, connect
 from blueclaw.store.hosts import HostReport
 from blueclaw.store.intake import Arrival
 from blueclaw.store.people import this_user
@@ -106,31 +107,33 @@ class Store:
     ) -> dict[str, str]:
         """The second half of `append`. The files' cursors in `reached` move only together with the events."""
 
-        def attempt() -> tuple[dict[str, str], list[int]]:
+        def attempt() -> intake.Committed:
             with self.db.transaction():
                 if reached:
                     cursors.save(self.db, reached)
                 return intake.commit(self.db, arrivals, identity.Origin(owner or this_user(), imported))
 
         try:
-            changed, grown = attempt()
+            done = attempt()
         except ConnectionLost:  # storing an event twice changes nothing
-            changed, grown = attempt()
-        if summarize and grown:
-            self.caches.summarise(index=True, only=grown)
-            self.caches.audit("SELECT n FROM runs WHERE n IN ?", (grown,))
-        return changed
+            done = attempt()
+        if done.documents:
+            search.index_of(self.db).add(done.documents, min(document.until for document in done.documents.values()))
+        if summarize and done.runs:
+            self.caches.summarise(index=True, only=done.runs)
+            self.caches.audit("SELECT n FROM runs WHERE n IN ?", (done.runs,))
+        return done.changed
 
     def run(self, reference: str, messages: bool = False) -> Run:
         """Takes an id, a unique prefix of one, or `last`. What models were sent comes only with `messages`."""
         n, reading = self._find(reference), self.caches.reading()
         with self.db.transaction(write=False):
             cached, folded = queries.cached_audit(self.db, n), self.caches.fold([n], reading, messages)
-        if n not in folded or (folded[n][0].summary.status == "crashed" and cached is None):
+        if n not in folded or (folded[n].run.summary.status == "crashed" and cached is None):
             folded = self.caches.fold([self._find(reference)], reading, messages)  # merged or ended just now?
         if not folded:
             raise UsageError(f"The run {reference} has just been purged.")
-        ((run, _),) = folded.values()
+        ((run, *_),) = folded.values()
         if cached is None:
             reading.audit(run, lambda: self.earlier(run))
         else:
@@ -184,7 +187,15 @@ class Store:
 
     def older_than(self, days: float, where: Filter) -> list[Summary]:
         """What a purge takes: a run that is still going stays."""
-        old = self.summaries(replace(where, before=now() - round(days * DAY)))
+        before = now() - round(days * DAY)
+        old = self.summaries(replace(where, before=before))
+        # Stray log lines make no run, and so have no summary, but may hold content all the same.
+        if not where.own and where.source in (None, UNKNOWN_SOURCE):
+            for runs in chunks(
+                self.db.column("SELECT n FROM runs WHERE NOT EXISTS (SELECT 1 FROM facts WHERE run = n)")
+            ):
+                strays = (each.run.summary for each in self.caches.fold(runs, self.caches.reading()).values())
+                old += [stray for stray in strays if stray.start < before and where.owner in (None, stray.owner)]
         return [summary for summary in old if summary.status != "running"]
 
     def count(self, where: Filter = EVERYTHING) -> int:
@@ -219,7 +230,7 @@ class Store:
         return rows[-1][1] if rows else position, [run_id for run_id, _ in rows]
 
     def price_book(self, project: str | None) -> PriceBook:
-        return prices.book(prices.by_folder(self.db), project)
+        return prices.book(prices.by_folder(self.db), self.db.machine, project)
 
     def rules(self) -> Rules:
         return rules.combined(self.db)
@@ -235,6 +246,7 @@ class Store:
                 runs, found = [n for n, _, _ in rows], [run_id for _, run_id, _ in rows]
                 if any(imported for _, _, imported in rows):
                     cursors.forget_content(self.db)
+                summaries.outdate_later_audits(self.db, runs)
                 summaries.delete(self.db, runs)
                 search.index_of(self.db).remove(runs)
                 log.delete(self.db, runs)

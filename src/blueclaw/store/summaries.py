@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from blueclaw.record.clock import SECOND
+from blueclaw.record.clock import LATEST, SECOND
 from blueclaw.record.facts import UNKNOWN_SOURCE
 from blueclaw.record.query import Spend
 from blueclaw.record.run import Run
@@ -26,16 +26,16 @@ class Rows(Struct, array_like=True):
     summary: bytes
     audit: bytes
     is_audited: bool
-    session: str | None
-    start: int
     facts: tuple[Any, ...]
     spend: list[tuple[Any, ...]]
     tallies: list[tuple[Any, ...]]
 
 
-def rows_of(run: Run, looks_back: bool, is_audited: bool) -> Rows | None:
+def rows_of(run: Run, gone: bool | None, looks_back: bool, is_audited: bool) -> Rows | None:
     """None for stray facts that do not yet amount to a run."""
-    summary, process, running = run.summary, run.started.process, run.summary.status == "running"
+    summary, process = run.summary, run.started.process
+    # A crash that is only presumed from silence can still be overruled by the writer's own machine.
+    running = summary.status == "running" or (summary.status == "crashed" and bool(process) and gone is None)
     if summary.source == UNKNOWN_SOURCE and not (run.calls or run.steps):
         return None
     session = summary.session_id and summary.session_id[:LONGEST_NAME]
@@ -58,13 +58,11 @@ def rows_of(run: Run, looks_back: bool, is_audited: bool) -> Rows | None:
     spend = [(*key, *astuple(sums)) for key, sums in _spend(run).items()]
     tallies = [(*key, *sums) for key, sums in _tallies(run).items()]
     encoded = msgspec.json.encode(replace(summary, run_id="")), msgspec.json.encode((run.audit, run.acks))
-    return Rows(*encoded, is_audited, session, summary.start, facts, spend, tallies)
+    return Rows(*encoded, is_audited, facts, spend, tallies)
 
 
-def write(db: Database, runs: dict[int, Rows], outdating: bool = True) -> None:
-    """With `outdating`, later runs whose audits looked back at these are to be audited again."""
-    unaudited = [n for n, rows in runs.items() if not rows.is_audited]
-    log.mark_stale(db, unaudited + (_looking_back_at(db, runs) if outdating else []), log.STALE_AUDIT)
+def write(db: Database, runs: dict[int, Rows]) -> None:
+    log.mark_stale(db, [n for n, rows in runs.items() if not rows.is_audited], log.STALE_AUDIT)
     db.many("UPDATE runs SET summary = ?, audit = ? WHERE n = ?", [(r.summary, r.audit, n) for n, r in runs.items()])
     db.add("facts", f"run, {FACT_COLUMNS}, looks_back", [(n, *rows.facts) for n, rows in runs.items()])
     spend = [(n, *row) for n, rows in runs.items() for row in rows.spend]
@@ -78,11 +76,12 @@ def delete(db: Database, runs: list[int]) -> None:
         db.rows(f"DELETE FROM {table} WHERE run IN ?", (runs,))
 
 
-def _looking_back_at(db: Database, runs: dict[int, Rows]) -> list[int]:
-    latest_first = sorted(runs.values(), key=lambda rows: -rows.start)
-    first = {rows.session: rows.start for rows in latest_first if rows.session}
-    sql = "SELECT run, session, start FROM facts WHERE looks_back = 1 AND session IN ?"
-    return [run for run, session, start in db.rows(sql, ([*first],)) if start > first.get(session, 0)] if first else []
+def outdate_later_audits(db: Database, runs: list[int]) -> None:
+    """Those that looked back in the conversation, and so may have rested on these runs."""
+    first = "SELECT session, min(start) AS start FROM facts WHERE run IN ? GROUP BY session"
+    later = "facts ON facts.session = earliest.session AND facts.start > earliest.start AND looks_back = 1"
+    if runs:
+        log.mark_stale(db, db.column(f"SELECT run FROM ({first}) AS earliest JOIN {later}", (runs,)), log.STALE_AUDIT)
 
 
 def qualified(provider: str | None, model_id: str | None) -> str:
@@ -125,7 +124,7 @@ def _tallies(run: Run) -> dict[tuple[str, str], list[int]]:
     for step in run.steps:
         sums = tallies["tool", step.tool_name[:LONGEST_NAME]]
         sums[0] += 1
-        sums[2] += step.duration or 0
+        sums[2] = min(sums[2] + (step.duration or 0), LATEST)
         if step.status == "error":
             sums[1] += 1
             tallies["error_class", step.error_class or "unknown"][0] += 1
