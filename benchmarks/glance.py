@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import count, cycle
 
@@ -22,6 +23,11 @@ CONVERSATIONS, QUIET_SECONDS = 50, 30
 _numbers = count()
 
 
+def compact(rows: bytes) -> bytes:
+    """As Claude Code writes them, which ccusage relies on."""
+    return rows.replace(b'": ', b'":').replace(b', "', b',"').replace(b".000000Z", b".000Z")
+
+
 def conversations(ours: Bench, closing: ExitStack, size: int) -> list[StandIn]:
     supply, agents = copies(), []
     for number in range(CONVERSATIONS):
@@ -30,7 +36,7 @@ def conversations(ours: Bench, closing: ExitStack, size: int) -> list[StandIn]:
         agent = StandIn(ours.home / ".claude", ours.home / "data", process.pid, f"/code/project-{number}")
         with agent.transcript.open("wb") as file:
             while file.tell() < size:
-                file.write(SESSION.sub(b'"sessionId":"%s"' % agent.id.encode(), next(supply)))
+                file.write(SESSION.sub(b'"sessionId":"%s"' % agent.id.encode(), compact(next(supply))))
         agents.append(agent.answer("Where are we?", "Nearly there."))
     return agents
 
@@ -43,7 +49,9 @@ def take_a_step(agent: StandIn) -> None:
 
 
 def listing(ours: Bench, agents: list[StandIn], size: int) -> None:
-    def after(change: object) -> float:
+    def after(change: Callable[[StandIn], None], changed: list[StandIn]) -> float:
+        for agent in changed:
+            change(agent)
         return ours.run("sessions", "--json")
 
     def finish_a_turn(agent: StandIn) -> None:
@@ -61,11 +69,12 @@ def listing(ours: Bench, agents: list[StandIn], size: int) -> None:
         time.sleep(1)  # for the first call's counter to leave
     usage = Bench(ccusage(), ours.home, ours.server)
     theirs = usage.median("claude", "session", "--offline", "--json", times=3)
+    assert json.loads(usage.printed)["totals"]["totalTokens"], "ccusage has read nothing"
     report("Nothing new; the peer is ccusage's cost by session", ours.median("sessions", "--json"), theirs)
     report("Cost of them all", total, json.loads(usage.printed)["totals"]["totalCost"], "$")
     report("`sessions --line`", ours.median("sessions", "--line"))
-    report("10 have taken a step", median_of(7, lambda: after([*map(take_a_step, agents[:10])])))
-    report("One has ended a turn with a claim", median_of(7, lambda: after(finish_a_turn(agents[10]))))
+    report("10 have taken a step", median_of(7, lambda: after(take_a_step, agents[:10])))
+    report("One has ended a turn with a claim", median_of(7, lambda: after(finish_a_turn, agents[10:11])))
 
 
 def hook(ours: Bench, agent: StandIn) -> None:

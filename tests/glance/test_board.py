@@ -312,6 +312,7 @@ def test_blueclaws_own_run_is_dead_once_killed(world, desk):
     working = eventually(lambda: [session for session in board.sessions() if session.tool])[0]
     assert (working.state, working.subject, working.pid) == ("working", "sleep 30", run.pid)
     run.kill()
+    run.wait()
     eventually(lambda: board.sessions()[0].state == "dead")
     (world.data / "glance/roster").unlink()
     assert desk.only().state == "dead"

@@ -75,6 +75,14 @@ def whole():
         return shapes(store)
 
 
+def test_inference_in_the_us_alone_costs_a_tenth_more(world):
+    talk = Claude().user("Hello").reply("a", "Hi.", stop="end_turn")
+    talk.rows[-1]["message"]["usage"] |= {"inference_geo": "us", "service_tier": "standard"}
+    store = world.store()
+    load(store, write(world.root / "s1.jsonl", talk.rows))
+    assert store.summaries()[0].total_cost == pytest.approx(Claude.COST * 1.1)
+
+
 def test_the_end_of_a_background_command_is_noted(world):
     ended = "<task-notification><task-id>b1</task-id><status>failed</status></task-notification>"
     talk = Claude().user("Test it").reply("a", "Started.", stop="end_turn")

@@ -18,6 +18,7 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.timer import Timer
 from textual.widgets import Footer
 
 from blueclaw.cli.lookout import Lookout
@@ -33,7 +34,8 @@ from blueclaw.views.sessions import about_lines, session_lines
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines
 
-CLOCK_SECONDS = 5  # between redraws that only move the times on
+# Between redraws that only move the times on: the pause doubles while nothing else changes.
+SHORTEST_PAUSE, LONGEST_PAUSE = 2, 15
 NOBODY = "No conversation is running. Claude Code, Codex and blueclaw appear here as they start."
 LINES_BY_KEY = {"up,k": -1, "down,j": 1, "pageup,b": -20, "pagedown,space": 20, "home,g": -(10**6), "end,G": 10**6}
 MOVES = [Binding(keys, f"move({lines})", show=False) for keys, lines in LINES_BY_KEY.items()]
@@ -102,14 +104,12 @@ class BoardScreen(Screen[None]):
         self._lookout = lookout
         self._sessions: list[Session] = []
         self._problem = ""
+        self._timer: Timer | None = None
         self._chosen: str | None = None  # until one is chosen, the cursor stays on the most urgent
         self._head, self._rows, self._about = Lines("head"), Lines("rows"), Lines("about")
 
     def compose(self) -> ComposeResult:
         yield from (self._head, self._rows, self._about, Footer())
-
-    def on_mount(self) -> None:
-        self.set_interval(CLOCK_SECONDS, self._draw)
 
     def on_resize(self) -> None:
         self._draw()
@@ -117,7 +117,7 @@ class BoardScreen(Screen[None]):
     def on_changed(self, changed: Changed) -> None:
         changed.stop()
         self._sessions, self._problem = changed.sessions, changed.problem
-        self._draw()
+        self._tick(SHORTEST_PAUSE)
 
     def on_click(self, click: events.Click) -> None:
         if click.widget is self._rows:
@@ -150,6 +150,12 @@ class BoardScreen(Screen[None]):
     @property
     def _cursor(self) -> int:
         return next((number for number, session in enumerate(self._sessions) if session.key == self._chosen), 0)
+
+    def _tick(self, pause: float) -> None:
+        self._draw()
+        if self._timer:
+            self._timer.stop()
+        self._timer = self.set_timer(pause, lambda: self._tick(min(2 * pause, LONGEST_PAUSE)))
 
     def _draw(self) -> None:
         sessions = self._sessions

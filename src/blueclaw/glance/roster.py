@@ -153,7 +153,8 @@ class Roster(Struct):
                 if process and process.host == socket.gethostname():
                     talk = self._conversation(OWN_SOURCE, summary.session_id, process.pid, None, summary.start)
                     # The record's own check, by a lock, also holds for a process in a container.
-                    talk.checkable = summary.status == "crashed" or talk.process(processes.find(talk.pid)) != "gone"
+                    is_hidden = talk.process(processes.find(talk.pid)) == "gone" and not talk.seen_alive
+                    talk.checkable &= not (is_hidden and summary.status == "running")
 
     def _take_notice(self, agent: str, pid: int, notice: Notice, written: int, folder: Path) -> Conversation:
         entry = notice.entry(written)

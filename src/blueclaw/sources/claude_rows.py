@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from blueclaw.record.responses import billing_terms
 from blueclaw.record.usage import Count, Usage
 
 SOURCE = "claude-code"
@@ -33,6 +34,8 @@ class Tokens(Struct):
     cache_creation: CacheWrites | None = None
     server_tool_use: ServerTools | None = None
     speed: str | None = None
+    service_tier: str | None = None
+    inference_geo: str | None = None
 
     def fields(self) -> dict[str, Any]:
         """As an event holds them."""
@@ -41,7 +44,7 @@ class Tokens(Struct):
             "usage": Usage(*[count or 0 for count in counts]),
             "cache_write_1h_tokens": (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0,
             "web_searches": (self.server_tool_use and self.server_tool_use.web_search_requests) or 0,
-            "variant": {"speed": "fast"} if self.speed == "fast" else {},
+            "variant": billing_terms(self),
         }
 
 
