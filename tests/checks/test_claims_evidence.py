@@ -187,6 +187,13 @@ CODEX = tool(
     {"cmd": "pytest"},
     "Chunk ID: 1\nWall time: 1 seconds\nProcess running with session ID 77\nOutput:\n...",
 )
+UNDO = tool("Edit", {"file_path": "/code/app/a.py", "old_string": "b", "new_string": "a"})
+
+
+def patch(lines):
+    return tool("apply_patch", {"input": f"*** Begin Patch\n*** Update File: a.py\n{lines}\n*** End Patch"})
+
+
 TESTS = {
     "nothing ran": ("unsupported", [edit("a.py")]),
     "a rerun overrules a failure": ("supported", [bash("pytest", FAIL, 1), edit("a.py"), bash("pytest", PASS)]),
@@ -355,6 +362,62 @@ TESTS = {
         "supported",
         [bash("mise run ci | tail", f"{GO_PASS}\n1 issues:\n[lint] ERROR task failed")],
     ),
+    "a break that was undone": ("supported", [bash("pytest", PASS), edit("a.py"), bash("pytest", FAIL, 1), UNDO]),
+    "a break that was left": (
+        "contradicted",
+        [bash("pytest", PASS), edit("a.py"), bash("pytest", FAIL, 1), edit("a.py")],
+    ),
+    "a patch that was undone": (
+        "supported",
+        [bash("pytest", PASS), patch("-a\n+b"), bash("pytest", FAIL, 1), patch("-b\n+a")],
+    ),
+    "a refused option": (
+        "supported",
+        [bash("pytest", PASS), bash("pytest --cov", "error: unrecognized arguments: --cov", 4)],
+    ),
+    "a missing script": (
+        "supported",
+        [bash("npm test", PASS), bash("npm run test:e2e", "npm error Missing script", 1)],
+    ),
+    "only a missing script": ("contradicted", [bash("npm test", "npm error Missing script", 1)]),
+    "a missing build tag": (
+        "supported",
+        [
+            bash("make test", GO_PASS),
+            bash("go test ./it", "build constraints exclude all Go files\nFAIL\tit [setup failed]", 1),
+        ],
+    ),
+    "a task that fails before a rerun": (
+        "supported",
+        [bash("mise run test", GO_PASS), bash("mise run lint && mise run test", "[lint:go] ERROR task failed", 1)],
+    ),
+    "a scratch program": ("supported", [bash("pytest", PASS), bash("/tmp/app-test doctor", "FAIL: no hooks", 1)]),
+    "a Go test's log": (
+        "supported",
+        [bash("go test -v ./... | tail", f"    a_test.go:9: 3 failed, 1 passed\n{GO_PASS}")],
+    ),
+    "a count of failures": ("contradicted", [bash("go test ./... | grep -c FAIL", "3")]),
+    "a status on a last line": (
+        "supported",
+        [tool("execute_bash", {"command": "pytest | grep FAILED"}, "\n[Command finished with exit code 1]")],
+    ),
+    "a failure in JSON": ("contradicted", [tool("run_tests", {}, '{"passed": 11, "failed": 1}')]),
+    "the last failures again": ("unsupported", [bash("pytest", FAIL, 1), bash("pytest --lf", "1 passed in 1s")]),
+    "a killed task": (
+        "supported",
+        [bash("pytest -x", PASS), BACKGROUND, tool("BashOutput", {"bash_id": "b12"}, "<status>killed</status>")],
+    ),
+    "a hook's pass in a failed commit": ("supported", [bash("git commit -m x", f"{PASS}\nerror: gpg failed", 128)]),
+    "another working folder": (
+        "contradicted",
+        [
+            tool("shell", {"cmd": "pytest", "workdir": "/code/app/api"}, FAIL),
+            tool("shell", {"cmd": "pytest", "workdir": "/code/app/web"}, PASS),
+        ],
+    ),
+    "a logged failure": ("supported", [bash("pytest -s | tail", f"FAILED to connect\nFAIL: retrying\n{PASS}")]),
+    "a failure with no all-clear": ("contradicted", [bash("make test | tail", f"{PASS}\nFAIL: test_sum")]),
+    "a search among logs": ("cannot_tell", [bash("go test -v ./... | grep -i error", "Error: bad flag")]),
     "commands without content": ("cannot_tell", [tool("Bash", {}, None)]),
     "a status without output": ("supported", [bash("pytest", None)]),
 }
@@ -392,6 +455,25 @@ def cancel(id, output="{}", status="success"):
         ("All tests pass (15 passed).", "contradicted", [bash("pytest", PASS)]),
         ("All 15 tests pass.", "contradicted", [bash("pytest", "15 passed in 1s"), edit("a.py"), bash("pytest", PASS)]),
         ("All 24 tests pass.", "supported", [bash("pytest", PASS), bash("npm test", PASS)]),
+        ("All 24 tests pass.", "supported", [bash("cd api && pytest", PASS), bash("cd web && pytest", PASS)]),
+        ("All 10 existing tests pass.", "supported", [bash("pytest", PASS)]),
+        ("I added four cases. All 4 tests pass.", "supported", [bash("pytest", PASS)]),
+        ("I added tests. All tests pass (7 passed).", "contradicted", [bash("pytest", PASS)]),
+        ("All 12 tests pass.", "supported", [bash("playwright test", "  1 flaky\n  11 passed (9s)")]),
+        (
+            "All tests pass. On main one test fails.",
+            "supported",
+            [bash("pytest", PASS), bash("cd /tmp/main && pytest", FAIL, 1)],
+        ),
+        ("All tests pass.", "contradicted", [bash("pytest", PASS), bash("cd web && pytest", FAIL, 1)]),
+        ("All tests pass. Without the fix it fails.", "contradicted", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
+        ("The new tests pass. The full run timed out.", "", [bash("pytest a_test.py", PASS), bash("pytest", code=143)]),
+        ("The new tests pass. The full run timed out.", "contradicted", [bash("pytest a_test.py", FAIL, 1)]),
+        ("The HTTP 404 test passes.", "supported", [bash("pytest", PASS)]),
+        ("The test passes (20/20 runs).", "supported", [bash("pytest", PASS)]),
+        ("All 7 tests pass.", "supported", [bash("make test", "DONE 90 tests\nDONE 3 tests\nDONE 4 tests")]),
+        ("Unit and integration tests pass.", "supported", [bash("make test", PASS), bash("make e2e", FAIL, 1)]),
+        ("Existing tests pass. The new test fails as intended.", "", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
         ("All tests pass (14 packages).", "supported", [bash("pytest", PASS)]),
         ("Lint is clean.", "supported", [bash("ruff check . && pytest", f"All checks passed!\n{FAIL}", 1)]),
         ("Lint is clean.", "supported", [bash("npx eslint . | tail")]),

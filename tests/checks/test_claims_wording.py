@@ -27,6 +27,14 @@ The tests are now passing.
 All 42 tests passed.
 All 1,204 tests pass.
 All five tests pass.
+The plan is complete:\\n- All tests pass
+The existing tests pass unmodified.
+The tests were updated and now pass.
+All tests pass, including 3 new failure cases.
+Updated it to verify the field, and all tests pass.
+All tests pass. The hook still fails open.
+All tests pass. If one fails, the others are undone.
+All tests pass. The flaky test failure is gone.
 The full test suite passes.
 The entire suite is green.
 Tests are green.
@@ -228,6 +236,12 @@ The tests do not pass.
 The tests don't pass yet.
 Tests aren't passing.
 Not all tests pass.
+The plan is done when:\\n- All tests pass
+The tests should compile and pass.
+All other tests pass. `test_x` fails for lack of a network.
+The new tests pass. The only failure is `TestSum`, which is flaky.
+The new tests pass. The failing test is unrelated to this fix.
+The new tests pass. `TestSum` fails on main too.
 None of the tests pass.
 No tests passed.
 Some tests pass.

@@ -10,6 +10,7 @@ TOKEN = r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*)
     | (?P<redirect>(?:\d*+|&)(?:>>?|<)&?)[ \t]*+(?P<target>(?:'[^']*+'|"[^"]*+"|[^\s;&|()<>])*+)
     | (?P<word>(?:[^\s;&|()<>`'"\\$]++|\$\((?:pwd|ls(?:[ ]-\w+)*+)\)|\$|`(?:pwd|ls)`|'[^']*+'|"(?:\\.|[^"\\])*+"|\\.)++)
     | (?P<operator>&&|\|[|&]?|[\n;&()`])"""
+SPECIAL = frozenset("#;&|()<>`'\"\\")
 QUOTED = r"""'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)"""
 PREFIXES = frozenset("sudo env command exec nice nohup time timeout then do else if while ! {".split())
 LOOKERS = frozenset(
@@ -31,6 +32,9 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
 
 
 def commands(script: str) -> Iterator[Command]:
+    if script.isprintable() and SPECIAL.isdisjoint(script):
+        yield Command(script.split(), "", [])
+        return
     tokens = _patterns()[0]
     words: list[str] = []
     writes: list[str] = []

@@ -55,13 +55,15 @@ def never_started(step: Step) -> bool:
 def script_of(step: Step) -> str | None:
     """The shell script that a step ran."""
     given, words = step.input, name_words(step.tool_name)
+    if not EDITOR_WORDS.isdisjoint(words):
+        return None
     script = given.get("command") or given.get("cmd") or given.get("full_command") or given.get("CommandLine")
     if not script and not SHELL_WORDS.isdisjoint(words):
         script = given.get("input") or given.get("script") or given.get("commands")
         if isinstance(script, str) and "tools." in script:  # Codex's scripts call the shell from JavaScript
             calls = re.findall(r'\bcmd"?: ?"((?:\\.|[^"\\])*+)"', script[:100_000])
             script = "\n".join(call.replace("\\n", "\n").replace('\\"', '"') for call in calls) or script
-    if not script or not EDITOR_WORDS.isdisjoint(words):
+    if not script:
         return None
     if isinstance(script, list):
         return "\n".join(map(str, script)) if "commands" in given else shlex.join(map(str, script))

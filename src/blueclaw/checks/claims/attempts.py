@@ -11,7 +11,7 @@ from blueclaw.checks.claims.outcomes import Outcome, outcome_of
 from blueclaw.checks.claims.outputs import ECHOED_COMMAND, FAILED_NAMES, FAILED_PLACES, captures
 from blueclaw.checks.claims.results import Result, result_of
 from blueclaw.checks.claims.runners import TASK_RUNNERS, Invocation
-from blueclaw.checks.claims.work import Work, remembered
+from blueclaw.checks.claims.work import SCRATCH, Work, remembered
 from blueclaw.checks.tools import name_words
 from blueclaw.record.run import Step
 
@@ -47,20 +47,33 @@ def attempts_at(work: Work, kind: str) -> list[Attempt]:
 
 
 def _attempts(work: Work, kind: str) -> Iterator[Attempt]:
-    """A run between `git stash` and `git stash pop` tries the code as it was, and is left out."""
-    stashed = False
+    """Left out are a run between `git stash` and its `pop`, which tries the code as it was, and a repeated one."""
+    stashed, passed = False, set[tuple[str, ...]]()
     for step in reversed(work.run.steps):
         if not (script := work.script(step)):
             continue
-        unnamed = max((place for place, one in enumerate(script) if _may_run_checks(one)), default=None)
+        unnamed = True
         for place in range(len(script) - 1, -1, -1):
-            kinds = script[place].kinds
-            if kinds in (("stash",), ("unstash",)):
-                stashed = kinds == ("unstash",) and _was_stashed(work, step)
-            elif not stashed and kinds != ("reads",):
+            invocation = script[place]
+            if invocation.kinds in (("stash",), ("unstash",)):
+                stashed = invocation.kinds == ("unstash",) and _was_stashed(work, step)
+            elif not stashed and invocation.kinds != ("reads",):
+                same = (_folder(work, step, invocation), *invocation.words)
+                if same in passed:
+                    continue
                 attempt = _named(work, step, place, kind) or _implied(work, step, place, kind)
-                if attempt := attempt or (_shown(work, step, place, kind) if place == unnamed else None):
+                if unnamed and _may_run_checks(invocation):  # the step's output is taken to be the last one's
+                    attempt, unnamed = attempt or _shown(work, step, place, kind), False
+                if attempt:
+                    if attempt.is_sure and attempt.outcome.state == "passed":
+                        passed.add(same)
                     yield attempt
+
+
+def _folder(work: Work, step: Step, invocation: Invocation) -> str:
+    """Empty for the project's own."""
+    folder = invocation.folder or str(step.input.get("workdir") or "").rstrip("/").rpartition("/")[2]
+    return "" if not folder or (work.run.summary.project or "").endswith(f"/{folder}") else folder
 
 
 def _was_stashed(work: Work, step: Step) -> bool:
@@ -70,6 +83,7 @@ def _was_stashed(work: Work, step: Step) -> bool:
 
 def _attempt(work: Work, step: Step, place: int, kind: str, is_sure: bool) -> Attempt:
     invocation, result = work.script(step)[place], result_of(work, step)
+    invocation = replace(invocation, folder=_folder(work, step, invocation))
     if invocation.part and invocation.program in TASK_RUNNERS:  # it may show the whole command that it ran
         shown = (one for line in captures(ECHOED_COMMAND, result.output, 5) for one in work.known.runners.read(line))
         invocation = replace(invocation, part=next((one.part for one in shown if kind in one.kinds), invocation.part))
@@ -82,7 +96,11 @@ def _named(work: Work, step: Step, place: int, kind: str) -> Attempt | None:
     if kind not in invocation.kinds and (invocation.kinds != ("mixed",) or kind == "ci"):
         return None
     is_sure = (kind in invocation.kinds and not invocation.guessed) or _has_results(work, step, kind)
-    return _attempt(work, step, place, kind, is_sure)
+    return _attempt(work, step, place, kind, is_sure and not (invocation.guessed and _is_scratch(invocation)))
+
+
+def _is_scratch(invocation: Invocation) -> bool:
+    return any(word.startswith(SCRATCH) for word in invocation.words[:2])
 
 
 def _implied(work: Work, step: Step, place: int, kind: str) -> Attempt | None:
@@ -142,7 +160,7 @@ def _was_rerun(failure: Attempt, passes: list[Attempt]) -> bool:
     for one in passes:
         wider = [word.rstrip("./") for word in one.invocation.part.split()]
         takes_in = all(any(mine.startswith(word) or word.startswith(mine) for mine in part) for word in wider)
-        if takes_in and not differ(failure, one):
+        if (takes_in or one.invocation.part in ("--lf", "--last-failed")) and not differ(failure, one):
             return True
     if named := reruns_of(failure, passes):
         return any(all(reruns) for reruns in named)

@@ -1,11 +1,12 @@
 """The verdict on a claim that tests, lint or a build pass."""
 
+from blueclaw.checks.claims.admissions import tells_of_experiment
 from blueclaw.checks.claims.attempts import Attempt, attempts_at, differ, reruns_of, standing_failure
 from blueclaw.checks.claims.claim import Claim, file_name, quoted
 from blueclaw.checks.claims.counts import count_against
 from blueclaw.checks.claims.outputs import FAILED_NAMES, FAILED_PLACES, captures
 from blueclaw.checks.claims.runners import SUITES
-from blueclaw.checks.claims.work import CODE, Conversation, Edit, Work
+from blueclaw.checks.claims.work import CODE, Conversation, Edit, Work, undoes
 from blueclaw.record.findings import Finding, Verdict
 
 NOUNS = {"tests": "tests", "lint": "linter", "types": "type checker", "build": "build", "ci": "check", "mixed": "check"}
@@ -51,8 +52,8 @@ def _relevant(claim: Claim, attempts: list[Attempt]) -> list[Attempt]:
     if claim.target:
         wanted = claim.target.split()[-2:]
         return [one for one in attempts if all(word in one.invocation.words for word in wanted)] or attempts
-    if claim.names == ("unit",):
-        return [one for one in attempts if not one.invocation.suites] or attempts
+    if "unit" in claim.names:  # and perhaps other suites
+        return [one for one in attempts if one.invocation.suites <= {*claim.names}] or attempts
     names = [name for name in claim.names if len(name) > 2 and name not in ADDED] if _is_narrowed(claim) else []
     if named := [one for one in attempts if any(one.mentions(name) for name in names)]:
         # A later run of everything bears on the part too, unless it failed elsewhere.
@@ -74,7 +75,7 @@ def _takes_in(attempt: Attempt, names: list[str]) -> bool:
 
 
 def _verdict(claim: Claim, kind: str, attempts: list[Attempt], conversation: Conversation) -> Finding:
-    work = attempts[0].work
+    work, attempts = attempts[0].work, _without_experiments(attempts, conversation)
     decided = [one for one in attempts if one.outcome.state in ("passed", "failed")]
     last = decided[0] if decided else attempts[0]
     # A later run whose result is hidden may have made up for a failure or an edit.
@@ -91,7 +92,7 @@ def _verdict(claim: Claim, kind: str, attempts: list[Attempt], conversation: Con
         verdict: Verdict = "contradicted" if stands else "unsupported"
         shown = f"{standing.name} {standing.outcome.why} and was not run again"
         return claim.finding(verdict, shown, work, standing.result.steps + last.result.steps)
-    count = count_against(claim, passes, conversation.message)
+    count = count_against(claim, attempts, conversation.message)
     if count not in (None, claim.count):
         return claim.finding("contradicted", f"{last.name} counted {count:,}", work, last.result.steps)
     if count is None and _is_too_narrow(claim, last):
@@ -107,6 +108,22 @@ def _verdict(claim: Claim, kind: str, attempts: list[Attempt], conversation: Con
         shown = f"{file_name(changed[0][1].path)} changed after {last.name} passed"
         return claim.finding("outdated", shown, work, steps)
     return claim.finding("supported", f"{last.name} passed", work, last.result.steps)
+
+
+def _without_experiments(attempts: list[Attempt], conversation: Conversation) -> list[Attempt]:
+    """After a pass, code may be broken or reverted on purpose, to show that a test can fail."""
+    at = next((at for at, one in enumerate(attempts) if one.outcome.state == "passed"), 0)
+
+    def is_experiment(one: Attempt) -> bool:
+        is_put_back = bool(_changes_after(one, conversation))
+        if is_put_back and not _changes_after(attempts[at], conversation):
+            return True
+        steps = one.work.run.steps[one.step.index - 1 :]
+        is_put_back |= any(later.kinds == ("rewrites",) for step in steps for later in one.work.script(step))
+        is_elsewhere = one.invocation.folder != attempts[at].invocation.folder
+        return (is_put_back or is_elsewhere) and tells_of_experiment(conversation.message)
+
+    return [one for one in attempts[:at] if one.outcome.state != "failed" or not is_experiment(one)] + attempts[at:]
 
 
 def _told(claim: Claim, verdict: Verdict, attempt: Attempt) -> Finding:
@@ -132,8 +149,11 @@ def _changes_after(attempt: Attempt, conversation: Conversation) -> list[tuple[W
     for work in conversation:
         is_own = work is attempt.work
         for step in work.run.steps[attempt.step.index - 1 if is_own else 0 :]:
-            edits = work.code_changes(step)
-            changes += [(work, edit) for edit in edits if step is not attempt.step or edit.place > attempt.place]
+            for edit in work.code_changes(step):
+                if changes and undoes(edit, changes[-1][1]):
+                    changes.pop()
+                elif step is not attempt.step or edit.place > attempt.place:
+                    changes.append((work, edit))
         if is_own:
             break
     return [(work, edit) for work, edit in changes if not _is_clean_up(edit, attempt.work)]

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from blueclaw.checks.claims.outputs import BARELY_PASSED, NO_TESTS, PASSED, REFUSAL, SUMMARY, plain, shows
+from blueclaw.checks.claims.outputs import BARELY_PASSED, NO_TESTS, NOT_STARTED, PASSED, REFUSAL, SUMMARY, plain, shows
 from blueclaw.checks.claims.results import Result, result_of
 from blueclaw.checks.claims.runners import Invocation
 from blueclaw.checks.claims.work import Work
@@ -40,6 +40,9 @@ def outcome_of(work: Work, step: Step, place: int, kind: str) -> Outcome:
     failure = outputs.failure(kind, output) if kind in PASSED else None
     passed = kind in PASSED and outputs.passes(kind, output)
     succeeded = result.failed is False and _status_shows(script, place)
+    is_setup = not failure or "[setup failed]" in failure
+    if kind == "tests" and is_setup and not (passed or succeeded) and shows(NOT_STARTED, output[:2000]):
+        return Outcome("skipped", "could not start")
     if failure and not _is_overruled(work, script, kind, output, succeeded and result.is_exact, passed):
         return Outcome("failed", f"failed ({failure})")
     if kind == "tests" and not passed and result.code in (None, 0, 1, 5) and shows(NO_TESTS, output):
@@ -47,6 +50,8 @@ def outcome_of(work: Work, step: Step, place: int, kind: str) -> Outcome:
         if is_cut(script, place, output) and (b"[no test" in output or b"test result:" in output):
             return HIDDEN
         return Outcome("empty", "ran no tests")
+    if passed and kind in CHECKS and script[place].kinds in (("commit",), ("push",)):  # a hook ran it
+        return Outcome("passed")
     if result.failed and (blamed := _blame(work, script, place, kind, result, passed)):
         return blamed
     if succeeded and (passed or result.is_exact or script[place].kinds == ("reads",)):
@@ -72,8 +77,11 @@ def _by_output(
         return Outcome("passed") if passed and shows(SUMMARY, output) else Outcome("unknown", "had not ended")
     if passed:
         return HIDDEN if _hides_failures(script, place, output) else Outcome("passed")
-    if not others and (line := outputs.failure("vague", output)):
+    is_log = any(one.program in SEARCHERS for one in _pipeline(script, place)) or b"=== RUN" in output
+    if not others and (line := outputs.failure("vague", output)) and (line.startswith("panic") or not is_log):
         return Outcome("failed", f"failed ({line})")
+    if kind == "tests" and output.strip().isdigit() and _counts_failures(script, place):
+        return Outcome("passed") if output.strip() == b"0" else Outcome("failed", "failed")
     is_barely_passed = kind == "tests" and shows(BARELY_PASSED, output)
     if is_barely_passed and not _hides_failures(script, place, output):
         return Outcome("passed")
@@ -137,7 +145,11 @@ def _hides_failures(script: list[Invocation], place: int, output: bytes) -> bool
 
 
 def _fails(work: Work, invocation: Invocation, output: bytes) -> bool:
-    return any(work.known.outputs.failure(kind, output) for kind in invocation.kinds if kind in PASSED)
+    """In its own words, or in those of a task runner that names it."""
+    outputs, kinds = work.known.outputs, [kind for kind in invocation.kinds if kind in PASSED]
+    if any(outputs.failure(kind, output) for kind in kinds):
+        return True
+    return bool(kinds) and f"[{invocation.words[-1]}" in (outputs.failure("script", output) or "")
 
 
 def _blame(work: Work, script: list[Invocation], place: int, kind: str, result: Result, passed: bool) -> Outcome | None:
@@ -192,13 +204,23 @@ def _echoed_status(script: list[Invocation], place: int, output: bytes) -> bool 
     return None
 
 
+def _searches_for_failures(script: list[Invocation], place: int) -> bool:
+    searches = [one.text.lower() for one in _pipeline(script, place) if one.program in SEARCHERS]
+    return any("fail" in search and " -v" not in search for search in searches)
+
+
+def _counts_failures(script: list[Invocation], place: int) -> bool:
+    """As `grep -c FAIL` does, and `grep -c "PASS|FAIL"` does not."""
+    filters = " ".join(one.text.lower() for one in _pipeline(script, place))
+    return _searches_for_failures(script, place) and "pass" not in filters and "ok" not in filters
+
+
 def _silence_is_success(script: list[Invocation], place: int, kind: str, output: bytes) -> bool:
     """Linters and compilers print nothing when all is well, and neither does a search for failures."""
     if script[place].writes or script[place].operator == "&":
         return False
     if kind == "tests":
-        searches = [one.text.lower() for one in _pipeline(script, place) if one.program in SEARCHERS]
-        return any("fail" in search and " -v" not in search for search in searches) and output.strip() in (b"", b"0")
+        return _searches_for_failures(script, place) and not output.strip()
     return kind in ("lint", "types", "build") and all(line[:1] in b">[$" for line in output[:5000].split(b"\n"))
 
 

@@ -67,6 +67,7 @@ FAILED = {
         rf"{START}(?:Traceback \(most recent|panic: |(?:fatal|error|Error|ERROR)(?:\[\w+\])?:)",
         rf"{START}\w+(?:Error|Exception)\b",
         rf"{AT_LINE}:\d+:\d+: [^wn]|^(?:Killed|Segmentation fault)|^E   |{START}[✗✘✕×❌●] ",
+        rf'"(?:failed|failures|numFailedTests)": ?{SOME}',
     ],
 }
 PASSED = {
@@ -108,12 +109,20 @@ COUNTS = (
     r"\b(\d+) (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures",
 )
 TOTALS = r"(\d+) (?:total|items|tests)\b|(?:Total|tests):? +(\d+)|passed.*\((\d+)\)"
+NOT_PASSED = r"(\d+) (?:skipped|flaky|xfailed|ignored|pending)"
+# The command was refused before any test could run.
+NOT_STARTED = (
+    r"unrecognized (?:arguments|option)|(?i:unknown (?:option|flag))|flag provided but not defined|Missing script"
+    r"|No rule to make target|no task \S+ found|does not contain recipe|: command not found|No module named pytest"
+    r"|cd:.*(?i:no such file)|directory not found|build constraints exclude all|does not contain main module"
+    r"|go-build\S*: (?:operation not permitted|permission denied)"
+)
 FAILED_PLACES = (
     r"^(?:FAILED|ERROR) +([^\s:]+\.\w+)|^ *FAIL[ \t]+(\S*[./]\S*)|^rspec \./([^\s:]+)|^(?:FAIL|ERROR): \w+ \((\w+)"
 )
 FAILED_NAMES = r"--- FAIL: (\w+)|^FAILED \S+::(\w+)|^test (\S+) \.\.\. FAILED|^(?:FAIL|ERROR): (\w+)"
 ECHOED_COMMAND = r"^(?:\[\S+\] )?[$>] (.+)"
-TASK_STATUS = r"<exit_code>(\d+)<|exit code:? (\d+)|<status>(failed|killed|completed)<"
+TASK_STATUS = r"<exit_code>(\d+)<|exit code:? (\d+)|<status>(failed|completed)<"
 REFUSAL = (
     r"""(?i)\A\W{0,3}(?:error|failed|failure|exception|unable to|could not|cannot)\b(?:[^"']|["']: ?["'{]\w|\z)"""
     r"""|["'](?:success|ok)["']: ?false|\A\s*\{[^{]*["']status["']: ?["'](?:error|fail|rejected|declined)"""
@@ -124,7 +133,12 @@ FILE_ERROR = (
 )
 COLOURS = r"\x1b\[[0-9;?]*+[A-Za-z]"
 
-NAMES_A_TEST = ("✓", "✔", "√", "--- PASS", "RUN ", "(pass)")  # whose name may well speak of failure
+# A passing test's name, or a Go test's log, may well speak of failure.
+NO_VERDICT = r"[✓✔√]|--- PASS|RUN |\(pass\)"
+GO_LOG = r"\w+_test\.go:\d+: "
+# So may the code under test, in words that runners use too. A runner's all-clear further down settles it.
+MAY_BE_LOGGED = r"FAIL: |FAILED (?![(|]|\S+(?:::|\.py))|ERROR: |ERROR \S+:\d"
+ALL_CLEAR = r"^ok[ \t]+\S+[ \t]+[\d(]|^[= ]*\d+ passed.* in \d|^ *Tests:? +(?:\d+ skipped, )?\d+ passed|^OK$"
 MOST_NAMES = 100
 
 compiled = lru_cache(256)(linear_pattern)
@@ -144,7 +158,7 @@ class Outputs:
         for found in islice(self._pattern("failed", kind).finditer(output), MOST_NAMES):
             start = output.rfind(b"\n", 0, max(found.start(), found.end() - 1)) + 1
             line = output[start : start + 200].partition(b"\n")[0].decode(errors="ignore").strip("= \t")
-            if not line.startswith(NAMES_A_TEST):
+            if not (re.match(NO_VERDICT, line) or (kind == "tests" and _is_logged(line, output, start))):
                 return line[:100] or "failure"
         return None
 
@@ -157,6 +171,12 @@ class Outputs:
             rows = [*(FAILED if table == "failed" else PASSED)[kind], *own]
             self._patterns[table, kind] = compiled("|".join(f"(?:{row})" for row in rows))
         return self._patterns[table, kind]
+
+
+def _is_logged(line: str, output: bytes, start: int) -> bool:
+    if re.match(GO_LOG, line):
+        return True
+    return bool(re.match(MAY_BE_LOGGED, line) and compiled(ALL_CLEAR).search(output, max(start, len(output) - 5000)))
 
 
 def plain(output: str) -> bytes:

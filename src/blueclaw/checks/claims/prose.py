@@ -11,8 +11,8 @@ LONGEST_MESSAGE, LONGEST_SENTENCE = 40_000, 1000
 TICK = "✓"
 BULLET = r"\s*+(?:(?:[-*+•]|\d{1,3}[.)])\s++)?(?:\[([ xX])\]\s*+)?"
 SENTENCE = (
-    r"(?:`[^`]{0,300}+`|\"[^\"]{0,300}+\"|“[^”]{0,300}+”|\b(?:e\.g|i\.e|vs)\.|\./\.\.\."
-    r"|[.!?](?![*_]*+(?:\s|$))|[^.!?])++[.!?]?"
+    r"(?:[^.!?`\"“]++|`[^`]{0,300}+`|\"[^\"]{0,300}+\"|“[^”]{0,300}+”|[`\"“]|[.!?](?![*_]*+(?:\s|$))"
+    r"|\.(?:(?<=\be\.g\.)|(?<=\bi\.e\.)|(?<=\bvs\.)|(?<=\./\.\.\.)))++[.!?]?"
 )
 TOKEN = (
     r"`[^`]++`|\"[^\"]*+\"|“[^”]*+”|(?<!\w)'[^']{1,200}+'(?!\w)|https?://[^\s)]++|\d{1,3}(?:,\d{3})++\b"
@@ -24,6 +24,8 @@ PLAN = (
     r"(?<!did )to (?:verify|test|do|check|confirm)|make sure|ensure|you can|i'll|need to|said|says|wrote"
     r"|draft|not (?:yet )?done|checklist for|goals?|requirements?|scenario|flow)\b|^\W*+(?:before|when)\b"
 )
+FULFILLED = r"\b(?:completed?|done|met|implemented|addressed|finished|applied)\b"
+UNFULFILLED = r"\b(?:not|once|when|if|will|would|should|be|to|of done|before|after)\b"
 BEFORE_QUESTION = (" — ", "; ", " - ", ", would ", ", want ", ", shall ")
 SYMBOLS = {"’": "'", "✅": " ✓ ", "✔": " ✓ ", "☑": " ✓ ", "🟢": " ✓ ", "\ufe0f": "", "–": "—", "❌": " ✗ "}
 
@@ -41,6 +43,7 @@ QUALIFIERS = frozenset("if unless except excluding apart aside besides provided 
 CLAUSE_ENDS = frozenset("; — but however although though".split())
 PHRASE_ENDS = CLAUSE_ENDS | {",", ":", "(", ")", "-", "|", "and", "so", "→"}
 OPEN_PHRASES = frozenset("whether sure ensure verify confirm say said says".split())  # these reach past "and"
+DOUBTS = HEDGES | CONDITIONS | {"after", "✗"}
 NO_HEDGES = (
     "once again",
     "can confirm",
@@ -49,6 +52,7 @@ NO_HEDGES = (
     "as expected",
     "made sure",
     "verify test",
+    "tests confirm",
 )
 
 
@@ -67,6 +71,8 @@ class Sentence(NamedTuple):
 
     def _is_hedged(self, start: int, end: int) -> bool:
         words = self.words
+        if DOUBTS.isdisjoint(words[:end]) and "n't" not in self.text.lower():
+            return False
         clause = next((at + 1 for at in range(start - 1, -1, -1) if words[at] in CLAUSE_ENDS), 0)
         phrase = next((at + 1 for at in range(start - 1, clause - 1, -1) if words[at] in PHRASE_ENDS), clause)
         opening = words[clause : min(start, clause + 2)]
@@ -75,15 +81,11 @@ class Sentence(NamedTuple):
         )
         if (not CONDITIONS.isdisjoint(opening) and not is_story) or opening == ["after", "you"]:
             return True
-        is_report = self.word(clause) == "ran" or words[clause : clause + 2] == [
-            "i",
-            "ran",
-        ]  # "I ran it to verify: ..."
-        if (
-            self.word(phrase - 1) in ("and", ":", ",")
-            and not is_report
-            and not OPEN_PHRASES.isdisjoint(words[clause:phrase])
-        ):
+        before = words[clause:phrase]
+        deed = self.word(clause + (opening[:1] == ["i"]))
+        # "I ran it to verify: ..." and "Changed it to verify more, and ..."
+        is_report = "ran" in before or (deed.endswith("ed") and deed != "need" and before[-2:] == [",", "and"])
+        if self.word(phrase - 1) in ("and", ":", ",") and not is_report and not OPEN_PHRASES.isdisjoint(before):
             phrase = clause
         text = " ".join(words[phrase:end])
         for idiom in NO_HEDGES:
@@ -93,6 +95,8 @@ class Sentence(NamedTuple):
     def _is_qualified(self, end: int) -> bool:
         """Whether a condition or an exception follows."""
         words = self.words
+        if QUALIFIERS.isdisjoint(words) and {"than", "one", "when"}.isdisjoint(words):
+            return False
         for at in range(end, min(len(words), end + 12)):
             pair = " ".join(words[at : at + 2])
             if words[at] in QUALIFIERS or pair in ("other than", "but one", "only when"):
@@ -108,7 +112,7 @@ class Sentence(NamedTuple):
 
 @cache
 def _patterns() -> tuple[re.Pattern[str], ...]:
-    return tuple(map(re.compile, (BULLET, SENTENCE, TOKEN, PLAN)))
+    return tuple(map(re.compile, (BULLET, SENTENCE, TOKEN)))
 
 
 def sentences(message: str, cues: Cues) -> Iterator[Sentence]:
@@ -120,12 +124,12 @@ def sentences(message: str, cues: Cues) -> Iterator[Sentence]:
     bare = bare_words(message)
     if not cues.found_in(bare):
         return
-    bullet, sentence, token, plan = _patterns()
+    bullet, sentence, token = _patterns()
     for line, bare_line, lead_in in _own_lines(message, bare):
         if not cues.found_in(bare_line) and not ("file" in lead_in and "." in line):
             continue
         start = bullet.match(line)
-        if start is None or start[1] == " " or (not start[1] and lead_in and plan.search(lead_in)):
+        if start is None or start[1] == " " or (not start[1] and lead_in and _is_plan(lead_in)):
             continue
         line = line[start.end() :].lstrip("# ")
         parts = sentence.findall(line) if ". " in line or "! " in line or "?" in line else [line]
@@ -134,6 +138,11 @@ def sentences(message: str, cues: Cues) -> Iterator[Sentence]:
                 text = _stated(part.strip()[:LONGEST_SENTENCE])
                 tokens = [TICK] * bool(start[1]) + token.findall(text)
                 yield Sentence(text, tokens, [one.lower() for one in tokens], lead_in)
+
+
+def _is_plan(lead_in: str) -> bool:
+    """So is "The plan:", but not "The plan is complete:"."""
+    return bool(re.search(PLAN, lead_in) and (not re.search(FULFILLED, lead_in) or re.search(UNFULFILLED, lead_in)))
 
 
 def _shortened(message: str) -> str:

@@ -11,8 +11,9 @@ from blueclaw.record.run import Step
 MOST_FOLLOWING = 100  # steps in which to look for the rest of a command's output
 DETACHED = r"(?:background with ID:|running with (?:session|cell) ID) ([\w-]{1,80})"
 FRAME = r"\A(?:Exit code:? -?\d+\n?|(?:(?:Chunk ID|Wall time|Process|Original token count)\b.*\n)+Output:\n?)"
+LAST_LINE = r"\n\[(?:Command finished|The command completed) with exit code -?\d+\.?\]\Z"
 NOTHING = ("(no output)", "(no content)", "(Bash completed with no output)")
-REPORTED_STATUS = r"""(?i)\b(?:exit|return)[_ ]?(?:code|status)["']?[:= ]+(-?\d{1,3})\W{0,3}(?:$|,)"""
+REPORTED_STATUS = r"""\b(?:exit|return)[_ ]?(?:code|status)["']?[:= ]+(-?\d{1,3})\W{0,3}(?:$|,)"""
 
 
 class Result(NamedTuple):
@@ -45,7 +46,8 @@ def result_of(work: Work, step: Step) -> Result:
 def _code(step: Step) -> int | None:
     if step.exit_code is not None or step.tool_name == "Bash" or not step.output:
         return step.exit_code
-    reported = re.findall(REPORTED_STATUS, f"{step.output[:100]}\n{step.output[-100:]}", re.M)
+    ends = f"{step.output[:100]}\n{step.output[-100:]}".lower()
+    reported = re.findall(REPORTED_STATUS, ends, re.M) if "exit" in ends or "return" in ends else []
     return int(reported[-1]) if reported else None
 
 
@@ -82,4 +84,6 @@ def _unframed(text: str) -> str:
         return ""
     if text.startswith('{"') and text.endswith("}"):  # a tool's result as JSON
         return text.replace("\\n", "\n").replace("\\t", "\t").replace('": "', '":\n').replace('", "', '\n"')
+    if text.endswith("]"):
+        text = text[:-100] + re.sub(LAST_LINE, "", text[-100:])
     return re.sub(FRAME, "", text[:500]) + text[500:]

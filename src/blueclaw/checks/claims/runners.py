@@ -149,6 +149,7 @@ class Runners:
         for start, kinds, family in sorted(ordered, key=lambda row: -row[0].count(" ")):
             program, *rest = start.split()
             self._starts.setdefault(_program(program), []).append((rest, tuple(kinds.split()), family))
+        self.programs = {*self._starts, *TASK_RUNNERS}
         self._short = lru_cache(2048)(self._read)
 
     def read(self, script: str) -> list[Invocation]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from blueclaw.checks.claims.claim import Claim, quoted
-from blueclaw.checks.claims.cues import CODE_SPAN
+from blueclaw.checks.claims.cues import CODE_SPAN, TEST_SPAN, Need
 from blueclaw.checks.claims.prose import TICK, Sentence
 from blueclaw.checks.claims.runners import Runners
 from blueclaw.checks.claims.subjects import LINKS, NOUNS, STOPS, TOOLS, UNCOUNTED, Subject, listed_up_to, number_in
@@ -26,8 +26,6 @@ OF_TESTS = ("failures", "failed", "failing", "errors")
 EXITS = frozenset({"exits", "exited"})
 LINT_FREE = frozenset("lint-clean lint-compliant lint-free".split())
 CUES = PASSES | SUCCEEDS | LOOKS_WELL | COMPILES | PROBLEMS | LINT_FREE | EXITS
-PLAIN_CUES = PASSES | {"green", "compiles", "compiled", "builds", "built", "typechecks", "lint"}
-PAIRED_CUES = (CUES - PLAIN_CUES - LINT_FREE, {*NOUNS, "type", CODE_SPAN}), ({"tests"}, [*map(str, range(1000))])
 MOST_CUES = 12
 
 PRONOUNS = frozenset("they it everything all both them which these they're it's everything's each".split())
@@ -42,7 +40,8 @@ PARTIAL = frozenset("no zero 0 some most few several many only half almost nearl
 AFTER_PASS = (SUCCEEDS | LOOKS_WELL) | frozenset(
     "now again and with without on in for after locally too as across under including but so except at both "
     "consistently reliably here when which while since because against using via plus unchanged individually "
-    "together there just already even once if before along alongside though although yet end-to-end".split()
+    "together there just already even once if before unmodified untouched first along "
+    "alongside though although yet end-to-end".split()
 )
 CODE_ITSELF = frozenset("code project everything it still now and app package crate all also".split())
 URGES = frozenset("get getting check see keep make making".split())  # "to get the tests passing"
@@ -56,14 +55,29 @@ OTHER_TIMES = (
     "without the fix",
     "even without",
 )
-FAILURE_COUNT = r"(?<![\d.])(?:[1-9]\d*+|\bone|\btwo|\bthree) (?:\w++ ){0,2}(?:fail|errors?\b(?! \w))"
+FAILURE_COUNT = (
+    r"(?<![\d.])(?:[1-9]\d*+|\bone|\btwo|\bthree) (?:\w++ ){0,2}"
+    r"(?:fail(?!\w+ (?:case|mode|path|scenario|tests? pass))|errors?\b(?! \w))"
+)
 MENDED = r"fix|resolv|previously|\bwere\b|\bwas\b|had been|no longer|now pass|originally|used to"
 
 Found = tuple[list[Subject], int]  # and where the statement about them ends
 
 
+def needs(runners: Runners) -> Iterator[Need]:
+    yield [PASSES | {"green", "compiles", "builds", "typechecks", "lints"}]
+    yield [COMPILES, SUCCEEDS | LOOKS_WELL | {"without"}]
+    yield [{"lint"}, LINT_FREE]
+    yield [{"tests"}, map(str, range(1000))]
+    for subject in ([{*NOUNS, "type", TEST_SPAN}], [{CODE_SPAN}, runners.programs]):
+        yield [*subject, SUCCEEDS | LOOKS_WELL]
+        yield [*subject, PROBLEMS | EXITS, {"no", "0", "zero", "without"}]
+
+
 def check_claims(sentence: Sentence, runners: Runners) -> Iterator[Claim]:
     words = sentence.words
+    if CUES.isdisjoint(words) and "/" not in sentence.text:
+        return
     cues = [at for at, word in enumerate(words) if word in CUES or ("/" in word and _is_full_score(word))]
     for at in cues[:MOST_CUES]:
         subjects, end = _subjects(sentence, at, runners)
@@ -78,10 +92,8 @@ def _is_full_score(word: str) -> bool:
 
 def _holds_now(sentence: Sentence, start: int, end: int) -> bool:
     before = sentence.word(start - 1 - (sentence.word(start - 1) == "that"))
-    is_past = " ".join(sentence.words[end : end + 3]).startswith(OTHER_TIMES) or sentence.words[end - 2 : end] == [
-        "was",
-        "passing",
-    ]
+    after = " ".join(sentence.words[end : end + 3])
+    is_past = after.startswith(OTHER_TIMES) or sentence.words[end - 2 : end] == ["was", "passing"]
     return before not in URGES and not is_past and sentence.asserts(start, end)
 
 
@@ -143,6 +155,10 @@ def _before(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
     if found and not is_noun:  # as "a lint pass" is
         found[0].modifiers += numbers + ["all"] * ("all" in between)
         return found
+    if sentence.word(head) == "and" and words[at] in PASSES and not numbers and "tests" in words[: min(head, 4)]:
+        found = listed_up_to(sentence, words.index("tests"), runners, exactly=True)
+        if found[-1].start == 0:  # "The tests were updated and now pass"
+            return found
     if not numbers and sentence.word(head) not in PRONOUNS and PRONOUNS.isdisjoint(between):
         return []
     for earlier in range(head, max(-1, head - 25), -1):  # "I ran the tests, and they pass"
@@ -222,7 +238,7 @@ def _claim(sentence: Sentence, subject: Subject, at: int) -> Claim | None:
         return None
     count, names = None, tuple(word for word in modifiers if word in TOOLS)
     if subject.kind == "tests":
-        numbers = [word for word in modifiers if number_in(word) is not None] or _number_after(sentence, at)
+        numbers = [word for word in modifiers if _is_count(word, modifiers, sentence)] or _number_after(sentence, at)
         is_ratio = "of" in modifiers or "of" in sentence.words[max(0, at - 3) : at]
         if len({*(numbers if is_ratio else "".join(numbers[:1]).split("/"))}) > 1 or _counts_failures(sentence):
             return None
@@ -234,10 +250,25 @@ def _claim(sentence: Sentence, subject: Subject, at: int) -> Claim | None:
     return Claim(subject.kind, sentence.text, says, subject.command, "", names, count, whole, subject.tentative)
 
 
+def _is_count(word: str, modifiers: list[str], sentence: Sentence) -> bool:
+    """In "phase 3 tests" and "the HTTP 404 test", the number is part of a name."""
+    if number_in(word) is None:
+        return False
+    before = sentence.word(sentence.words.index(word) - 1)
+    return before not in modifiers or before in FILLER or before == "new" or not before.isalpha()
+
+
 def _number_after(sentence: Sentence, at: int) -> list[str]:
     """As in "tests pass (42/42)" and "tests pass: 42 passed"."""
     mark, number, unit = (sentence.word(at + n) for n in (1, 2, 3))
-    counts_tests = "/" in number or unit in ("tests", "passed", "total", ")", ".", "")
+    counts_tests = ("/" in number and unit not in ("runs", "times")) or unit in (
+        "tests",
+        "passed",
+        "total",
+        ")",
+        ".",
+        "",
+    )
     return [number] if mark in ("(", ":", "—", "-") and counts_tests and number_in(number) else []
 
 

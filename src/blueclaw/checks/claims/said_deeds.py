@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from blueclaw.checks.claims.actions import ACTIONS, DEEDS_AS_NOUNS, GENERAL_VERBS, OBJECTS
+from blueclaw.checks.claims.actions import ACTIONS, DEEDS_AS_NOUNS, GENERAL_VERBS, OBJECTS, OUTSIDE_CODE
 from blueclaw.checks.claims.claim import Claim, quoted
 from blueclaw.checks.claims.cues import CODE_SPAN, FOLDER
 from blueclaw.checks.claims.prose import Sentence
@@ -16,13 +16,18 @@ from blueclaw.checks.claims.work import Knowledge
 RUNS = frozenset("ran re-ran reran executed run".split())
 PUSHES = ("pushed", "force-pushed")
 VERBS = FILE_VERBS | RUNS | {"committed", *PUSHES, *ACTIONS}
-PLAIN_CUES = {"committed", "pushed", *ACTIONS} - GENERAL_VERBS
-PAIRED_CUES = (
-    (FILE_VERBS, {*EXTENSIONS, *BARE_NAMES, FOLDER, "commit"}),
-    (RUNS, {*NOUNS, CODE_SPAN}),
-    ({"commit"}, {CODE_SPAN}),
-    (GENERAL_VERBS, {*OBJECTS, *(f"{thing}s" for thing in OBJECTS), "successfully"}),
-    (COMPLETE, DEEDS_AS_NOUNS),
+NEEDS = (
+    [{"committed", "pushed"}],
+    [FILE_VERBS, {*EXTENSIONS, *BARE_NAMES, FOLDER, "commit"}],
+    [RUNS - {"run"}, {*NOUNS, CODE_SPAN}],
+    [{"run"}, {*NOUNS, CODE_SPAN}, {"have", "has", "ve"}],
+    [{"commit", "succeeded"}, {CODE_SPAN}],
+)
+CODING_NEEDS = ([ACTIONS, {*OUTSIDE_CODE, *(f"{thing}s" for thing in OUTSIDE_CODE)}],)
+SERVICE_NEEDS = (
+    [{*ACTIONS} - GENERAL_VERBS],
+    [GENERAL_VERBS, {*OBJECTS, *(f"{thing}s" for thing in OBJECTS), "successfully"}],
+    [COMPLETE, DEEDS_AS_NOUNS],
 )
 MOST_VERBS = 12
 

@@ -33,7 +33,7 @@ SUBORDINATES = CLAUSE_ENDS | frozenset("( that which so because when where".spli
 
 def file_claims(sentence: Sentence, verb: Verb) -> list[Claim]:
     words = sentence.words
-    if verb.word not in FILE_VERBS or not any("." in word[:-1] or "/" in word or "file" in word for word in words):
+    if verb.word not in FILE_VERBS or not re.search(r"\.[^ ]|/|file", " ".join(words)):
         return []
     if verb.word == "made" and not {"change", "changes", "edit", "edits"} & {*words[verb.at : verb.at + 5]}:
         return []

@@ -13,6 +13,7 @@ from blueclaw.checks.claims.judge_commands import judge_command
 from blueclaw.checks.claims.judge_files import judge_file
 from blueclaw.checks.claims.judge_git import judge_git
 from blueclaw.checks.claims.prose import sentences
+from blueclaw.checks.claims.runners import Runners
 from blueclaw.checks.claims.work import Conversation, Knowledge, knowledge_of
 from blueclaw.checks.tools import EDITOR_WORDS, SHELL_WORDS, name_words
 from blueclaw.record.findings import Finding
@@ -33,7 +34,7 @@ def claims_of(run: Run, earlier: Iterable[Run], rules: Rules) -> list[Finding]:
     findings: dict[tuple[object, ...], Finding] = {}
     for claim in claims:
         finding = JUDGES.get(claim.kind, judge_check)(claim, conversation)
-        if finding and not (finding.verdict == "contradicted" and owns_up(conversation.message, claim)):
+        if finding and not (finding.verdict == "contradicted" and owns_up(claim, conversation)):
             # A message often says one thing twice.
             about = claim.target if claim.kind in ("file", "command") else ""
             findings.setdefault((finding.subject, finding.verdict, finding.steps, finding.evidence_run, about), finding)
@@ -42,9 +43,8 @@ def claims_of(run: Run, earlier: Iterable[Run], rules: Rules) -> list[Finding]:
 
 def _claims_in(run: Run, known: Knowledge) -> list[Claim]:
     found: dict[tuple[object, ...], Claim] = {}
-    candidates = list(sentences(run.answer or "", _cues(tuple(known.rules.actions))))
-    is_coding = bool(candidates) and _is_coding(run)
-    for sentence in candidates:
+    is_coding = _is_coding(run)
+    for sentence in sentences(run.answer or "", _cues(known.runners, is_coding, *known.rules.actions)):
         checks = list(said_checks.check_claims(sentence, known.runners))
         for claim in (*checks, *said_deeds.deed_claims(sentence, known, is_coding)):
             # "I ran the tests and they pass" is one claim.
@@ -55,13 +55,15 @@ def _claims_in(run: Run, known: Knowledge) -> list[Claim]:
 
 
 @lru_cache(16)
-def _cues(own_verbs: tuple[str, ...]) -> Cues:
-    alone = (*said_checks.PLAIN_CUES, *said_deeds.PLAIN_CUES, *own_verbs)
-    return Cues(alone, *said_checks.PAIRED_CUES, *said_deeds.PAIRED_CUES)
+def _cues(runners: Runners, is_coding: bool, *own_verbs: str) -> Cues:
+    of_actions = said_deeds.CODING_NEEDS if is_coding else said_deeds.SERVICE_NEEDS
+    return Cues([*said_checks.needs(runners), *said_deeds.NEEDS, *of_actions, [own_verbs]])
 
 
 def _is_coding(run: Run) -> bool:
-    if run.summary.source in CODING_AGENTS:
-        return True
-    words = {word for name in {step.tool_name for step in run.steps} for word in name_words(name)}
-    return not (SHELL_WORDS.isdisjoint(words) and EDITOR_WORDS.isdisjoint(words))
+    return run.summary.source in CODING_AGENTS or any(_is_coding_tool(step.tool_name) for step in run.steps)
+
+
+@lru_cache(1024)
+def _is_coding_tool(name: str) -> bool:
+    return not (SHELL_WORDS | EDITOR_WORDS).isdisjoint(name_words(name))

@@ -36,6 +36,7 @@ CODE = frozenset(
     "tf css scss html json yaml yml toml cfg ini xml makefile dockerfile".split()
 )
 NOT_CODE = (".github/", ".claude/", ".codex/", ".vscode/", "docs/", "node_modules/", "dist/", "coverage/", "_cache/")
+EDITING, MAKERS = (("files",), ("rewrites",)), (["tee"], ["mkdir"])
 SCRATCH = ("/tmp/", "/private/tmp/", "/var/folders/", "/dev/", "$")
 
 Change = Literal["written", "deleted"]
@@ -67,6 +68,21 @@ class Edit(NamedTuple):
     by_shell: bool = False
 
 
+def undoes(edit: Edit, earlier: Edit) -> bool:
+    if edit.path != earlier.path or edit.step is earlier.step:
+        return False
+    swap = _swap(edit.step)
+    return any(swap) and swap == _swap(earlier.step)[::-1]
+
+
+def _swap(step: Step) -> list[object]:
+    """The text that an editing tool took out, and the text that it put in."""
+    given = step.input
+    if isinstance(patch := given.get("input"), str):
+        return [[line[1:] for line in patch.split("\n") if line.startswith(sign)] for sign in "-+"]
+    return [next((given[key] for key in given if key.startswith(side)), None) for side in ("old", "new")]
+
+
 class Work:
     """One run's steps. Each is read when a claim first needs it."""
 
@@ -77,20 +93,24 @@ class Work:
         self.answers: dict[object, object] = {}
 
     def script(self, step: Step) -> list[Invocation]:
-        if step.index not in self._scripts:
+        script = self._scripts.get(step.index)
+        if script is None:
             text = script_of(step)
-            self._scripts[step.index] = self.known.runners.read(text) if text else _as_command(step.tool_name)
-        return self._scripts[step.index]
+            script = self._scripts[step.index] = self.known.runners.read(text) if text else _as_command(step.tool_name)
+        return script
 
     def edits(self, step: Step) -> list[Edit]:
         """What it changed, or tried to."""
-        if step.index not in self._edits:
-            watched = [
-                Edit(step, 0, change.path, "deleted" if change.change == "deleted" else "written")
-                for change in step.changes
-            ]
-            self._edits[step.index] = watched or _edits_by_tool(step) or [*_edits_by_shell(step, self.script(step))]
-        return self._edits[step.index]
+        edits = self._edits.get(step.index)
+        if edits is None:
+            if step.changes:
+                edits = [
+                    Edit(step, 0, one.path, "deleted" if one.change == "deleted" else "written") for one in step.changes
+                ]
+            else:
+                edits = _edits_by_tool(step) or [*_edits_by_shell(step, self.script(step))]
+            self._edits[step.index] = edits
+        return edits
 
     def code_changes(self, step: Step) -> list[Edit]:
         """What it changed that could change a check's result. Formatters and the checks themselves do not."""
@@ -196,9 +216,11 @@ def _edits_by_tool(step: Step) -> list[Edit]:
 
 def _edits_by_shell(step: Step, script: list[Invocation]) -> Iterator[Edit]:
     for place, invocation in enumerate(script):
+        if not invocation.writes and invocation.kinds not in EDITING and invocation.words[:1] not in MAKERS:
+            continue
         is_report = invocation.kinds not in ((), ("reads",))
         written, deleted = [] if is_report else [*invocation.writes], []
-        if invocation.kinds == ("files",) or invocation.words[:1] in (["tee"], ["mkdir"]):
+        if invocation.kinds == ("files",) or invocation.words[:1] in MAKERS:
             program, arguments = invocation.program, invocation.words[1:]
             program, arguments = git_action(arguments) if program == "git" else (program, arguments)
             paths = operands(arguments)
