@@ -64,14 +64,13 @@ def listing(ours: Bench, agents: list[StandIn], size: int) -> None:
     report(f"{what}: the first call", ours.run("sessions", "--json"))
     assert [session["state"] for session in json.loads(ours.printed)] == ["responded"] * CONVERSATIONS
     report("Until every cost is known", ours.run("sessions", "--wait", "--json"))
-    total = sum(session["total_cost"] for session in json.loads(ours.printed))
+    assert all(session["total_cost"] for session in json.loads(ours.printed))
     with disk.locked(ours.home / "data/glance/counter.lock", 600):
         time.sleep(1)  # for the first call's counter to leave
     usage = Bench(ccusage(), ours.home, ours.server)
     theirs = usage.median("claude", "session", "--offline", "--json", times=3)
     assert json.loads(usage.printed)["totals"]["totalTokens"], "ccusage has read nothing"
     report("Nothing new; the peer is ccusage's cost by session", ours.median("sessions", "--json"), theirs)
-    report("Cost of them all", total, json.loads(usage.printed)["totals"]["totalCost"], "$")
     report("`sessions --line`", ours.median("sessions", "--line"))
     report("10 have taken a step", median_of(7, lambda: after(take_a_step, agents[:10])))
     report("One has ended a turn with a claim", median_of(7, lambda: after(finish_a_turn, agents[10:11])))
@@ -104,6 +103,8 @@ def watching(ours: Bench, agents: list[StandIn]) -> None:
     delays = sorted(map(delay, agents[20:40]))
     report("`watch`: until a change shows, median", delays[len(delays) // 2])
     report("`watch`: the longest of 20", delays[-1])
+    settled = time.monotonic() + 5
+    screen.wait_until(lambda: time.monotonic() > settled)
     process = psutil.Process(screen.child.pid)
     before, deadline = sum(process.cpu_times()[:4]), time.monotonic() + QUIET_SECONDS
     screen.wait_until(lambda: time.monotonic() > deadline - QUIET_SECONDS / 2)

@@ -30,9 +30,9 @@ from blueclaw.store.hosts import HostReport
 from blueclaw.store.store import Store
 
 T = TypeVar("T")
-POLL_SECONDS = 0.3
+POLL_SECONDS = 0.33
 # Between full looks, only what can change a state at once is checked.
-SETTLING_SECONDS, WORKING_SECONDS, QUIET_SECONDS = 3, 10, 20
+SETTLING_SECONDS, WORKING_SECONDS, QUIET_SECONDS = 3, 30, 60
 PATIENCE_SECONDS, RETRY_SECONDS = 1, 30
 HOST_SILENCE, HOST_FORGOTTEN = 60 * clock.SECOND, clock.DAY
 COUNTER_PAUSE = 3 * clock.SECOND
@@ -211,7 +211,7 @@ class Board:
             *(path for folder in sorted(registries) for path in registry_files(folder).values()),
             *(talk.transcript for key, talk in living.items() if talk.transcript and key in moving),
             *(str(self._folder / name) for name in ("roster", TAILS)),
-            codex.todays_folder(),
+            *codex.touched_by_a_prompt(),
         ]
         self._pulse.watch(files, (talk.pid for talk in living.values()), self._parents)
         pause = SETTLING_SECONDS if settling else WORKING_SECONDS if working else QUIET_SECONDS

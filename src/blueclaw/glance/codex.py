@@ -45,8 +45,9 @@ def sessions_folder() -> str:
     return os.path.realpath(codex_folder() / "sessions")
 
 
-def todays_folder() -> str:
-    return _folder_of(clock.now())
+def touched_by_a_prompt() -> list[str]:
+    """Also by that of a conversation which is not known yet."""
+    return [_folder_of(clock.now()), str(codex_folder() / "history.jsonl")]
 
 
 def open_rollouts() -> list[tuple[int, Rollout]]:
