@@ -9,3 +9,10 @@ class UsageError(BlueclawError):
     """Bad arguments, config or spec."""
 
     exit_status = 2
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    from importlib.util import find_spec
+
+    if not all(map(find_spec, modules)):
+        raise UsageError(f"This needs blueclaw's extra `{extra}`. In its checkout, run: pip install '.[{extra}]'")

@@ -323,7 +323,7 @@ def test_nothing_listening_fails_soon_and_costs_nothing(world):
 
 
 def test_litellm(world):
-    pytest.importorskip("litellm", reason="the litellm extra is not installed")
+    pytest.importorskip("litellm", reason="opt-in: needs the litellm extra")
     run = world.turn(sh("echo hi"), Say("Half", fault="end"), Say("Whole."), model="litellm/openai/gpt-4.1-mini")
     assert (run.answer, run.steps[0].output) == ("Whole.", "hi\n")
     assert [call.route for call in run.calls] == ["primary", "error", "primary"]
@@ -331,7 +331,7 @@ def test_litellm(world):
 
 
 def test_claude_behind_litellm_costs_what_the_server_billed(world):
-    pytest.importorskip("litellm", reason="the litellm extra is not installed")
+    pytest.importorskip("litellm", reason="opt-in: needs the litellm extra")
     usage = {"fresh": 100, "read": 5000, "written": 2000, "output": 50}
     run = world.turn(Say("Hi.", thinking="hm", usage=usage), model="litellm/anthropic/claude-sonnet-4-6")
     assert run.summary.usage == Usage(100, 5000, 2000, 50)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from blueclaw import __version__
-from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.errors import BlueclawError, require_extra
 
 BUSY_SECONDS = 60
 AT_ONCE = 200  # runs or messages, in one statement or transaction
@@ -92,10 +92,9 @@ def connect(home: Path | None, url: str | None) -> Database:
         from blueclaw.store.sqlite import Sqlite
 
         return Sqlite(home)
-    try:
-        from blueclaw.store.postgres import Postgres
-    except ImportError as error:
-        raise UsageError(f"A PostgreSQL store needs blueclaw installed with its `postgres` extra: {error}") from None
+    require_extra("postgres", "psycopg")
+    from blueclaw.store.postgres import Postgres
+
     return Postgres(url, home)
 
 

@@ -1,7 +1,6 @@
 """Turns a model's name into something to call, with its address and key."""
 
 import os
-from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from blueclaw.agent.models.anthropic import AnthropicModel
@@ -11,7 +10,7 @@ from blueclaw.agent.models.openai_chat import ChatModel, LiteLLMModel
 from blueclaw.agent.models.openai_responses import ResponsesModel
 from blueclaw.config.schema import ModelConfig, ModelName, check_url
 from blueclaw.config.settings import Settings
-from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.errors import BlueclawError, UsageError, require_extra
 
 OLLAMA_PORT = 11434
 
@@ -36,8 +35,7 @@ def connect(settings: Settings, name: ModelName) -> Model:
     if name.provider == "anthropic":
         return AnthropicModel(endpoint)
     if name.provider == "litellm":
-        if not find_spec("litellm"):
-            raise UsageError("LiteLLM is an extra. In a checkout of blueclaw, run: pip install '.[litellm]'")
+        require_extra("litellm", "litellm")
         return LiteLLMModel(endpoint)
     at_openai = name.provider == "openai" and urlsplit(base_url or "//api.openai.com").hostname == "api.openai.com"
     api = own.api or ("responses" if at_openai else "chat")
