@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = ("agent", "cost", "queries", "suite", "history", "ingest", "glance", "audit", "web", "team")
+GROUPS = ("agent", "cost", "queries", "suite", "history", "ingest", "glance", "audit", "web", "team", "commands")
 
 for group in sys.argv[1:] or GROUPS:
     if group not in GROUPS:

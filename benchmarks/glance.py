@@ -23,11 +23,6 @@ CONVERSATIONS, QUIET_SECONDS = 50, 30
 _numbers = count()
 
 
-def compact(rows: bytes) -> bytes:
-    """As Claude Code writes them, which ccusage relies on."""
-    return rows.replace(b'": ', b'":').replace(b', "', b',"').replace(b".000000Z", b".000Z")
-
-
 def conversations(ours: Bench, closing: ExitStack, size: int) -> list[StandIn]:
     supply, agents = copies(), []
     for number in range(CONVERSATIONS):
@@ -36,7 +31,7 @@ def conversations(ours: Bench, closing: ExitStack, size: int) -> list[StandIn]:
         agent = StandIn(ours.home / ".claude", ours.home / "data", process.pid, f"/code/project-{number}")
         with agent.transcript.open("wb") as file:
             while file.tell() < size:
-                file.write(SESSION.sub(b'"sessionId":"%s"' % agent.id.encode(), compact(next(supply))))
+                file.write(SESSION.sub(b'"sessionId":"%s"' % agent.id.encode(), next(supply)))
         agents.append(agent.answer("Where are we?", "Nearly there."))
     return agents
 

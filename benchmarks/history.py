@@ -35,7 +35,8 @@ def samples() -> list[bytes]:
             output = " ".join(chance.choices(WORDS, k=int(chance.expovariate(1 / 250))))
             talk.reply(step, "Looking.", use(step, command="ls")).result(step, output, toolUseResult={"stdout": output})
         talk.reply(f"end{turn}", "Done.", stop="end_turn")
-    return [lines(talk.rows)]
+    # As Claude Code writes them, which ccusage relies on.
+    return [lines(talk.rows).replace(b'": ', b'":').replace(b', "', b',"').replace(b".000000Z", b".000Z")]
 
 
 def copies() -> Iterator[bytes]:

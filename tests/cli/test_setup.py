@@ -44,7 +44,7 @@ def test_the_demo_needs_no_key_and_is_really_recorded(world):
     assert "script plays the model" in done.stderr and run["run_id"] in done.stdout
     assert (run["kind"], run["total_cost"], world.server.seen) == ("demo", 0, [])
     assert [step["status"] for step in run["steps"]] == ["error", "success", "error", "success", "success"]
-    for suggestion in re.findall(r"^  blueclaw ((?:trace|test) .*?)  ", done.stdout, re.M):
+    for suggestion in re.findall(r"^  blueclaw ((?:trace(?! ui)|test) .*?)  ", done.stdout, re.M):
         world.cli(*suggestion.split())
 
 

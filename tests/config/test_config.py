@@ -117,3 +117,10 @@ def test_an_unreadable_dotenv_is_named(world, content, complaint):
     (world.project / ".env").write_bytes(content)
     with pytest.raises(UsageError, match=complaint):
         load_settings()
+
+
+def test_a_path_with_a_nul_is_named(world):
+    world.configure(sandbox={"read": ["C:\0"]})
+    assert "blueclaw.yaml:1: sandbox.read: a path cannot hold a NUL" in world.cli("doctor", status=1).stdout.replace(
+        "\n" + " " * 12, " "
+    )

@@ -75,11 +75,21 @@ def watched(loopback_only, world):
             process.terminate()
 
 
-@pytest.mark.parametrize("signals", ["all", "no hooks", "no registry"])
-def test_claude_code(world, watched, signals):
-    program = OLD_CLAUDE if signals == "no registry" else CLAUDE
-    if not program:
-        pytest.skip("BLUECLAW_TEST_CLAUDE_CODE, or BLUECLAW_TEST_OLD_CLAUDE_CODE for one with no registry, is not set")
+def on(signals, program, variable):
+    return pytest.param(
+        signals, program, id=signals, marks=pytest.mark.skipif(not program, reason=f"{variable} is not set")
+    )
+
+
+@pytest.mark.parametrize(
+    ("signals", "program"),
+    [
+        on("all", CLAUDE, "BLUECLAW_TEST_CLAUDE_CODE"),
+        on("no hooks", CLAUDE, "BLUECLAW_TEST_CLAUDE_CODE"),
+        on("no registry", OLD_CLAUDE, "BLUECLAW_TEST_OLD_CLAUDE_CODE"),
+    ],
+)
+def test_claude_code(world, watched, signals, program):
     onboard(world)
     if signals != "no hooks":
         world.cli("hooks", "install", PATH=f"{Path(program).parent}:{os.environ['PATH']}")

@@ -2,12 +2,11 @@
 
 import os
 import sys
-from importlib.util import find_spec
 
 import click
 
 from blueclaw.cli.watch import quiet_option
-from blueclaw.errors import BlueclawError
+from blueclaw.errors import BlueclawError, require_extra
 
 
 @click.command()
@@ -19,8 +18,7 @@ def tray(quiet: bool) -> None:
     Example:
       blueclaw tray &
     """
-    if not (find_spec("pystray") and find_spec("PIL")):
-        raise BlueclawError("The tray is an extra. In blueclaw's checkout, run: pip install '.[tray]'")
+    require_extra("tray", "pystray", "PIL")
     try:
         import pystray  # noqa: F401
     except Exception as error:  # each backend has errors of its own

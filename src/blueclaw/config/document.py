@@ -193,8 +193,6 @@ class Document(Generic[T]):
         return self._text(text, place)
 
     def _text(self, text: str, place: Place) -> str:
-        if "\0" in text:
-            self.fail(place, f"{_name(place)} holds a NUL character. Put text with backslashes in single quotes.")
         try:
             return text.encode("utf-16", "surrogatepass").decode("utf-16")  # joins JSON-style escaped pairs
         except UnicodeError:

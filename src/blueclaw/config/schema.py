@@ -67,6 +67,12 @@ def check_domain(entry: str) -> str:
     return host
 
 
+def check_path(path: str) -> str:
+    if "\0" in path:
+        raise ValueError("a path cannot hold a NUL character. Put text with backslashes in single quotes")
+    return path
+
+
 def check_url(url: str) -> str:
     from urllib.parse import urlsplit
 
@@ -81,6 +87,7 @@ ModelText = Annotated[str, Meta(extra={"check": lambda text: str(ModelName.parse
 ToolEntry = Annotated[str, Meta(extra={"check": check_tool})]
 Domain = Annotated[str, Meta(extra={"check": check_domain})]
 Url = Annotated[str, Meta(extra={"check": check_url})]
+PathText = Annotated[str, Meta(extra={"check": check_path})]
 Webhook = Annotated[str, Meta(extra={"check": lambda url: url if url.startswith("$") else check_url(url)})]
 
 
@@ -111,7 +118,7 @@ class ModelConfig(Struct, frozen=True):
 
 
 class WorkspaceConfig(Struct, frozen=True):
-    path: str = "~/blueclaw/workspace/"
+    path: PathText = "~/blueclaw/workspace/"
     trace_retention_days: Annotated[int, Meta(ge=0, le=10**5)] = 0
 
 
@@ -141,8 +148,8 @@ class Timeouts(Struct, frozen=True):
 
 class SandboxConfig(Struct, frozen=True):
     kind: Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"] = "auto"
-    read: list[str] = []
-    write: list[str] = []
+    read: list[PathText] = []
+    write: list[PathText] = []
     network: bool = False
     env: list[str] = []
 
