@@ -1,5 +1,6 @@
 """What `blueclaw push` sends, and what is left of a run when its content stays behind."""
 
+from functools import cache
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -30,7 +31,7 @@ METADATA: dict[type, str] = {
     events.Acknowledged: "who",
 }
 COMMON = "at id part rank shared"
-MARKED_IF_PRESENT = ("goal", "error", "route_reason")
+MARKED_IF_PRESENT = ("goal", "error", "route_reason", "subject")
 
 
 class Parcel(Struct):
@@ -53,10 +54,15 @@ def bare(event: Event) -> Event | None:
     """None for an event that is nothing but content."""
     if type(event) not in METADATA:
         return None
-    kept = {name: getattr(event, name) for name in f"{COMMON} {METADATA[type(event)]}".split()}
-    kept |= {name: WITHHELD for name in MARKED_IF_PRESENT if getattr(event, name, None)}
-    kept |= {"subject": WITHHELD} if type(event) is events.ApprovalAsked else {}
+    names, marked = _fields_of(type(event))
+    kept = {name: getattr(event, name) for name in names}
+    kept |= {name: getattr(event, name) and WITHHELD for name in marked}
     return type(event)(bare=True, **kept)
+
+
+@cache
+def _fields_of(kind: type[Event]) -> tuple[list[str], list[str]]:
+    return f"{COMMON} {METADATA[kind]}".split(), [name for name in MARKED_IF_PRESENT if name in kind.__struct_fields__]
 
 
 def bare_audit(audit: Audit) -> Audit:

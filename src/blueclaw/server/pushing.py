@@ -4,6 +4,7 @@ import gzip
 import socket
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import httpx2
 import msgspec
@@ -20,9 +21,12 @@ from blueclaw.sources.exported import portable
 from blueclaw.store.outbox import PUSH, Due, Outbox
 from blueclaw.store.store import Store
 
-REQUEST_BYTES = 4_000_000
+REQUEST_BYTES = 1_000_000
 TIMEOUT_SECONDS = 90
 FIRST_RESORT, LAST_RESORT = -1, 1000  # ranks that outweigh any real report, and that any outweighs
+
+
+Load = list[tuple[Due, list[msgspec.Raw]]]  # runs, each with its encoded parcels
 
 
 class Unreachable(BlueclawError):
@@ -59,18 +63,30 @@ class Pusher:
 
     def send_runs(self) -> Pushed:
         self._store.refresh()
-        result, size = Pushed(), 0
-        packed: list[tuple[Due, list[msgspec.Raw]]] = []
+        result = Pushed()
+        sending: Future[None] | None = None
+        with ThreadPoolExecutor(1) as sender:  # the next load is packed while the server works on this one
+            for packed in self._loads():
+                if sending:
+                    sending.result()
+                sending = sender.submit(self._deliver, packed, result)
+        if sending:
+            sending.result()
+        return result
+
+    def _loads(self) -> Iterator[Load]:
+        packed: Load = []
+        size = 0
         for due in self.outbox.due():
             if self._refused.get(due.n) != due.position:
                 packed.append((due, [*self._parcels(due)]))
                 if (size := size + sum(map(len, packed[-1][1]))) > REQUEST_BYTES:
-                    self._deliver(packed, result)
+                    yield packed
                     packed, size = [], 0
-        self._deliver(packed, result)
-        return result
+        if packed:
+            yield packed
 
-    def _deliver(self, packed: list[tuple[Due, list[msgspec.Raw]]], result: Pushed) -> None:
+    def _deliver(self, packed: Load, result: Pushed) -> None:
         try:
             for request in _requests([parcel for _, each in packed for parcel in each]):
                 self._post(request, None)
@@ -81,21 +97,20 @@ class Pusher:
             for one in packed if len(packed) > 1 else ():
                 self._deliver([one], result)
             return
-        if packed:
-            self.outbox.note([due for due, _ in packed], done=True)
+        self.outbox.note([due for due, _ in packed], done=True)
         result.runs += sum(bool(each) for _, each in packed)
 
     def _parcels(self, due: Due) -> Iterator[msgspec.Raw]:
         """Moves `due.sent` on to what these hold."""
         before = msgspec.json.decode(due.sent or "[]", type=_Sent)
-        key, hashes, numbered = self._store.events_after(due.n, before.seq, self._content)
         try:
-            run = self._store.run(due.run_id)
+            run, numbered = self._store.run_and_events(due.run_id, messages=self._content)
         except UsageError:  # purged meanwhile
             return
+        run_id = run.summary.run_id
         prices, audit = self._store.price_book(run.summary.project), parcels.bare_audit(run.audit)
         now = _Sent(max([before.seq, *numbered]), _digest(prices), _digest((audit, run.summary.status)))
-        events = [portable(event, due.run_id, prices) for event in numbered.values()]
+        events = [portable(event, run_id, prices) for seq, event in numbered.items() if seq > before.seq]
         events = events if self._content else [*filter(None, map(parcels.bare, events))]
         at = clock.now()
         if before.seq and now.prices != before.prices:
@@ -112,7 +127,8 @@ class Pusher:
                 )
         due.sent = msgspec.json.encode(now).decode()
         if events:
-            yield from _encoded(Parcel(key, due.run_id, hashes, events, continues=bool(before.seq)))
+            key, hashes = self._store.key_of(run_id), self._store.hashes_of(run_id)
+            yield from _encoded(Parcel(key, run_id, hashes, events, continues=bool(before.seq)))
 
     def _post(self, parcel_list: list[msgspec.Raw], sessions: list[Session] | None) -> None:
         body = msgspec.msgpack.encode(Push(socket.gethostname(), parcel_list, sessions))  # type: ignore[arg-type]

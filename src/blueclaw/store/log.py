@@ -59,11 +59,11 @@ def write(db: Database, rows: list[tuple[int, Row]]) -> None:
     db.add("events", "run, key, body, session, digests", events)
 
 
-def read(db: Database, runs: list[int], messages: bool = False, after: int = 0) -> dict[int, Numbered]:
+def read(db: Database, runs: list[int], messages: bool = False) -> dict[int, Numbered]:
     """The events of each run. Contexts are left out unless `messages` is set."""
     only = "" if messages else "AND session IS NULL"
-    sql = f"SELECT seq, run, body, session, digests FROM events WHERE run IN ? AND seq + 0 > ? {only}"
-    rows = sorted(db.rows(sql, (runs, after))) if runs else []
+    sql = f"SELECT seq, run, body, session, digests FROM events WHERE run IN ? {only}"
+    rows = sorted(db.rows(sql, (runs,))) if runs else []
     held: dict[bytes, bytes] = {}
     for session in {row[3] for row in rows} - {None} if messages else ():
         wanted = [*{digest for row in rows if row[3] == session for digest in _split(row[4])}]

@@ -126,6 +126,9 @@ class Store:
 
     def run(self, reference: str, messages: bool = False) -> Run:
         """Takes an id, a unique prefix of one, or `last`. What models were sent comes only with `messages`."""
+        return self.run_and_events(reference, messages)[0]
+
+    def run_and_events(self, reference: str, messages: bool) -> tuple[Run, log.Numbered]:
         n, reading = self._find(reference), self.caches.reading()
         with self.db.transaction(write=False):
             cached, folded = queries.cached_audit(self.db, n), self.caches.fold([n], reading, messages)
@@ -133,12 +136,12 @@ class Store:
             folded = self.caches.fold([self._find(reference)], reading, messages)  # merged or ended just now?
         if not folded:
             raise UsageError(f"The run {reference} has just been purged.")
-        ((run, *_),) = folded.values()
+        ((run, events, _),) = folded.values()
         if cached is None:
             reading.audit(run, lambda: self.earlier(run))
         else:
             run.set_audit(cached)
-        return run
+        return run, events
 
     def earlier(self, run: Run) -> Iterator[Run]:
         """The conversation before this run, newest first, read only as far as it is needed."""
@@ -149,10 +152,9 @@ class Store:
         n = self._find(reference)
         return self.db.value("SELECT key FROM runs WHERE n = ?", (n,)), [*log.read(self.db, [n], True)[n].values()]
 
-    def events_after(self, n: int, seq: int, messages: bool) -> tuple[str, list[int], log.Numbered]:
-        """For a run in an outbox: its key, the hashes of all its keys, and its later events."""
-        hashes = self.db.column("SELECT hash FROM run_keys WHERE run = ?", (n,))
-        return self.db.value("SELECT key FROM runs WHERE n = ?", (n,)), hashes, log.read(self.db, [n], messages, seq)[n]
+    def hashes_of(self, run_id: str) -> list[int]:
+        """Of every key that the run is known by."""
+        return self.db.column("SELECT hash FROM run_keys JOIN runs ON n = run WHERE run_id = ?", (run_id,))
 
     def key_of(self, run_id: str) -> str:
         return str(self.db.value("SELECT key FROM runs WHERE run_id = ?", (run_id,)))
@@ -166,6 +168,10 @@ class Store:
         """Recorded here by blueclaw's agent, so what it says about this machine can be believed."""
         sql = "SELECT 1 FROM runs WHERE run_id = ? AND imported = 0 AND machine = ?"
         return bool(self.db.value(sql, (run_id, self.db.machine)))
+
+    def own_workspace(self, run: Run) -> Path | None:
+        """An imported record could name any folder."""
+        return Path(run.started.workspace) if run.started.workspace and self.is_own(run.summary.run_id) else None
 
     def abandoned(self, run_ids: Iterable[str]) -> list[str]:
         """Those of these unfinished runs whose process is gone."""
