@@ -121,6 +121,5 @@ def test_an_unreadable_dotenv_is_named(world, content, complaint):
 
 def test_a_path_with_a_nul_is_named(world):
     world.configure(sandbox={"read": ["C:\0"]})
-    assert "blueclaw.yaml:1: sandbox.read: a path cannot hold a NUL" in world.cli("doctor", status=1).stdout.replace(
-        "\n" + " " * 12, " "
-    )
+    said = " ".join(world.cli("doctor", status=2).stdout.split())
+    assert "blueclaw.yaml:1: sandbox.read: a path cannot hold a NUL" in said

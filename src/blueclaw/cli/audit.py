@@ -120,7 +120,7 @@ def _show_coverage(audited: list[Audited], contract: Contract, as_json: bool) ->
 @click.command()
 @run_argument
 @click.argument("names", metavar="[FINDING]...", nargs=-1)
-@click.option("-n", "-m", "--note", "remark", metavar="TEXT", help="Why it needs no more attention.")
+@click.option("--note", "remark", metavar="TEXT", help="Why it needs no more attention.")
 @json_option
 def ack(reference: str, names: tuple[str, ...], remark: str | None, as_json: bool) -> None:
     """Mark a run's findings as seen, so that they no longer fail an audit.

@@ -31,7 +31,7 @@ SANDBOX_FIX = (
 )
 
 
-class Finding(Struct):
+class Diagnosis(Struct):
     check: str
     ok: bool
     detail: str
@@ -54,22 +54,25 @@ def doctor(rebuild: bool, as_json: bool) -> None:
     try:
         settings = load_settings()
         found = (settings.project / CONFIG_FILE).exists()
-        findings = [
-            Finding("config", True, f"{CONFIG_FILE} is valid" if found else f"no {CONFIG_FILE} here, so defaults apply")
+        diagnoses = [
+            Diagnosis(
+                "config", True, f"{CONFIG_FILE} is valid" if found else f"no {CONFIG_FILE} here, so defaults apply"
+            )
         ]
     except UsageError as error:
         settings, status = Settings(Path.cwd().resolve(), data_home(), Config()), error.exit_status
-        findings = [Finding("config", False, str(error), "Correct that line. The other checks use the defaults.")]
-    findings += [
-        Finding("trust", False, describe_setting(s), "If you want it, run `blueclaw trust`.") for s in settings.pending
+        diagnoses = [Diagnosis("config", False, str(error), "Correct that line. The other checks use the defaults.")]
+    diagnoses += [
+        Diagnosis("trust", False, describe_setting(s), "If you want it, run `blueclaw trust`.")
+        for s in settings.pending
     ]
     for check in (_models, _sandbox, _mcp_servers, _store, _hooks, _signals):
-        findings += check(settings)
-    show(findings, as_json, _lines)
-    leave(status or int(not all(finding.ok for finding in findings)))
+        diagnoses += check(settings)
+    show(diagnoses, as_json, _lines)
+    leave(status or int(not all(diagnosis.ok for diagnosis in diagnoses)))
 
 
-def _models(settings: Settings) -> Iterator[Finding]:
+def _models(settings: Settings) -> Iterator[Diagnosis]:
     from blueclaw.agent.models.connect import MissingKey, connect, ollama_address
     from blueclaw.agent.models.ollama import local_models
 
@@ -79,14 +82,14 @@ def _models(settings: Settings) -> Iterator[Finding]:
             endpoint = connect(settings, name).endpoint
         except BlueclawError as error:
             problem, _, fix = str(error).partition(". ")
-            yield Finding(
+            yield Diagnosis(
                 "keys" if isinstance(error, MissingKey) else "model", False, f"{problem}.", fix or "Correct it."
             )
             continue
         if name.provider != "ollama":
             has_key = endpoint.api_key not in (None, "no-key")
             where = f" at {endpoint.base_url}" if endpoint.base_url else ""
-            yield Finding(
+            yield Diagnosis(
                 "keys", True, f"{name}{where}: {'a key is set (not tried)' if has_key else 'no key of its own'}"
             )
             continue
@@ -94,18 +97,18 @@ def _models(settings: Settings) -> Iterator[Finding]:
         models = local_models(address)
         calls_tools = (models or {}).get(name.model_id if ":" in name.model_id else f"{name.model_id}:latest")
         if models is None:
-            yield Finding("model", False, f"Ollama does not answer at {address}.", "Start it with `ollama serve`.")
+            yield Diagnosis("model", False, f"Ollama does not answer at {address}.", "Start it with `ollama serve`.")
         elif calls_tools is None:
-            yield Finding("model", False, f"Ollama lacks {name.model_id}.", f"Run `ollama pull {name.model_id}`.")
+            yield Diagnosis("model", False, f"Ollama lacks {name.model_id}.", f"Run `ollama pull {name.model_id}`.")
         elif settings.config.tools and not calls_tools:
-            yield Finding(
+            yield Diagnosis(
                 "model", False, f"{name} cannot call tools.", "Choose one that can, such as qwen3, or set `tools: []`."
             )
         else:
-            yield Finding("model", True, f"{name} is ready")
+            yield Diagnosis("model", True, f"{name} is ready")
 
 
-def _sandbox(settings: Settings) -> Iterator[Finding]:
+def _sandbox(settings: Settings) -> Iterator[Diagnosis]:
     from blueclaw.agent.sandbox.sandbox import Sandbox
     from blueclaw.agent.stop import Stop
     from blueclaw.agent.workspace import Workspace
@@ -115,22 +118,22 @@ def _sandbox(settings: Settings) -> Iterator[Finding]:
             root = settings.workspace()
             workspace = Workspace(root if root.exists() else Path(spare).resolve(), settings.project, settings.home)
         except UsageError as error:
-            yield Finding("workspace", False, str(error), f"Change workspace.path in {CONFIG_FILE}.")
+            yield Diagnosis("workspace", False, str(error), f"Change workspace.path in {CONFIG_FILE}.")
             return
         with closing(Sandbox(workspace, settings.config.sandbox)) as sandbox:
             finished, launcher = sandbox.run("echo ready", 10, Stop()), sandbox.launcher
     if launcher.complete and finished.output == "ready\n":
-        yield Finding("sandbox", True, f"{launcher.name} runs commands")
+        yield Diagnosis("sandbox", True, f"{launcher.name} runs commands")
         return
     reasons = (
         "; ".join(f"{name}: {why}" for name, why in sandbox.problems.items())
         or f"sandbox.kind is {settings.config.sandbox.kind}"
     )
     fix = SANDBOX_FIX if sys.platform == "linux" and sandbox.problems else f"Remove sandbox.kind from {CONFIG_FILE}."
-    yield Finding("sandbox", False, f"No full sandbox works here, so every command needs approval ({reasons}).", fix)
+    yield Diagnosis("sandbox", False, f"No full sandbox works here, so every command needs approval ({reasons}).", fix)
 
 
-def _mcp_servers(settings: Settings) -> Iterator[Finding]:
+def _mcp_servers(settings: Settings) -> Iterator[Diagnosis]:
     entries = [entry for entry in settings.config.tools if entry.startswith("mcp:")]
     if not entries:
         return
@@ -141,13 +144,13 @@ def _mcp_servers(settings: Settings) -> Iterator[Finding]:
     for entry in entries:
         fix = "Start the server or correct its entry. If it is only slow, raise timeouts.mcp_connect_s."
         yield (
-            Finding("mcp", False, f"{entry}: {problems[entry]}", fix)
+            Diagnosis("mcp", False, f"{entry}: {problems[entry]}", fix)
             if entry in problems
-            else Finding("mcp", True, f"{entry} answers")
+            else Diagnosis("mcp", True, f"{entry} answers")
         )
 
 
-def _store(settings: Settings) -> Iterator[Finding]:
+def _store(settings: Settings) -> Iterator[Diagnosis]:
     import shutil
 
     from blueclaw.config.location import store_url
@@ -159,21 +162,21 @@ def _store(settings: Settings) -> Iterator[Finding]:
             damage, runs, shared_name = store.db.damage(), store.count(), store.db.name if store.db.is_shared else None
     except BlueclawError as error:
         problem, _, fix = str(error).partition(". ")
-        yield Finding("store", False, f"{problem}.", fix)
+        yield Diagnosis("store", False, f"{problem}.", fix)
         return
     if damage:
-        yield Finding("store", False, f"It is damaged: {damage}", "Restore a copy, or use `sqlite3 FILE .recover`.")
+        yield Diagnosis("store", False, f"It is damaged: {damage}", "Restore a copy, or use `sqlite3 FILE .recover`.")
     elif shared_name:
-        yield Finding("store", True, f"{text.count(runs, 'run')} in {shared_name}")
+        yield Diagnosis("store", True, f"{text.count(runs, 'run')} in {shared_name}")
     elif shutil.disk_usage(home).free < LOW_DISK_BYTES:
-        yield Finding("store", False, f"The disk that holds {home} is nearly full.", "Free some space.")
+        yield Diagnosis("store", False, f"The disk that holds {home} is nearly full.", "Free some space.")
     elif home.stat().st_mode & 0o077:
-        yield Finding("store", False, f"Other users can look into {home}.", f"Run: chmod 700 '{home}'")
+        yield Diagnosis("store", False, f"Other users can look into {home}.", f"Run: chmod 700 '{home}'")
     else:
-        yield Finding("store", True, f"{text.count(runs, 'run')} in {home}")
+        yield Diagnosis("store", True, f"{text.count(runs, 'run')} in {home}")
 
 
-def _hooks(settings: Settings) -> Iterator[Finding]:
+def _hooks(settings: Settings) -> Iterator[Diagnosis]:
     from blueclaw.cli.hooks import fix_for
     from blueclaw.glance import hook_settings
 
@@ -181,16 +184,16 @@ def _hooks(settings: Settings) -> Iterator[Finding]:
         try:
             found = hook_settings.status(hook_settings.settings_file(project), settings.home)
         except (UsageError, OSError) as error:
-            yield Finding("hooks", False, str(error), "Correct that file, since Claude Code cannot use it either.")
+            yield Diagnosis("hooks", False, str(error), "Correct that file, since Claude Code cannot use it either.")
             continue
         if found.problem:
             detail = f"They are in {found.file}, but {found.problem}."
-            yield Finding("hooks", False, detail, fix_for(found, project))
+            yield Diagnosis("hooks", False, detail, fix_for(found, project))
         elif found.events:
-            yield Finding("hooks", True, f"installed in {found.file}")
+            yield Diagnosis("hooks", True, f"installed in {found.file}")
 
 
-def _signals(settings: Settings) -> Iterator[Finding]:
+def _signals(settings: Settings) -> Iterator[Diagnosis]:
     """Claude Code's signals change from version to version, and the glance only knows those that it has met."""
     from blueclaw.glance.board import Board
     from blueclaw.glance.hook_settings import SEEN_VERSIONS, cli_version, parse_version
@@ -202,17 +205,17 @@ def _signals(settings: Settings) -> Iterator[Finding]:
     lately = clock.now() - UNFAMILIAR_FOR
     if unfamiliar := [oddity for oddity, met in roster.unfamiliar.items() if met > lately]:
         detail = f"Claude Code has sent what this blueclaw does not know: {'; '.join(unfamiliar)}."
-        yield Finding("glance", False, detail, "Upgrade blueclaw. Until then, some states may read `unknown`.")
+        yield Diagnosis("glance", False, detail, "Upgrade blueclaw. Until then, some states may read `unknown`.")
     if version := max(filter(None, [cli_version(), *map(parse_version, roster.versions)]), default=None):
         name, *seen = (".".join(map(str, numbers)) for numbers in (version, *SEEN_VERSIONS))
         unseen = f"is a version that this blueclaw has not seen (it was tried with {' and '.join(seen)})"
-        yield Finding("glance", True, f"Claude Code {name} {'is known' if version in SEEN_VERSIONS else unseen}")
+        yield Diagnosis("glance", True, f"Claude Code {name} {'is known' if version in SEEN_VERSIONS else unseen}")
 
 
-def _lines(findings: list[Finding]) -> Iterator[str]:
-    for finding in findings:
-        sign = text.paint(*text.mark("success" if finding.ok else "error"))
-        for number, line in enumerate(text.wrapped(finding.detail, " " * 12)):
-            yield f"{sign} {finding.check:<10}{line[12:]}" if number == 0 else line
-        if finding.fix:
-            yield from text.wrapped(f"Fix: {finding.fix}", " " * 12, "yellow")
+def _lines(diagnoses: list[Diagnosis]) -> Iterator[str]:
+    for diagnosis in diagnoses:
+        sign = text.paint(*text.mark("success" if diagnosis.ok else "error"))
+        for number, line in enumerate(text.wrapped(diagnosis.detail, " " * 12)):
+            yield f"{sign} {diagnosis.check:<10}{line[12:]}" if number == 0 else line
+        if diagnosis.fix:
+            yield from text.wrapped(f"Fix: {diagnosis.fix}", " " * 12, "yellow")

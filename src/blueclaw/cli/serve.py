@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=4318, show_default=True, help="0 takes a free one.")
+@click.option(
+    "-p", "--port", type=click.IntRange(0, 65535), default=4318, show_default=True, help="0 takes a free one."
+)
 def serve(host: str, port: int) -> None:
     """Receive runs over OTLP/HTTP, from Claude Code or any OpenTelemetry SDK, and audit them.
 

@@ -173,7 +173,9 @@ def fork(
     opening(run)
     checked_step(run, at, lowest=1 if tool_output else 0)
     playback = Fork(run, at, prompt, read_limited(tool_output, tool_output.name) if tool_output else None)
-    source = settings.workspace(workspace) if workspace else _own_workspace(store, run)
+    own = store.own_workspace(run)
+    source = own if own and own.is_dir() else None
+    source = settings.workspace(workspace) if workspace else source
     drifted = _report_drift(run, at, source)
     scratch = scratch_copy(Workspace(source, settings.project, settings.home) if source else None)
     note(f"Working in a copy: {scratch}", "dim")
@@ -185,12 +187,6 @@ def fork(
         with stoppable() as stop:
             outcome = again.agent.turn(prompt if prompt and not at else run.summary.goal, stop)
     finish(again, outcome, as_json)
-
-
-def _own_workspace(store: Store, run: Run) -> Path | None:
-    """An imported record could name any folder."""
-    folder = run.started.workspace
-    return Path(folder) if folder and store.is_own(run.summary.run_id) and Path(folder).is_dir() else None
 
 
 def _report_drift(run: Run, at: int, source: Path | None) -> dict[str, str]:

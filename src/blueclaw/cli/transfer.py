@@ -34,7 +34,7 @@ def export(reference: str, form: str | None, output: Path | None, with_content: 
     """Write a run out: JSON for `blueclaw import`, Markdown to read, a page for a bug report, or OTLP spans.
 
     \b
-    Example:
+    Examples:
       blueclaw trace export last --format markdown -o run.md
       blueclaw trace export last -o run.html
     """
@@ -59,12 +59,8 @@ def export(reference: str, form: str | None, output: Path | None, with_content: 
         content = markdown(run_shape(run, contract_here()))
     else:
         key, events = store.events(run.summary.run_id)
-        content = (
-            text.as_json(
-                exported.document(key, events, run_shape(run, contract_here()), store.price_book(run.summary.project))
-            )
-            + "\n"
-        )
+        view, prices = run_shape(run, contract_here()), store.price_book(run.summary.project)
+        content = text.as_json(exported.document(key, events, view, prices)) + "\n"
     write_result(content, output)
 
 

@@ -22,7 +22,6 @@ from blueclaw.cli.setup import ask_for_trust, warn_untrusted
 from blueclaw.config.schema import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import UsageError
-from blueclaw.record import clock
 from blueclaw.record.challenge import CHALLENGE
 from blueclaw.record.events import Compacted, Event, Noted, RunStatus, StepEnded, StepStarted
 from blueclaw.record.query import Filter
@@ -58,8 +57,7 @@ def open_conversation(
     store = open_store(settings)
     earlier = _earlier_run(store, settings, resume) if resume or latest else None
     _apply_retention(store, settings, earlier)
-    if earlier and earlier.started.workspace and store.is_own(earlier.summary.run_id):
-        workspace = workspace or Path(earlier.started.workspace)
+    workspace = workspace or (store.own_workspace(earlier) if earlier else None)
     model = model or (earlier and model_of(earlier)) or settings.config.model.name
     assembly = Assembly(settings, store, Options(model=model, workspace=settings.workspace(workspace), **options))
     click.get_current_context().with_resource(assembly)
@@ -86,9 +84,9 @@ def _earlier_run(store: Store, settings: Settings, reference: str | None) -> Run
 
 def _apply_retention(store: Store, settings: Settings, resumed: Run | None) -> None:
     if days := settings.config.workspace.trace_retention_days:
-        old = store.summaries(Filter(own=True, begun_in=str(settings.project), before=clock.now() - days * clock.DAY))
+        old = store.older_than(days, Filter(own=True, begun_in=str(settings.project)))
         kept_session = resumed.summary.session_id if resumed else None
-        if run_ids := [run.run_id for run in old if run.status != "running" and run.session_id != kept_session]:
+        if run_ids := [run.run_id for run in old if run.session_id != kept_session]:
             store.delete(run_ids, why="retention")
             note(f"Deleted {text.count(len(run_ids), 'run')} older than {days} days (trace_retention_days).", "dim")
 
