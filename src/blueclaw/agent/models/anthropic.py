@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import Draft, Endpoint, Request, sdk_client, tool_call
+from blueclaw.agent.models.base import Draft, Endpoint, Request, post_streaming, sdk_client, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.record.messages import Block, Json, Text, Thinking, ToolCall, ToolResult
 from blueclaw.record.responses import billing_terms
@@ -27,6 +27,7 @@ class AnthropicModel:
         named = VERSION.search(endpoint.model_id)
         self._version = (int(named[1]), int(named[2] or 0)) if named else None
         self._budgeted = self._version is not None and self._version < FIRST_ADAPTIVE
+        self._bound = self._version is not None and self._version >= FIRST_BOUND
         self._max_tokens = endpoint.max_tokens or MAX_TOKENS
         self.effort = self._nearest(endpoint.effort)
 
@@ -44,11 +45,12 @@ class AnthropicModel:
         return sdk_client("anthropic", "Anthropic", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
-        client, parameters = self.load(), self._parameters(request)
-        draft.ensure_wanted()
-        draft.sent = True
-        with client.messages.create(**parameters, stream=True) as stream:
-            draft.response = stream.response
+        client, body = self.load(), self._parameters(request)
+        from anthropic import Stream
+        from anthropic.types import RawMessageStreamEvent
+
+        events, headers = Stream[RawMessageStreamEvent], {"anthropic-beta": BINDING_BETA} if self._bound else {}
+        with post_streaming(client, "/v1/messages", body, events, draft, headers=headers) as stream:
             reader = _Reader(draft)
             for event in stream:
                 reader.take(event)
@@ -81,11 +83,10 @@ class AnthropicModel:
         parameters: Json = {}
         if self.effort:
             parameters = {"thinking": {"type": "adaptive"}, "output_config": {"effort": self.effort}}
-        if self._version and self._version >= FIRST_BOUND:
+        if self._bound:
             # These refuse a request in which anything before a thinking block has changed, as it has after
             # masking, a summary or a resume, unless they may drop the block.
             parameters["thinking"] = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-            parameters["extra_headers"] = {"anthropic-beta": BINDING_BETA}
         return parameters
 
 

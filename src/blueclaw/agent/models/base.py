@@ -138,3 +138,13 @@ def sdk_client(module: str, class_name: str, endpoint: Endpoint) -> Any:
                 timeout=sdk.Timeout(endpoint.timeout, connect=min(CONNECT_SECONDS, endpoint.timeout)),
             )
     return _clients[key]
+
+
+def post_streaming(client: Any, path: str, body: Json, stream_type: Any, draft: Draft, **options: object) -> Any:
+    """The SDKs' `create` copies and encodes the whole history in Python, which would be most of a long run's time."""
+    content = msgspec.json.encode(body | {"stream": True})
+    draft.ensure_wanted()
+    draft.sent = True
+    stream = client.post(path, cast_to=object, content=content, options=options, stream=True, stream_cls=stream_type)
+    draft.response = stream.response
+    return stream

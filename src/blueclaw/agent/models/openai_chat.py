@@ -8,11 +8,12 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import Draft, Endpoint, Request, import_heavy, sdk_client, tool_call
+from blueclaw.agent.models.base import Draft, Endpoint, Request, import_heavy, post_streaming, sdk_client, tool_call
 from blueclaw.record.messages import Json, Message, Thinking
 from blueclaw.record.responses import STOP_REASONS, counted
 
 WITHOUT_REASONING = re.compile(r"(ft:)?gpt-[34]|chatgpt-|gpt-5-chat")
+NO_ADMIN_KEY = {"bearer_auth": True}
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -25,11 +26,12 @@ class ChatModel:
         return sdk_client("openai", "OpenAI", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
-        client, parameters = self.load(), self._parameters(request)
-        draft.ensure_wanted()
-        draft.sent = True
-        with client.chat.completions.create(**parameters) as stream:
-            draft.response = stream.response
+        client, body = self.load(), self._parameters(request)
+        from openai import Stream
+        from openai.types.chat import ChatCompletionChunk
+
+        chunks = Stream[ChatCompletionChunk]
+        with post_streaming(client, "/chat/completions", body, chunks, draft, security=NO_ADMIN_KEY) as stream:
             self._read(stream, draft)
 
     def _parameters(self, request: Request) -> Json:

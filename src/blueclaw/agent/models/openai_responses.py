@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import Draft, Endpoint, Request, sdk_client, tool_call
+from blueclaw.agent.models.base import Draft, Endpoint, Request, post_streaming, sdk_client, tool_call
 from blueclaw.agent.models.failures import StreamError
-from blueclaw.agent.models.openai_chat import WITHOUT_REASONING
+from blueclaw.agent.models.openai_chat import NO_ADMIN_KEY, WITHOUT_REASONING
 from blueclaw.record.messages import Block, Json, Message, Text, Thinking, ToolCall, ToolResult
 from blueclaw.record.responses import STOP_REASONS, counted, get
 
@@ -23,11 +23,12 @@ class ResponsesModel:
         return sdk_client("openai", "OpenAI", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
-        client, parameters = self.load(), self._parameters(request)
-        draft.ensure_wanted()
-        draft.sent = True
-        with client.responses.create(**parameters, stream=True, store=False) as stream:
-            draft.response = stream.response
+        client, body = self.load(), self._parameters(request)
+        from openai import Stream
+        from openai.types.responses import ResponseStreamEvent
+
+        events = Stream[ResponseStreamEvent]
+        with post_streaming(client, "/responses", body, events, draft, security=NO_ADMIN_KEY) as stream:
             for event in stream:
                 self._take(event, draft)
 
@@ -36,6 +37,7 @@ class ResponsesModel:
         parameters: Json = {
             "model": self.endpoint.model_id,
             "instructions": system.text,
+            "store": False,
             "input": [item for m in history for block in m.blocks if (item := self._wire(m, block))],
         }
         if system.tools:
