@@ -8,13 +8,14 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from itertools import count, cycle
 from pathlib import Path
 
-from benchmarks.harness import OURS, PEERS, Bench, bench, peer, report
+from benchmarks.harness import OURS, PEERS, Bench, bench, peer, report, side_by_side
 from benchmarks.queries import WORDS
 from tests.support.helpers import PEAK_MEMORY
 from tests.support.transcripts import Claude, lines, use
@@ -71,7 +72,15 @@ def main() -> None:
         write_history(ours.home / ".claude/projects", size * 10**6)
         agentsview = Bench(peer("agentsview==0.46.1", "agentsview"), ours.home, ours.server)
         usage = Bench(ccusage(), ours.home, ours.server)
-        report(f"First import of {size} MB", ours.run("import"), agentsview.run("sync"))
+
+        def first_import(program: str) -> float:
+            reader, command, store = (
+                (ours, "import", "data") if program == OURS else (agentsview, "sync", ".agentsview")
+            )
+            shutil.rmtree(ours.home / store, ignore_errors=True)
+            return reader.run(command)
+
+        report(f"First import of {size} MB", *side_by_side(3, first_import, agentsview.program))
         report("On disk", megabytes(ours.home / "data"), megabytes(ours.home / ".agentsview"), "MB")
         report("Import with nothing new", ours.median("import"))
         by_day, daily = ("trace", "stats", "--by", "day", "--json"), ("claude", "daily", "--offline", "--json")
