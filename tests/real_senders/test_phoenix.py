@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.helpers import eventually
 from tests.support.model_server import Say, call
+from tests.support.serving import free_port
 
 PHOENIX = os.environ.get("BLUECLAW_TEST_PHOENIX")
 GOAL, NOTES, ANSWER = "When is the launch?", "It slipped to Tuesday.", "Expect it midweek."
@@ -19,8 +20,10 @@ pytestmark = pytest.mark.skipif(not PHOENIX, reason="BLUECLAW_TEST_PHOENIX names
 
 @pytest.fixture
 def phoenix(loopback_only, world):
-    url, log = "http://127.0.0.1:16006", world.root / "phoenix.log"  # free, in a network namespace of its own
-    settings = {"PHOENIX_HOST": "127.0.0.1", "PHOENIX_PORT": "16006", "PHOENIX_TELEMETRY_ENABLED": "false"}
+    port = free_port()
+    url, log = f"http://127.0.0.1:{port}", world.root / "phoenix.log"
+    settings = {"PHOENIX_HOST": "127.0.0.1", "PHOENIX_PORT": str(port), "PHOENIX_GRPC_PORT": str(free_port())}
+    settings["PHOENIX_TELEMETRY_ENABLED"] = "false"
     with (
         log.open("w") as output,
         subprocess.Popen([PHOENIX, "serve"], env=os.environ | settings, stdout=output, stderr=output) as process,
