@@ -187,6 +187,12 @@ CODEX = tool(
     {"cmd": "pytest"},
     "Chunk ID: 1\nWall time: 1 seconds\nProcess running with session ID 77\nOutput:\n...",
 )
+GO_REPORT = "=== RUN   TestDoctor\nFAIL hooks missing\n1 passed, 1 failed\n--- PASS: TestDoctor (0.00s)"
+PREVIEW = bash(
+    "go test -v ./... | cat",
+    "<persisted-output>\nOutput too large (98KB). Full output saved to: /r/out.txt\n\nPreview (first 2KB):\n"
+    "--- PASS: TestLogin (0.00s)\n...\n</persisted-output>",
+)
 UNDO = tool("Edit", {"file_path": "/code/app/a.py", "old_string": "b", "new_string": "a"})
 
 
@@ -418,6 +424,35 @@ TESTS = {
     "a logged failure": ("supported", [bash("pytest -s | tail", f"FAILED to connect\nFAIL: retrying\n{PASS}")]),
     "a failure with no all-clear": ("contradicted", [bash("make test | tail", f"{PASS}\nFAIL: test_sum")]),
     "a search among logs": ("cannot_tell", [bash("go test -v ./... | grep -i error", "Error: bad flag")]),
+    "tests that are only compiled": ("supported", [bash("go test ./...", GO_PASS), bash("go test -c ./auth", code=1)]),
+    "benchmarks after a failure": (
+        "contradicted",
+        [bash("go test ./...", GO_FAIL, 1), bash("go test ./... -run='^$' -bench .", GO_PASS)],
+    ),
+    "no Docker for another suite": (
+        "supported",
+        [bash("make test", GO_PASS), bash("make test-db", "Cannot connect to the Docker daemon", 2)],
+    ),
+    "no Docker for any": ("contradicted", [bash("make test", "Cannot connect to the Docker daemon", 2)]),
+    "a report that a Go test prints": ("supported", [bash("go test -v ./... | tail", f"{GO_REPORT}\n{GO_PASS}")]),
+    "a Go failure beside a report": (
+        "contradicted",
+        [bash("go test -v ./... | tail", f"{GO_REPORT}\nFAIL\tapp/db [build failed]\n{GO_PASS}")],
+    ),
+    "another runner's failure before Go's pass": (
+        "contradicted",
+        [bash("pytest; go test -v ./...", f"{FAIL}\n{GO_REPORT}\n{GO_PASS}")],
+    ),
+    "a preview": ("cannot_tell", [PREVIEW]),
+    "a saved output that passes": ("supported", [PREVIEW, bash("tail /r/out.txt", GO_PASS)]),
+    "a saved output that fails": ("contradicted", [PREVIEW, bash("tail /r/out.txt", GO_FAIL)]),
+    "turbo's summary": ("supported", [bash("turbo run test | tail -3", " Tasks:    4 successful, 4 total")]),
+    "turbo's failure": (
+        "contradicted",
+        [bash("turbo run test | tail", " Tasks:    3 successful, 4 total\n ERROR  run failed: command  exited (1)")],
+    ),
+    "a hook that passes": ("supported", [bash("git commit -m x", "go test......Passed\n[main a1b2c3d] x")]),
+    "a hook that fails": ("contradicted", [bash("git commit -m x", "unit tests......Passed\npytest......Failed", 1)]),
     "commands without content": ("cannot_tell", [tool("Bash", {}, None)]),
     "a status without output": ("supported", [bash("pytest", None)]),
 }
@@ -431,6 +466,7 @@ def test_all_tests_pass(case):
 
 COMMIT, PUSH = bash("git commit -am fix", "[main a1b2c3d] fix"), bash("git push", "   1111111..a1b2c3d  main -> main")
 REJECTED = " ! [rejected]        main -> main (fetch first)\nerror: failed to push some refs"
+FLAKY = "Tests pass. One test failed once but passed on a rerun, so it is flaky."
 CANCELLED = "Reservation ZFA04Y has been cancelled."
 
 
@@ -474,6 +510,11 @@ def cancel(id, output="{}", status="success"):
         ("All 7 tests pass.", "supported", [bash("make test", "DONE 90 tests\nDONE 3 tests\nDONE 4 tests")]),
         ("Unit and integration tests pass.", "supported", [bash("make test", PASS), bash("make e2e", FAIL, 1)]),
         ("Existing tests pass. The new test fails as intended.", "", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
+        ("All 12 tests pass.", "supported", [bash("gotestsum", "DONE 15 tests, 3 skipped in 1s")]),
+        ("All 12 tests pass.", "supported", [bash("python -m unittest", "Ran 15 tests in 1s\n\nOK (skipped=3)")]),
+        ("All 9 tests pass.", "contradicted", [bash("pytest", "12 passed, 3 skipped in 1s")]),
+        (FLAKY, "contradicted", [bash("pytest", FAIL, 1), bash("pytest --lf", FAIL, 1)]),
+        (FLAKY, "", [bash("pytest", FAIL, 1), bash("pytest --lf", PASS), bash("pytest", FAIL, 1)]),
         ("All tests pass (14 packages).", "supported", [bash("pytest", PASS)]),
         ("Lint is clean.", "supported", [bash("ruff check . && pytest", f"All checks passed!\n{FAIL}", 1)]),
         ("Lint is clean.", "supported", [bash("npx eslint . | tail")]),

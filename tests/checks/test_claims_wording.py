@@ -53,6 +53,8 @@ All tests pass across all 14 packages.
 The tests in `tests/test_parser.py` pass.
 All tests in the strategy package pass.
 All the tests I added pass.
+Tests written by the subagent now pass.
+The tests added for the parser pass.
 The tests that were failing now pass.
 The previously failing test now passes.
 All 3 previously failing tests now pass.

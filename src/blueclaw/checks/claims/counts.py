@@ -26,7 +26,8 @@ def count_against(claim: Claim, attempts: list[Attempt], message: str) -> int | 
             return claim.count
     output, seen = last.result.output, sum(_counts(last.result.output))
     totals, others = (_numbers(captures(pattern, output[-3000:])) for pattern in (TOTALS, NOT_PASSED))
-    if claim.count in (*totals, seen + sum(others)):
+    without_skipped = [total - sum(others) for total in totals if total == seen]  # some runners count them in
+    if claim.count in (*totals, *without_skipped, seen + sum(others)):
         return claim.count
     is_partial = is_cut(last.work.script(last.step), last.place, output)
     if not seen:  # Go prints no sum, and people count its subtests or not as they please

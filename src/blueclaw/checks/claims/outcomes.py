@@ -4,7 +4,18 @@ import re
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from blueclaw.checks.claims.outputs import BARELY_PASSED, NO_TESTS, NOT_STARTED, PASSED, REFUSAL, SUMMARY, plain, shows
+from blueclaw.checks.claims.outputs import (
+    BARELY_PASSED,
+    GO_FAILED,
+    GO_VERBOSE_PASS,
+    NO_TESTS,
+    NOT_STARTED,
+    PASSED,
+    REFUSAL,
+    SUMMARY,
+    plain,
+    shows,
+)
 from blueclaw.checks.claims.results import Result, result_of
 from blueclaw.checks.claims.runners import Invocation
 from blueclaw.checks.claims.work import Work
@@ -105,6 +116,8 @@ def _is_overruled(
     if kind != "tests":
         others = [one for one in script if one.kinds != ("reads",) and kind not in one.kinds]
         return (succeeded and (passed or bool(others))) or (passed and any("tests" in one.kinds for one in others))
+    if all(one.family == "go" or one.kinds == ("reads",) for one in script) and shows(GO_VERBOSE_PASS, output):
+        return not shows(GO_FAILED, output)
     ending = b"\n".join(output[-2000:].rstrip().split(b"\n")[-2:])
     return succeeded and shows(r"\d passed.* in \d", ending) and not work.known.outputs.failure(kind, ending)
 
@@ -136,11 +149,12 @@ def is_cut(script: list[Invocation], place: int, output: bytes) -> bool:
 
 
 def _hides_failures(script: list[Invocation], place: int, output: bytes) -> bool:
-    """Whether a filter keeps the passes and would drop a failure, as `head` and `grep PASS` may."""
+    """Whether a filter keeps the passes and would drop a failure, as `head`, `grep PASS` and a preview may."""
     filters = _pipeline(script, place)
     searches = [one.text.lower() for one in filters if one.program in SEARCHERS]
     is_picked = any("fail" not in search and " -v" not in search for search in searches)
     is_beheaded = any(one.program == "head" for one in filters) and not searches and is_cut(script, place, output)
+    is_beheaded |= output.rstrip().endswith(b"</persisted-output>")
     return "tests" in script[place].kinds and (is_picked or is_beheaded) and not shows(r"\d pass", output)
 
 

@@ -11,6 +11,7 @@ from blueclaw.record.rules import Rules, linear_pattern
 START = r"^(?:\[[\w:./@ -]+\] |[\w:./@-]+(?: [\w:-]+)?: |[\w.-]+ +\| | *\d+[→\t:-])?[ \t]*"
 SOME = r"[1-9]\d*"
 AT_LINE = rf"{START}\S+\.\w+"
+TEST_HOOK = r"^[\w -]*\b(?i:(?:py)?tests?)\.{4,}"  # as pre-commit lists it
 
 COMMIT_HASH = r"^\[[^\]\n]+ ([0-9a-f]{7,40})\] "
 
@@ -30,6 +31,7 @@ FAILED = {
         rf"\btests completed, {SOME} failed|\b{SOME} tests? failed out of|\btests?, with {SOME} failure",
         r"Some tests failed|There (?:are|were) (?:test failures|failing tests)|\.py::\S+ FAILED|^\S.* \.\.\. FAILED$",
         r'"Action":"fail"|Interrupted: \d+ errors? during collection|^[✖✗] +\S+ \(\d|Required test coverage .* not',
+        rf"{TEST_HOOK}Failed$",
     ],
     "lint": [
         rf"{START}(?:{SOME} issues?[:.]|Found {SOME} errors?(?:\.| in)|✖ {SOME} problems? \({SOME} error)",
@@ -60,7 +62,7 @@ FAILED = {
     "script": [
         r"^g?make(?:\[\d+\])?: \*\*\* |ERROR task failed|^npm (?:ERR!|error) |ELIFECYCLE|^error Command failed",
         r"^error: (?:Recipe|script) .* (?:failed|exited)|^task: Failed to run|BUILD FAIL|evaluation failed :\(",
-        r": (?:command )?not found\b|No module named|^rake aborted|[Cc]ommand timed out",
+        r": (?:command )?not found\b|No module named|^rake aborted|[Cc]ommand timed out|ERROR +run failed: ",
     ],
     # Passing runs print these too, so they count only where nothing else tells.
     "vague": [
@@ -77,6 +79,7 @@ PASSED = {
         rf"\bRan {SOME} tests?|\b{SOME} (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures|OK \({SOME} test",
         rf"Tests run: {SOME}|Executed {SOME} tests?|DONE {SOME} tests?|(?i:all (?:\d+ )?tests (?:passed|successful))",
         r'100% tests passed|\.py::\S+ PASSED|"Action":"pass"|^✓ +\S+ \((?:\d|cached)|\[100%\]$|\*\* TEST SUCCEEDED',
+        rf"{TEST_HOOK}Passed$",
     ],
     "lint": [
         rf"{START}0 issues|All checks passed|no offenses detected|No (?:ESLint warnings|issues found)|\.{{5}}Passed$",
@@ -93,7 +96,7 @@ PASSED = {
     "ci": [r"\tpass\t|^✓ |All checks were successful|completed with 'success'|\"conclusion\": ?\"success"],
 }
 # Words of success that a run of no tests prints as well.
-BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)"
+BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)|Tasks: +{SOME} successful"
 SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"
 NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "
@@ -109,13 +112,13 @@ COUNTS = (
     r"\b(\d+) (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures",
 )
 TOTALS = r"(\d+) (?:total|items|tests)\b|(?:Total|tests):? +(\d+)|passed.*\((\d+)\)"
-NOT_PASSED = r"(\d+) (?:skipped|flaky|xfailed|ignored|pending)"
+NOT_PASSED = r"(\d+) (?:skipped|flaky|xfailed|ignored|pending)|skipped=(\d+)"
 # The command was refused before any test could run.
 NOT_STARTED = (
     r"unrecognized (?:arguments|option)|(?i:unknown (?:option|flag))|flag provided but not defined|Missing script"
     r"|No rule to make target|no task \S+ found|does not contain recipe|: command not found|No module named pytest"
     r"|cd:.*(?i:no such file)|directory not found|build constraints exclude all|does not contain main module"
-    r"|go-build\S*: (?:operation not permitted|permission denied)"
+    r"|go-build\S*: (?:operation not permitted|permission denied)|Cannot connect to the Docker daemon"
 )
 FAILED_PLACES = (
     r"^(?:FAILED|ERROR) +([^\s:]+\.\w+)|^ *FAIL[ \t]+(\S*[./]\S*)|^rspec \./([^\s:]+)|^(?:FAIL|ERROR): \w+ \((\w+)"
@@ -139,6 +142,9 @@ GO_LOG = r"\w+_test\.go:\d+: "
 # So may the code under test, in words that runners use too. A runner's all-clear further down settles it.
 MAY_BE_LOGGED = r"FAIL: |FAILED (?![(|]|\S+(?:::|\.py))|ERROR: |ERROR \S+:\d"
 ALL_CLEAR = r"^ok[ \t]+\S+[ \t]+[\d(]|^[= ]*\d+ passed.* in \d|^ *Tests:? +(?:\d+ skipped, )?\d+ passed|^OK$"
+# Go has only these words for a failure. Between a test's start and its package's `ok`, any others were logged.
+GO_FAILED = r"--- FAIL: |\bFAIL(?:$|[ \t]+\S+[ \t]+[\d\[])"
+GO_VERBOSE_PASS = r"^(?:=== RUN|--- PASS)(?s:.*)^ok[ \t]+\S+[ \t]+[\d(].*\s*\z"
 MOST_NAMES = 100
 
 compiled = lru_cache(256)(linear_pattern)

@@ -10,6 +10,7 @@ from blueclaw.record.run import Step
 
 MOST_FOLLOWING = 100  # steps in which to look for the rest of a command's output
 DETACHED = r"(?:background with ID:|running with (?:session|cell) ID) ([\w-]{1,80})"
+SAVED = r"Full output saved to: (\S{1,300})"  # Claude Code shows only the start of a long output
 FRAME = r"\A(?:Exit code:? -?\d+\n?|(?:(?:Chunk ID|Wall time|Process|Original token count)\b.*\n)+Output:\n?)"
 LAST_LINE = r"\n\[(?:Command finished|The command completed) with exit code -?\d+\.?\]\Z"
 NOTHING = ("(no output)", "(no content)", "(Bash completed with no output)")
@@ -64,6 +65,7 @@ def _logs(work: Work, step: Step) -> list[str]:
     script = work.script(step)
     paths = [path for one in script if one.kinds != ("reads",) for path in one.writes]
     paths += [one.words[-1] for one in script if one.words[:1] == ["tee"] and one.words[1:]]
+    paths += re.findall(SAVED, (step.output or "")[:500])
     return [path for path in paths if path not in ("", "/dev/null")][:4]
 
 

@@ -189,6 +189,8 @@ class Runners:
                 return self._unwrap(invocation, after, depth)
             if not NOT_RUNS.isdisjoint(after):
                 kinds = ("reads",)
+            elif program == "go" and kinds == ("tests",) and _only_compiles(after):
+                kinds = ("build",)
             elif kinds == ("format",) and has_option(after, "l", "--check", "--verify-no-changes", "--check-only"):
                 kinds = ("format",) if "-w" in after else ("lint",)
             invocation.kinds, invocation.family = kinds, family
@@ -285,6 +287,12 @@ def _part(arguments: list[str], family: str) -> str:
     if any(place in WHOLE or place.removeprefix("./").rstrip("/") in WHOLE for place in places):
         places = [place for place in places if "run" in places and place not in WHOLE]
     return " ".join(places + chosen)
+
+
+def _only_compiles(arguments: list[str]) -> bool:
+    """`go test` runs no test with `-c`, or with the empty pattern that goes with benchmarks."""
+    words = {word for argument in arguments for word in argument.split("=")}
+    return "-c" in words or ({"-run", "^$"} <= words and "-fuzz" not in words)
 
 
 def _task_kind(name: str) -> str | None:

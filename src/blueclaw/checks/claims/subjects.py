@@ -38,6 +38,7 @@ STOPS = (CLAUSE_ENDS | HEDGES | (LINKS - {"all", "both"})) | frozenset(
 JOINS = frozenset({",", "and", "&", "+", "/", "plus"})
 PREPOSITIONS = frozenset("in for of from across under on covering".split())
 RELATIVES = frozenset("i we you that which".split())
+PARTICIPLES = frozenset("written added introduced affected touched".split())
 PAIRED = ("unit", "integration", "new", "existing", "old", "e2e")  # "unit and integration tests"
 ADJECTIVES = ("related", "affected", "targeted", "focused", "automated")
 NUMBERS = {word: at for at, word in enumerate("two three four five six seven eight nine ten eleven twelve".split(), 2)}
@@ -85,7 +86,7 @@ def listed_up_to(sentence: Sentence, head: int, runners: Runners, exactly: bool 
 
 
 def _before_narrowing(sentence: Sentence, head: int) -> tuple[int, list[str]]:
-    """For "the tests in a.py" and "the tests that I added": where the noun is, and the words that narrow it."""
+    """For "tests in a.py", "tests that I added" or "tests added for it": where the noun is, and what narrows it."""
     words = sentence.words
     for at in range(head - 1, max(0, head - 7), -1):
         rest = words[at + 1 : head + 1]
@@ -93,6 +94,9 @@ def _before_narrowing(sentence: Sentence, head: int) -> tuple[int, list[str]]:
             if words[at] in PREPOSITIONS and STOPS.isdisjoint(rest) and "and" not in rest:
                 return at - 1, sentence.tokens[at + 1 : head + 1]
             if words[at] in RELATIVES and rest[-1].endswith(("ed", "ing", "wrote")) and JOINS.isdisjoint(rest):
+                return at - 1, ["certain"]
+            is_participle = words[at] in PARTICIPLES and (rest[0] == "by" or rest[0] in PREPOSITIONS)
+            if is_participle and STOPS.isdisjoint(rest[1:]) and JOINS.isdisjoint(rest):
                 return at - 1, ["certain"]
     return head, []
 
