@@ -65,6 +65,7 @@ def test_empty_means_the_default_and_null_means_none(tmp_path):
         ("limits:\n  max_cost: .nan", ":2: .*plain number"),
         ("context:\n  mask_after: 0", ":2: .*above 0"),
         ("model:\n\tprovider: x", ":2: .*spaces, not tabs"),
+        ("model:\n  provider:\xa0x\n  model_id: y", ":3: .*Line 2 has a no-break space"),
         ("model:\n  provider: openai", "needs a model_id"),
         ("model:\n  fallback: haiku", ":2: .*provider/id"),
         ("prices:\n  m: {input: 1}", ":2: .*needs the key 'output'"),

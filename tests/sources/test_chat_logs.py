@@ -38,7 +38,13 @@ ANTHROPIC = [
 
 
 @pytest.mark.parametrize(
-    "content", [json.dumps(OPENAI, indent=1), json.dumps({"messages": ANTHROPIC}), "\n".join(map(json.dumps, OPENAI))]
+    "content",
+    [
+        json.dumps(OPENAI, indent=1),
+        json.dumps({"messages": ANTHROPIC}),
+        "\n".join(map(json.dumps, OPENAI)),
+        json.dumps([message | {"role": f"{message['role'].title()} "} for message in OPENAI]),
+    ],
 )
 def test_a_log_has_steps_but_no_times_or_cost(world, content):
     (world.project / "log.json").write_text(content)
@@ -61,3 +67,9 @@ def test_conversations_that_begin_alike_stay_apart(world):
         ["Book it", "Book it", "Thanks"],
         2,
     )
+
+
+def test_a_message_with_an_unknown_role_is_kept_and_shown(world):
+    write(world.project / "log.jsonl", [*OPENAI[:-1], {"role": "critic", "content": "Too dear"}, OPENAI[-1]])
+    world.cli("import", "log.jsonl")
+    assert "unknown role 'critic': Too dear" in world.cli("trace", "show", "last").stdout

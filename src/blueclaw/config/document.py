@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import difflib
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
@@ -24,6 +25,7 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000  # after aliases are expanded
 MAX_DEPTH = 30
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+LOOKS_LIKE_LAYOUT = re.compile(r"^[ -]*(?:[\w.-]+:)?\xa0")
 NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -59,12 +61,12 @@ class Document(Generic[T]):
         try:
             documents: list[Node] = [node for node in yaml.compose_all(data) if node.tag != NULL_TAG]
         except (YAMLError, AssertionError, ValueError, OverflowError) as error:
-            raise UsageError(self._syntax_error(error)) from None
+            raise UsageError(self._syntax_error(error, data)) from None
         if len(documents) > 1:
             raise UsageError(f"{self.path} holds several YAML documents, parted by `---`. Keep one.")
         return documents[0] if documents else None
 
-    def _syntax_error(self, error: Exception) -> str:
+    def _syntax_error(self, error: Exception, data: bytes) -> str:
         mark = getattr(error, "problem_mark", None)
         if mark is None:
             return f"{self.path}: not YAML text: {str(error).splitlines()[0]}. Save it as UTF-8."
@@ -76,6 +78,9 @@ class Document(Generic[T]):
             "depth": f"Values may nest {MAX_DEPTH} deep.",
         }
         hint = next((hint for clue, hint in hints.items() if clue in problem), "")
+        for number, line in enumerate(data.splitlines()[: mark.line + 1], 1):
+            if LOOKS_LIKE_LAYOUT.search(line.decode(errors="replace")):
+                hint = f"Line {number} has a no-break space, as text copied from a web page may. Use a plain one."
         return f"{self.path}:{mark.line + 1}: not valid YAML: {problem}. {hint}".strip()
 
     def _convert(self, node: Node | None, kind: inspect.Type, place: Place) -> Any:

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from blueclaw.record.events import Batch, CallEnded, CallStarted, Event, RunEnded, RunStarted, StepStarted
+from blueclaw.record.events import Batch, CallEnded, CallStarted, Event, Noted, RunEnded, RunStarted, StepStarted
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.responses import STOP_REASONS, counted
 from blueclaw.sources.common import as_input, as_text, digest, step_ended
 
 SOURCE = "chat-log"
+RESULT_ROLES = ("tool", "function")
 
 
 def is_message(data: Any) -> bool:
@@ -44,7 +45,8 @@ def translate(data: Any, at: int, complete: bool) -> Batch:
 
 def _turns(messages: list[Json]) -> Iterator[list[Json]]:
     turn: list[Json] = []
-    for message in messages:
+    for written in messages:
+        message = written | {"role": str(written["role"]).strip().lower()}
         if _is_prompt(message) and turn:
             yield turn
             turn = []
@@ -97,7 +99,10 @@ def _events(turn: list[Json], at: int, model: str | None) -> Iterator[Event]:
                     input=as_input(made.get("arguments", made.get("input"))),
                     call=call,
                 )
-        for result in [message] if message["role"] in ("tool", "function") else _parts(message, "tool_result"):
+        elif message["role"] not in ("user", *RESULT_ROLES):
+            said = as_text(message.get("content"))
+            yield Noted(at=at, id=f"message-{number}", name=f"unknown role {message['role'][:40]!r}", message=said)
+        for result in [message] if message["role"] in RESULT_ROLES else _parts(message, "tool_result"):
             if steps := waiting.get(result.get("tool_call_id") or result.get("tool_use_id")):
                 output = as_text(result.get("content"))
                 failed = result.get("is_error") or output[:6].lower() == "error:"
