@@ -11,9 +11,13 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count, cycle
 from pathlib import Path
+
+import psutil
 
 from benchmarks.harness import OURS, PEERS, Bench, bench, peer, report, side_by_side
 from benchmarks.queries import WORDS
@@ -66,6 +70,17 @@ def ccusage() -> str:
     return str(program)
 
 
+def import_memory(ours: Bench) -> float:
+    """The most megabytes that a first import's processes hold together, counting shared pages once."""
+    shutil.rmtree(ours.home / "data")
+    most, process = 0, psutil.Popen([OURS, "import"], cwd=ours.home, env=ours.environment, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            most = max(most, sum(one.memory_full_info().pss for one in (process, *process.children())))
+        time.sleep(0.5)
+    return most / 1e6
+
+
 def main() -> None:
     size = int(os.environ.get("BLUECLAW_BENCH_MB", 336))
     with bench(OURS) as ours:
@@ -82,6 +97,7 @@ def main() -> None:
 
         report(f"First import of {size} MB", *side_by_side(3, first_import, agentsview.program))
         report("On disk", megabytes(ours.home / "data"), megabytes(ours.home / ".agentsview"), "MB")
+        report("Its processes together", import_memory(ours), unit="MB")
         report("Import with nothing new", ours.median("import"))
         by_day, daily = ("trace", "stats", "--by", "day", "--json"), ("claude", "daily", "--offline", "--json")
         report("Cost by day", ours.median(*by_day), usage.median(*daily))
