@@ -58,7 +58,7 @@ class Claude:
                 "cache_creation_input_tokens": 30,
                 "output_tokens": 5 + number,
             }
-            usage["cache_creation"] = {"ephemeral_1h_input_tokens": 20}
+            usage["cache_creation"] = {"ephemeral_5m_input_tokens": 10, "ephemeral_1h_input_tokens": 20}
             content = [{"type": "text", "text": block} if isinstance(block, str) else block]
             message = {"id": f"msg_{name}", "model": MODEL, "content": content, "stop_reason": stop, "usage": usage}
             self.row("assistant", **{"message": message, "requestId": f"req_{name}", **fields})
