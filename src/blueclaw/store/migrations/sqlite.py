@@ -124,6 +124,8 @@ AUDITS_AND_TEAMS = (
         for table in ("runs", "prices", "memories", "cursors")
     ),
     "INSERT INTO search (search) VALUES ('delete-all')",
+    # By default FTS5 writes a segment for each megabyte, and merging those is two thirds of its work.
+    "INSERT INTO search (search, rank) VALUES ('hashsize', 32000000)",
     "UPDATE runs SET owner = this_user(), stale = 3, indexed_seq = 0",
     "CREATE INDEX runs_owner ON runs (owner)",
     "ALTER TABLE facts ADD COLUMN looks_back INTEGER NOT NULL DEFAULT 0",
