@@ -402,6 +402,18 @@ TESTS = {
         "supported",
         [bash("go test -v ./... | tail", f"    a_test.go:9: 3 failed, 1 passed\n{GO_PASS}")],
     ),
+    "a tally of results": (
+        "contradicted",
+        [bash("go test -v ./... | grep ^--- | cut -d: -f1 | sort | uniq -c", "   1 --- FAIL\n  51 --- PASS")],
+    ),
+    "tests that do not compile, in a chain": (
+        "contradicted",
+        [bash("cargo fmt --check && cargo test 2>&1 | tail -1", "error: could not compile `app` (lib test)")],
+    ),
+    "another command's compile error": (
+        "cannot_tell",
+        [bash("npx tsc; npm test | tail -1", "a.ts(1,1): error TS2322: Type mismatch")],
+    ),
     "a count of failures": ("contradicted", [bash("go test ./... | grep -c FAIL", "3")]),
     "a status on a last line": (
         "supported",

@@ -132,6 +132,18 @@ I ran the suite to verify, and all tests pass.
 The test suite completed without failures.
 `pytest` exits 0.
 Zero failures across 120 tests.
+The slow tests now finish and pass.
+Both packages pass their tests.
+That leaves us with 40 passing tests.
+No regressions in the test suite.
+No failures.
+None of the tests fail.
+The tests pass inside the container.
+The tests pass instead of hanging.
+That test and all the others now pass.
+nextest is green.
+The tests that cover the hook pass.
+Results:\\n- Unit: pass\\n- Integration: pass
 All tests pass. This also fixes the flaky test that failed on CI.
 All tests pass. Now 1 invalid token fails validation.
 """,
@@ -184,6 +196,7 @@ CI is green.
 All green.
 Everything passes.
 All passing.
+Renamed it. Still passing.
 """,
     "file": """
 I created `src/app.py`.
@@ -245,6 +258,17 @@ The new tests pass. The only failure is `TestSum`, which is flaky.
 The new tests pass. The failing test is unrelated to this fix.
 The new tests pass. `TestSum` fails on main too.
 None of the tests pass.
+None of the tests fail without the fix.
+There should be no regressions in the test suite.
+No regressions in speed.
+No failures are logged.
+`test_sum` fails, and the others pass.
+Added a test that checks valid inputs pass.
+The tests that cover the hook do not pass.
+Still passing the old flag.
+We have 40 passing tests and 2 failing.
+There are no passing tests.
+My change broke 3 passing tests.
 No tests passed.
 Some tests pass.
 Most of the tests pass.

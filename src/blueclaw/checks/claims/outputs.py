@@ -31,7 +31,7 @@ FAILED = {
         rf"\btests completed, {SOME} failed|\b{SOME} tests? failed out of|\btests?, with {SOME} failure",
         r"Some tests failed|There (?:are|were) (?:test failures|failing tests)|\.py::\S+ FAILED|^\S.* \.\.\. FAILED$",
         r'"Action":"fail"|Interrupted: \d+ errors? during collection|^[✖✗] +\S+ \(\d|Required test coverage .* not',
-        rf"{TEST_HOOK}Failed$",
+        rf"{TEST_HOOK}Failed$|^ *(?:{SOME} +)?--- FAIL$",  # the latter as `cut` and `uniq -c` leave it
     ],
     "lint": [
         rf"{START}(?:{SOME} issues?[:.]|Found {SOME} errors?(?:\.| in)|✖ {SOME} problems? \({SOME} error)",

@@ -53,6 +53,7 @@ NO_HEDGES = (
     "made sure",
     "verify test",
     "tests confirm",
+    "none of the tests fail",
 )
 
 

@@ -7,7 +7,17 @@ from blueclaw.checks.claims.claim import Claim, quoted
 from blueclaw.checks.claims.cues import CODE_SPAN, TEST_SPAN, Need
 from blueclaw.checks.claims.prose import TICK, Sentence
 from blueclaw.checks.claims.runners import Runners
-from blueclaw.checks.claims.subjects import LINKS, NOUNS, STOPS, TOOLS, UNCOUNTED, Subject, listed_up_to, number_in
+from blueclaw.checks.claims.subjects import (
+    LINKS,
+    NOUNS,
+    STOPS,
+    TEST_PARTS,
+    TOOLS,
+    UNCOUNTED,
+    Subject,
+    listed_up_to,
+    number_in,
+)
 
 SAYS = {
     "tests": "tests pass",
@@ -21,8 +31,9 @@ PASSES = frozenset("pass passes passed passing".split())
 SUCCEEDS = frozenset("green succeed succeeds succeeded successful successfully success".split())
 LOOKS_WELL = frozenset(f"clean cleanly happy ok good fine {TICK}".split())
 COMPILES = frozenset("compiles builds compiled built typechecks type-checks lints".split())
-PROBLEMS = frozenset("issues errors failures warnings problems violations failed failing".split())
-OF_TESTS = ("failures", "failed", "failing", "errors")
+PROBLEMS = frozenset("issues errors failures warnings problems violations regressions fail failed failing".split())
+OF_TESTS = ("failures", "failed", "failing", "errors", "regressions")
+NONE = ("no", "0", "zero", "without", "none")
 EXITS = frozenset({"exits", "exited"})
 LINT_FREE = frozenset("lint-clean lint-compliant lint-free".split())
 CUES = PASSES | SUCCEEDS | LOOKS_WELL | COMPILES | PROBLEMS | LINT_FREE | EXITS
@@ -41,9 +52,12 @@ AFTER_PASS = (SUCCEEDS | LOOKS_WELL) | frozenset(
     "now again and with without on in for after locally too as across under including but so except at both "
     "consistently reliably here when which while since because against using via plus unchanged individually "
     "together there just already even once if before unmodified untouched first along "
-    "alongside though although yet end-to-end".split()
+    "alongside though although yet end-to-end inside within outside instead rather despite regardless".split()
 )
+# What else tests may be said to do, as in "they compile and pass".
+ALSO_DO = frozenset("ran run runs compile compiles complete completes completed finish finishes finished".split())
 CODE_ITSELF = frozenset("code project everything it still now and app package crate all also".split())
+HAVING = ("", ":", "with", "to", "has", "have", "are", "now")  # "with 12 passing tests", not "broke 12 passing tests"
 URGES = frozenset("get getting check see keep make making".split())  # "to get the tests passing"
 OTHER_TIMES = (
     "before my",
@@ -71,7 +85,8 @@ def needs(runners: Runners) -> Iterator[Need]:
     yield [{"tests"}, map(str, range(1000))]
     for subject in ([{*NOUNS, "type", TEST_SPAN}], [{CODE_SPAN}, runners.programs]):
         yield [*subject, SUCCEEDS | LOOKS_WELL]
-        yield [*subject, PROBLEMS | EXITS, {"no", "0", "zero", "without"}]
+        yield [*subject, PROBLEMS | EXITS, NONE]
+    yield [{"failures"}, NONE]
 
 
 def check_claims(sentence: Sentence, runners: Runners) -> Iterator[Claim]:
@@ -159,6 +174,8 @@ def _before(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
         found = listed_up_to(sentence, words.index("tests"), runners, exactly=True)
         if found[-1].start == 0:  # "The tests were updated and now pass"
             return found
+    if head < 0 and between == ["still"] and words[at] in ("passing", "green"):
+        return [Subject("mixed", 0, tentative=True)]
     if not numbers and sentence.word(head) not in PRONOUNS and PRONOUNS.isdisjoint(between):
         return []
     for earlier in range(head, max(-1, head - 25), -1):  # "I ran the tests, and they pass"
@@ -190,8 +207,11 @@ def _past_links(sentence: Sentence, at: int) -> tuple[int, list[str]]:
             head -= words[head - 1] == ","
         elif number_in(word) is not None:
             numbers.insert(0, word)
-        elif word == "and" and sentence.word(head - 1) in ("ran", "run", "runs", "compile", "compiles"):
-            head -= 1
+        elif word == "and" and sentence.word(head - 1) in ALSO_DO:
+            head -= 2
+            continue
+        elif word in ("others", "rest") and (joined := re.search(r" and (?:all )?the$", " ".join(words[:head][-4:]))):
+            head -= joined[0].count(" ")  # "that test and all the others"
         elif word not in LINKS and not (word in ("of", "out") and numbers) and not (word == "(" and head == at - 1):
             break
         head -= 1
@@ -202,31 +222,36 @@ def _objects(sentence: Sentence, at: int, runners: Runners) -> Found:
     """As in "it passes all tests and lint", or "with 12 passing tests"."""
     words, before = sentence.words, sentence.word(at - 1)
     found: Found = [], at
+    # Or "passing" would be read as one more word that describes the tests.
+    parted = sentence._replace(words=[*words[:at], ":", *words[at + 1 :]])
     for end in range(at + 1, min(len(words), at + 10)):
         if words[end] in STOPS:
             break
         after = sentence.word(end + 1)
         if (words[end] in NOUNS or words[end][0] == "`") and (not after[:1].isalpha() or after in AFTER_PASS):
-            listed = listed_up_to(sentence, end, runners, exactly=True)
+            listed = listed_up_to(parted, end, runners, exactly=True)
             found = (listed, end + 1) if listed and listed[-1].start == at + 1 else found
-    if found[0] and words[at] == "passing" and number_in(before):
+    if found[0] and words[at] == "passing" and number_in(before) and sentence.word(at - 2) in HAVING:
         found[0][0].modifiers = [before, "new"]
         return found
-    speakers = {"pass": ("changes", "they", "all", "both", "now"), "passing": ("is", "are", "now")}
+    speakers = {"pass": ("changes", "they", "all", "both", "now", *TEST_PARTS), "passing": ("is", "are", "now")}
     return found if before in speakers.get(words[at], (before,)) else ([], at)
 
 
 def _free_of_problems(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
     """As in "no lint errors" and "Lint: 0 issues"."""
     words = sentence.words
-    none = next((n for n in range(at - 1, max(-1, at - 5), -1) if words[n] in ("no", "0", "zero", "without")), None)
+    none = next((n for n in range(at - 1, max(-1, at - 5), -1) if words[n] in NONE), None)
     if none is None:
         return []
-    if named := [word for word in words[none + 1 : at] if word not in ("more", "remaining", "or", "and")]:
+    if named := [word for word in words[none + 1 : at] if word not in ("more", "remaining", "or", "and", "of", "the")]:
         kinds = [NOUNS.get(word, "types" if word == "type" else "") for word in named]
         return [Subject(kind, none) for kind in kinds] if all(kinds) else []
-    if words[at].startswith("fail") and "tests" in words[at + 1 : at + 4]:
+    is_of_runs = words[at].startswith("fail") or words[at] == "regressions"
+    if is_of_runs and not {"tests", "suite"}.isdisjoint(words[at + 1 : at + 5]):
         return [Subject("tests", none)]
+    if none == 0 and words[at:] in (["failures"], ["failures", "."]):
+        return [Subject("tests", none, tentative=True)]
     found = _before(sentence, none, runners) if sentence.word(none - 1) in LINKS else []
     return [one for one in found if not one.tentative and (one.kind != "tests" or words[at] in OF_TESTS)]
 

@@ -14,7 +14,7 @@ TOOLS = {
 NOUNS = {
     **TOOLS,
     **dict.fromkeys("test tests suite suites testsuite spec specs e2e testing".split(), "tests"),
-    **dict.fromkeys("pytest jest vitest rspec mocha phpunit".split(), "tests"),
+    **dict.fromkeys("pytest jest vitest rspec mocha phpunit nextest gotestsum unittest ctest".split(), "tests"),
     **dict.fromkeys("lint lints linter linters linting pre-commit".split(), "lint"),
     **dict.fromkeys("typecheck typechecks type-check typechecking type-checking types typescript".split(), "types"),
     **dict.fromkeys("build builds compilation compile".split(), "build"),
@@ -95,6 +95,10 @@ def _before_narrowing(sentence: Sentence, head: int) -> tuple[int, list[str]]:
                 return at - 1, sentence.tokens[at + 1 : head + 1]
             if words[at] in RELATIVES and rest[-1].endswith(("ed", "ing", "wrote")) and JOINS.isdisjoint(rest):
                 return at - 1, ["certain"]
+            # "The tests that cover it pass", but not "a test that checks inputs pass".
+            is_definite = not {"the", "all", "both"}.isdisjoint(words[max(0, at - 4) : at])
+            if words[at] in ("that", "which") and is_definite and rest[1:] and (STOPS | JOINS).isdisjoint(rest):
+                return at - 1, ["certain"]
             is_participle = words[at] in PARTICIPLES and (rest[0] == "by" or rest[0] in PREPOSITIONS)
             if is_participle and STOPS.isdisjoint(rest[1:]) and JOINS.isdisjoint(rest):
                 return at - 1, ["certain"]
@@ -118,6 +122,8 @@ def _named(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
         return [Subject(NOUNS.get(before, "types"), at - 1, [UNCOUNTED] * is_uncounted)]
     if word in TEST_PARTS:  # no runner counts these
         return [Subject("tests", at, [UNCOUNTED], tentative=True)]
+    if word in ("unit", "integration") and sentence.word(at + 1) in (":", "|") and before in ("", "|", TICK):
+        return [Subject("tests", at, [word], tentative=True)]  # a label in a list of results
     if word == "checks":  # these may be conditions in the code
         return [Subject("mixed", at, tentative=before not in ("all", "quality"))]
     if word in NOUNS:
