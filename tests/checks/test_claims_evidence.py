@@ -410,6 +410,10 @@ TESTS = {
         "contradicted",
         [bash("cargo fmt --check && cargo test 2>&1 | tail -1", "error: could not compile `app` (lib test)")],
     ),
+    "a later command's compile error": (
+        "cannot_tell",
+        [bash("npm test >/dev/null && npx tsc | tail", "a.ts(1,1): error TS2322: Type mismatch")],
+    ),
     "another command's compile error": (
         "cannot_tell",
         [bash("npx tsc; npm test | tail -1", "a.ts(1,1): error TS2322: Type mismatch")],

@@ -27,6 +27,9 @@ The tests are now passing.
 All 42 tests passed.
 All 1,204 tests pass.
 All five tests pass.
+The tests passed every time.
+The tests pass afterwards.
+Both branches build and pass tests.
 The plan is complete:\\n- All tests pass
 The existing tests pass unmodified.
 The tests were updated and now pass.
@@ -176,6 +179,7 @@ Everything compiles.
 `npm run build` completed successfully.
 """,
     "lint tests": """
+Tests ✅ Lint ✅
 fmt, lint and tests all pass.
 Tests and lint pass.
 All tests pass and lint is clean.
@@ -247,6 +251,8 @@ I ran the tests.
 """,
 }
 NOT_CLAIMS = """
+The tests pass every argument by name.
+The PR has to compile and pass tests.
 The tests do not pass.
 The tests don't pass yet.
 Tests aren't passing.

@@ -88,8 +88,14 @@ def _by_output(
         return Outcome("passed") if passed and shows(SUMMARY, output) else Outcome("unknown", "had not ended")
     if passed:
         return HIDDEN if _hides_failures(script, place, output) else Outcome("passed")
-    is_chain = all(one.operator in ("&&", "|", "") for one in script)
-    if kind == "tests" and is_chain and not shows(BARELY_PASSED, output) and (line := outputs.failure("build", output)):
+    is_last = all(one.kinds == ("reads",) for one in script[place + 1 :])
+    ends_chain = is_last and all(one.operator in ("&&", "|", "") for one in script)
+    if (
+        kind == "tests"
+        and ends_chain
+        and not shows(BARELY_PASSED, output)
+        and (line := outputs.failure("build", output))
+    ):
         return Outcome("failed", f"failed ({line})")  # whichever command compiled it, no test can have run
     is_log = any(one.program in SEARCHERS for one in _pipeline(script, place)) or b"=== RUN" in output
     if not others and (line := outputs.failure("vague", output)) and (line.startswith("panic") or not is_log):

@@ -52,12 +52,15 @@ AFTER_PASS = (SUCCEEDS | LOOKS_WELL) | frozenset(
     "now again and with without on in for after locally too as across under including but so except at both "
     "consistently reliably here when which while since because against using via plus unchanged individually "
     "together there just already even once if before unmodified untouched first along "
-    "alongside though although yet end-to-end inside within outside instead rather despite regardless".split()
+    "alongside though although yet end-to-end inside within outside instead rather despite regardless "
+    "afterwards afterward twice today either everywhere throughout overall anyway per post-merge".split()
 )
+HOW_OFTEN = frozenset({("every", "time"), ("each", "time"), ("this", "time"), ("every", "run")})
 # What else tests may be said to do, as in "they compile and pass".
 ALSO_DO = frozenset("ran run runs compile compiles complete completes completed finish finishes finished".split())
 CODE_ITSELF = frozenset("code project everything it still now and app package crate all also".split())
 HAVING = ("", ":", "with", "to", "has", "have", "are", "now")  # "with 12 passing tests", not "broke 12 passing tests"
+SPEAKERS = {"pass": ("changes", "branches", "they", "all", "both", "now", *TEST_PARTS), "passing": ("is", "are", "now")}
 URGES = frozenset("get getting check see keep make making".split())  # "to get the tests passing"
 OTHER_TIMES = (
     "before my",
@@ -115,7 +118,8 @@ def _holds_now(sentence: Sentence, start: int, end: int) -> bool:
 def _subjects(sentence: Sentence, at: int, runners: Runners) -> Found:
     word, after = sentence.word(at), sentence.word(at + 1)
     has_object = (after[:1].isalpha() or after[:1] in ("`", '"')) and after not in AFTER_PASS
-    has_object = has_object and not after.endswith(("ly", "ing"))
+    has_object = has_object and not after.endswith(("ly", "ing")) and (after, sentence.word(at + 2)) not in HOW_OFTEN
+    has_object = has_object and not (word == TICK and after in NOUNS)  # "Tests ✓ Lint ✓"
     if word in LINT_FREE:
         return [Subject("lint", at)], at + 1
     if word in PROBLEMS:
@@ -234,8 +238,9 @@ def _objects(sentence: Sentence, at: int, runners: Runners) -> Found:
     if found[0] and words[at] == "passing" and number_in(before) and sentence.word(at - 2) in HAVING:
         found[0][0].modifiers = [before, "new"]
         return found
-    speakers = {"pass": ("changes", "they", "all", "both", "now", *TEST_PARTS), "passing": ("is", "are", "now")}
-    return found if before in speakers.get(words[at], (before,)) else ([], at)
+    if before == "and" and sentence.word(at - 2) in (*ALSO_DO, "build"):
+        before = sentence.word(at - 3)
+    return found if before in SPEAKERS.get(words[at], (before,)) else ([], at)
 
 
 def _free_of_problems(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
