@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import socket
@@ -123,6 +124,7 @@ def import_heavy(name: str) -> Any:
 
 
 _clients: dict[tuple[object, ...], Any] = {}
+atexit.register(_clients.clear)  # any later, their finalisers print tracebacks
 
 
 def sdk_client(module: str, class_name: str, endpoint: Endpoint) -> Any:
