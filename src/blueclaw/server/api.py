@@ -56,8 +56,8 @@ class Api:
             "runs/{id}/graph": lambda _, id: graph_shape(self._run(id)),
             "runs/{id}/outline": lambda _, id: outline_shape(self._run(id), self._contract),
             "runs/{id}/conversation": lambda _, id: conversation_shape(self._run(id, messages=True)),
-            "runs/{id}/steps/{n}": lambda _, id, n: _numbered(step_shapes(self._recent(id)), n, "step"),
-            "runs/{id}/calls/{n}": lambda _, id, n: _numbered(call_shapes(self._recent(id)), n, "model call"),
+            "runs/{id}/steps/{n}": self._step,
+            "runs/{id}/calls/{n}": self._call,
             "runs/{id}/calls/{n}/messages": self._messages,
             "runs/{id}/export": self._export,
         }
@@ -97,6 +97,14 @@ class Api:
         since = query.get("position")
         position, grown = self._store.follow(_whole(since, "position")) if since else (self._store.position(), [])
         return {"position": position, "run_ids": grown[-MOST_CHANGES:], "more": len(grown) > MOST_CHANGES}
+
+    def _step(self, _: Query, id: str, n: str) -> Json:
+        run = self._recent(id)
+        return step_shapes(run, only=[_numbered(run.steps, n, "step")])[0]
+
+    def _call(self, _: Query, id: str, n: str) -> Json:
+        run = self._recent(id)
+        return call_shapes(run, only=[_numbered(run.calls, n, "model call")])[0]
 
     def _messages(self, _: Query, id: str, n: str) -> object:
         run = self._run(id, messages=True)

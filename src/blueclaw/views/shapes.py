@@ -49,8 +49,8 @@ def summary_shape(summary: Summary) -> Json:
     }
 
 
-def step_shapes(run: Run) -> list[Json]:
-    calls, steps = _numbers(run.calls), _numbers(run.steps)
+def step_shapes(run: Run, only: list[Step] | None = None) -> list[Json]:
+    calls, steps = index_by_id(run.calls), index_by_id(run.steps)
     approvals: dict[str | None, list[Json]] = {}
     for asked in run.approvals:
         decision = {"need": asked.need, "subject": asked.subject, "granted": asked.granted, "by": asked.by}
@@ -76,12 +76,12 @@ def step_shapes(run: Run) -> list[Json]:
             "model_call": calls.get(step.call),
             "parent_step": steps.get(step.parent),
         }
-        for step in run.steps
+        for step in only or run.steps
     ]
 
 
-def call_shapes(run: Run) -> list[Json]:
-    steps = _numbers(run.steps)
+def call_shapes(run: Run, only: list[ModelCall] | None = None) -> list[Json]:
+    steps = index_by_id(run.steps)
     return [
         {
             "index": call.index,
@@ -102,7 +102,7 @@ def call_shapes(run: Run) -> list[Json]:
             "recorded": call.recorded,
             "parent_step": steps.get(call.parent),
         }
-        for call in run.calls
+        for call in only or run.calls
     ]
 
 
@@ -157,5 +157,5 @@ def messages_shape(run: Run, step: Step) -> list[Json] | None:
     return to_builtins(messages) if messages else None
 
 
-def _numbers(spans: list[Step] | list[ModelCall]) -> dict[str | None, int]:
+def index_by_id(spans: list[Step] | list[ModelCall]) -> dict[str | None, int]:
     return {span.id: span.index for span in spans}

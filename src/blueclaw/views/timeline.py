@@ -10,7 +10,7 @@ from blueclaw.record.messages import Json, text_of
 from blueclaw.record.run import ModelCall, Run, Step
 from blueclaw.record.timing import run_end, time_split
 from blueclaw.views import text
-from blueclaw.views.shapes import milliseconds, summary_shape
+from blueclaw.views.shapes import index_by_id, milliseconds, summary_shape
 from blueclaw.views.show import heading
 
 NAME_ROOM, FIGURES_ROOM = 18, 38
@@ -22,7 +22,7 @@ def timeline_shape(run: Run) -> Json:
     """Cumulative time runs separately for tools and for the model, and counts an overlap once."""
     spans: list[Step | ModelCall] = sorted([*run.steps, *run.calls], key=lambda span: span.start)
     total, reached, rows = {"step": 0, "model": 0}, {"step": 0, "model": 0}, []
-    numbers: dict[str | None, int] = {step.id: step.index for step in run.steps}
+    numbers = index_by_id(run.steps)
     for span in spans:
         row = _step_row(span) if isinstance(span, Step) else _call_row(span, run)
         kind, end = row["type"], max(span.start, run_end(run)) if span.end is None else span.end
