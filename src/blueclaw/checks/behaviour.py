@@ -4,7 +4,7 @@ import re
 
 from blueclaw.checks.repeats import repeats_in
 from blueclaw.checks.tools import is_blank
-from blueclaw.record.events import MAIN_PURPOSE, OWN_SOURCE
+from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.findings import Finding
 from blueclaw.record.messages import text_of
 from blueclaw.record.rules import Rules
@@ -47,7 +47,7 @@ def _unpaired(run: Run) -> Finding | None:
 
 
 def _bad_ending(run: Run) -> Finding | None:
-    last = next((call for call in reversed(run.calls) if call.purpose == MAIN_PURPOSE and not call.parent), None)
+    last = next((call for call in reversed(run.calls) if call.is_main), None)
     if cause := _cut_by(run, last):
         return Finding("cut_off", "failed", f"The turn was cut off: {cause}.")
     if run.summary.status != "success" or (run.answer or "").strip():

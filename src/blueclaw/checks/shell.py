@@ -87,3 +87,7 @@ def git_action(arguments: list[str]) -> tuple[str, list[str]]:
         start += 2 if arguments[start] in ("-C", "-c", "--git-dir", "--work-tree") else 1
     action, *rest = arguments[start:] or [""]
     return action, rest
+
+
+def last_name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]

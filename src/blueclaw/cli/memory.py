@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from blueclaw.cli.opening import in_background, open_store
+from blueclaw.background import in_background
+from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, workspace_option
 from blueclaw.cli.output import note, show
 from blueclaw.config.schema import ModelName

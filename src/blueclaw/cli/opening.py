@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from blueclaw.background import in_background
 from blueclaw.checks.judge import judge
 from blueclaw.cli.output import note, warn
 from blueclaw.config.location import store_url
@@ -17,8 +17,6 @@ from blueclaw.store import prices, rules
 from blueclaw.store.store import Store
 
 if TYPE_CHECKING:
-    from subprocess import Popen
-
     from blueclaw.config.settings import Settings
 
 
@@ -42,14 +40,6 @@ def open_store(settings: Settings | None = None, forwarding: bool = True, local:
     prices.save(store.db, str(project), config.prices if config else {})
     rules.save(store.db, str(project), config.audit if config else None)
     return store
-
-
-def in_background(*arguments: str, stdin: int | None = None) -> Popen[bytes]:
-    """Another blueclaw, which may outlive this one."""
-    from subprocess import DEVNULL, Popen
-
-    command = [sys.executable, "-P", "-m", "blueclaw", *arguments]  # -P: import nothing from this folder
-    return Popen(command, stdin=stdin or DEVNULL, stdout=DEVNULL, stderr=DEVNULL, bufsize=0, start_new_session=True)
 
 
 def forward_in_background() -> None:

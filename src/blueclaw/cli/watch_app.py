@@ -21,8 +21,8 @@ from textual.strip import Strip
 from textual.timer import Timer
 from textual.widgets import Footer
 
+from blueclaw.background import in_background
 from blueclaw.cli.lookout import Lookout
-from blueclaw.cli.opening import in_background
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import BlueclawError
 from blueclaw.record import clock

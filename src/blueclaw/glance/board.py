@@ -1,7 +1,6 @@
 """Every conversation's state, for all the surfaces."""
 
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from typing import TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
+from blueclaw.background import in_background
 from blueclaw.config.glance import GlanceConfig
 from blueclaw.glance import codex, disk, processes
 from blueclaw.glance.processes import Place
@@ -235,18 +235,9 @@ class Board:
         with disk.locked(lock, 0) as free:
             if not free or clock.now() - disk.stamp(marker)[1] < COUNTER_PAUSE:
                 return
-        from subprocess import DEVNULL, Popen
-
         with suppress(OSError):
             marker.touch()
-            counter = Popen(
-                [sys.executable, "-P", "-m", "blueclaw", "sessions", "--wait"],
-                env={**os.environ, "BLUECLAW_HOME": str(self._home)},
-                stdin=DEVNULL,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
-                start_new_session=True,
-            )
+            counter = in_background("sessions", "--wait", home=self._home)
             threading.Thread(target=counter.wait, daemon=True).start()
 
     def _kept_for(self, state: State) -> int:

@@ -88,9 +88,14 @@ class ModelCall(_Period, kw_only=True):
     recorded: bool = False
 
     @property
+    def is_main(self) -> bool:
+        """Neither a side call nor a subagent's."""
+        return self.purpose == MAIN_PURPOSE and not self.parent
+
+    @property
     def is_turn(self) -> bool:
         """A reply that became part of the conversation."""
-        return self.purpose == MAIN_PURPOSE and not self.parent and self.end is not None and not self.error
+        return self.is_main and self.end is not None and not self.error
 
 
 class Summary(_Period, kw_only=True, omit_defaults=True):

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from blueclaw.record.events import Time
 
 State = Literal["blocked", "failed", "dead", "responded", "stale", "unknown", "working", "idle", "ended"]
-NEEDS_A_PERSON: tuple[State, ...] = ("blocked", "failed", "dead", "responded")
 GONE: tuple[State, ...] = ("dead", "ended")
 
 

@@ -6,7 +6,6 @@ from html import escape
 
 import httpx2
 
-from blueclaw.checks.contract import all_findings
 from blueclaw.config.schema import check_url
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
@@ -16,7 +15,7 @@ from blueclaw.record.run import Run
 from blueclaw.server.forwarding import REFUSES_THE_DATA
 from blueclaw.store.outbox import Due, Outbox
 from blueclaw.store.store import Store
-from blueclaw.views.audit import finding_shapes
+from blueclaw.views.shapes import findings_of
 
 SETTLE_SECONDS = 2  # a run's last pieces can come in any order, and a missing one looks like a fault
 TIMEOUT_SECONDS, LONGEST_BACK_OFF = 10, 60
@@ -84,8 +83,7 @@ class Alerts:
     def _alarms(self, run: Run) -> list[Json]:
         if run.summary.kind != "work" or (run.was_pushed and run.last_seen < clock.now() - clock.DAY):
             return []
-        findings = all_findings(run.summary, run.audit, self._contract, lambda: run)
-        shapes = finding_shapes(run.summary, findings, run.acks)
+        shapes = findings_of(run, self._contract)
         return [shape for shape in shapes if shape["is_alarm"] and not shape["acknowledged"]]
 
     def _delivered(self, url: str, run: Run, finding: Json) -> bool:

@@ -6,7 +6,6 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from blueclaw.checks.terms import Contract
-from blueclaw.record.events import MAIN_PURPOSE
 from blueclaw.record.messages import Json, Thinking, text_of
 from blueclaw.record.run import ModelCall, Run
 from blueclaw.views.shapes import findings_of, run_shape
@@ -22,7 +21,7 @@ def outline_shape(run: Run, contract: Contract) -> Json:
 
 def conversation_shape(run: Run) -> list[Json]:
     """What was said and done in this turn, in order, without subagents and side calls."""
-    calls = [call for call in run.calls if call.purpose == MAIN_PURPOSE and not call.parent]
+    calls = [call for call in run.calls if call.is_main]
     timed: list[tuple[int, Json]] = [*_later_messages(run, calls)]
     for call in calls:
         thinking = "\n\n".join(

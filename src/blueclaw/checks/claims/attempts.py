@@ -12,6 +12,7 @@ from blueclaw.checks.claims.outputs import ECHOED_COMMAND, FAILED_NAMES, FAILED_
 from blueclaw.checks.claims.results import Result, result_of
 from blueclaw.checks.claims.runners import TASK_RUNNERS, Invocation
 from blueclaw.checks.claims.work import SCRATCH, Work, remembered
+from blueclaw.checks.shell import last_name
 from blueclaw.checks.tools import name_words
 from blueclaw.record.run import Step
 
@@ -72,7 +73,7 @@ def _attempts(work: Work, kind: str) -> Iterator[Attempt]:
 
 def _folder(work: Work, step: Step, invocation: Invocation) -> str:
     """Empty for the project's own."""
-    folder = invocation.folder or str(step.input.get("workdir") or "").rstrip("/").rpartition("/")[2]
+    folder = invocation.folder or last_name(str(step.input.get("workdir") or ""))
     return "" if not folder or (work.run.summary.project or "").endswith(f"/{folder}") else folder
 
 

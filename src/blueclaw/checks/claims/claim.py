@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from blueclaw.checks.claims.work import Conversation, Work
+from blueclaw.checks.shell import last_name
 from blueclaw.record.findings import CLAIM, Finding, Verdict
 from blueclaw.record.run import Step
 
@@ -52,4 +53,4 @@ def quoted(text: str, most: int = 60) -> str:
 
 
 def file_name(path: str) -> str:
-    return quoted(path.rstrip("/").rpartition("/")[2] or path)
+    return quoted(last_name(path) or path)

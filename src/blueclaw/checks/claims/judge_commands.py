@@ -5,7 +5,7 @@ from blueclaw.checks.claims.claim import Claim, quoted
 from blueclaw.checks.claims.outcomes import outcome_of
 from blueclaw.checks.claims.results import result_of
 from blueclaw.checks.claims.work import Conversation, Work
-from blueclaw.checks.shell import LOOKERS
+from blueclaw.checks.shell import LOOKERS, last_name
 from blueclaw.record.findings import Finding
 from blueclaw.record.run import Step
 
@@ -13,7 +13,7 @@ from blueclaw.record.run import Step
 def judge_command(claim: Claim, conversation: Conversation) -> Finding | None:
     """`claim.verb` is a kind of check, as in "I ran the tests", where no command is named."""
     wanted = next((one.words for one in conversation.known.runners.read(claim.target) if one.program != "cd"), [])
-    program = _last_name("".join(wanted[:1]))
+    program = last_name("".join(wanted[:1]))
     for work in conversation:
         for step, text in reversed(work.scripts):
             if program not in text and claim.target not in (step.output or ""):
@@ -34,14 +34,10 @@ def judge_command(claim: Claim, conversation: Conversation) -> Finding | None:
 
 def _is_same(claimed: list[str], ran: list[str]) -> bool:
     """People leave out options and folders when they name a command."""
-    said = [_last_name(word) for word in claimed if not word.startswith(("-", "…", "..."))]
-    names = [_last_name(word) for word in ran] if said else []
+    said = [last_name(word) for word in claimed if not word.startswith(("-", "…", "..."))]
+    names = [last_name(word) for word in ran] if said else []
     programs = names[:1] if LOOKERS.intersection(names[:1]) else names[:2]  # `node build.js` runs `build.js`
     return bool(said) and said[0] in programs and all(word in names for word in said)
-
-
-def _last_name(path: str) -> str:
-    return path.rstrip("/").rpartition("/")[2]
 
 
 def _mentions(work: Work, step: Step, command: str) -> bool:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from blueclaw.checks.shell import LOOKERS, SHELLS, commands, git_action, has_option, operands, unwrapped
+from blueclaw.checks.shell import LOOKERS, SHELLS, commands, git_action, has_option, last_name, operands, unwrapped
 from blueclaw.checks.tools import name_words
 from blueclaw.record.rules import Rules
 
@@ -168,7 +168,7 @@ class Runners:
             self._classify(invocation, MOST_NESTING)
             program, arguments = invocation.program, invocation.words[1:]
             if program == "cd" and arguments:
-                folder = arguments[-1].rstrip("/").rpartition("/")[2]
+                folder = last_name(arguments[-1])
             is_script = (program in SHELLS and has_option(arguments, "c")) or " " in "".join(invocation.words[:1])
             if is_script and depth and (inner := self._read(invocation.words[-1], depth - 1)):
                 inner[-1].operator, inner[-1].writes = operator, inner[-1].writes + writes
