@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from junitparser import JUnitXml
@@ -219,6 +220,7 @@ def test_junit_and_markdown_stay_true(world, hostile):
     (parsed,) = JUnitXml.fromfile(str(world.project / "out.xml"))
     assert [[type(result).__name__ for result in case.result] for case in parsed] == [["Failure"], [], ["Skipped"]]
     assert (parsed.tests, parsed.failures, parsed.skipped) == (3, 1, 1)
+    assert {*ElementTree.parse(world.project / "out.xml").getroot().attrib} == {"tests", "failures", "errors", "time"}
     assert "1 passed, 1 failed, 1 inconclusive" in world.cli("test", "spec.yaml", "-f", "markdown", status=1).stdout
 
 

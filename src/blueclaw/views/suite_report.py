@@ -114,11 +114,11 @@ def junit(report: Json) -> str:
         "tests": str(len(report["cases"])),
         "failures": str(summary["fail"]),
         "errors": str(summary["error"] + summary["unfinished"]),
-        "skipped": str(summary["inconclusive"]),
         "time": str(report["duration_s"]),
     }
     root, spec = ElementTree.Element("testsuites", counts), _clean(report["spec"])
-    suite = ElementTree.SubElement(root, "testsuite", {"name": spec, **counts})
+    # Jenkins's schema allows `skipped` here, but not on the root.
+    suite = ElementTree.SubElement(root, "testsuite", {"name": spec, **counts}, skipped=str(summary["inconclusive"]))
     for case in report["cases"]:
         element = ElementTree.SubElement(
             suite, "testcase", name=_name(case), classname=spec, time=str(case["duration_s"])
