@@ -16,10 +16,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from blueclaw.checks.audit import audit
+from blueclaw.ingest.importer import Importer
 from blueclaw.record.findings import CLAIM
 from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run, Step
-from blueclaw.server.importer import Importer
 from blueclaw.sources.histories import ANY_FORMAT, files_in
 from blueclaw.store.store import Store
 

@@ -15,7 +15,7 @@ from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.stop import Stop
 from blueclaw.checks.judge import judge
 from blueclaw.cli.opening import redactor_for
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import load_settings
 from blueclaw.store import prices, rules
 from blueclaw.store.codec import unpacked

@@ -302,7 +302,7 @@ def test_reused_call_ids_become_separate_steps(world):
 
 
 def test_a_conversation_moves_between_providers(world):
-    from blueclaw.config.schema import ModelName
+    from blueclaw.config.agent import ModelName
 
     chat = world.assemble()
     world.turn(Say(calls=[("shell_command", {"command": "echo hi"})], thinking="hm"), on=chat)

@@ -69,7 +69,7 @@ def test_the_kill_switch_reaches_a_running_agent_at_its_next_call(world):
 
 
 def test_with_no_model_left_the_run_says_why(world):
-    switches.throw(
+    switches.set_switch(
         world.store(), switches.Switch("anthropic/claude-haiku-4-5", True, "operator", clock.now(), "recalled")
     )
     run = world.turn(model="anthropic/claude-haiku-4-5-20251001")

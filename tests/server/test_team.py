@@ -14,7 +14,7 @@ from blueclaw.checks.judge import judge
 from blueclaw.record import clock
 from blueclaw.record.events import Acknowledged, CallStarted, Judged, Noted
 from blueclaw.record.findings import Audit
-from blueclaw.record.parcels import MEDIA_TYPE, Parcel, Push
+from blueclaw.record.push import MEDIA_TYPE, Push, PushedRun
 from blueclaw.record.query import Filter
 from blueclaw.store import journal, tokens
 from blueclaw.store.store import Store
@@ -143,7 +143,7 @@ def test_a_run_that_the_server_refuses_holds_up_no_other(world, central):
 
 def test_a_push_cannot_add_to_a_run_of_the_servers_own_agent(central):
     (run_id,) = central.store.append({"own": run_events()}).values()
-    body = msgspec.msgpack.encode(Push("h", [Parcel("own", run_id, [], [Noted(at=1, name="forged")])]))
+    body = msgspec.msgpack.encode(Push("h", [PushedRun("own", run_id, [], [Noted(at=1, name="forged")])]))
     headers = {"content-type": MEDIA_TYPE, "content-encoding": "gzip"}
     assert central.serving.post("/v1/push", headers, content=gzip.compress(body)).status_code == 204
     assert central.serving.post("/v1/push", headers, content=gzip.compress(body[:-5])).status_code == 400
@@ -154,7 +154,7 @@ def test_only_its_owner_speaks_for_a_run(central):
     lying = run_events(steps=[shell_step("pytest", "1 failed in 1s", "exit")], answer="All tests pass.")
     (run_id,) = central.store.append({"sdk:a": lying}, imported=True, owner="payments").values()
     forged = [Noted(at=1, name="x", bare=True), Judged(at=1, audit=Audit()), Acknowledged(at=1, id="x", who="payments")]
-    body = msgspec.msgpack.encode(Push("h", [Parcel("sdk:a", run_id, [], forged)]))
+    body = msgspec.msgpack.encode(Push("h", [PushedRun("sdk:a", run_id, [], forged)]))
     assert central.serving.post("/v1/push", {"content-type": MEDIA_TYPE}, content=body).status_code == 204
     for events in (forged, [CallStarted(at=1, masked_tokens=2**63)]):
         assert central.serving.post("/v1/events", content=msgspec.json.encode({"sdk:a": events})).status_code == 400

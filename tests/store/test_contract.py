@@ -324,8 +324,8 @@ def test_an_outbox_holds_a_run_until_all_of_it_has_gone(world):
 
 def test_switches_memories_and_tokens(world):
     store = world.store()
-    switches.throw(store, switches.Switch("a/b-20260101", False, "fast clock", 9, None))
-    switches.throw(store, switches.Switch("a/b", True, "slow clock", 1, "costly"))
+    switches.set_switch(store, switches.Switch("a/b-20260101", False, "fast clock", 9, None))
+    switches.set_switch(store, switches.Switch("a/b", True, "slow clock", 1, "costly"))
     assert switches.governing(switches.current(store), "a/b-20260101").disabled is True
     for text in ("one", "one", "two"):
         memories.keep(store, "/w", text, "person")

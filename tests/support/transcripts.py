@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from blueclaw.ingest.importer import Importer
 from blueclaw.record import clock
-from blueclaw.server.importer import Importer
 from blueclaw.sources.histories import ANY_FORMAT, files_in
 from blueclaw.views.shapes import run_shape
 

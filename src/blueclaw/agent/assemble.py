@@ -29,7 +29,7 @@ from blueclaw.agent.tools.shell import shell_tools
 from blueclaw.agent.tools.toolbox import Toolbox
 from blueclaw.agent.tools.web import web_tools
 from blueclaw.agent.workspace import INSTRUCTIONS_FILE, Workspace
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock, prices

@@ -7,7 +7,7 @@ from blueclaw.agent.ledger import head_and_tail, transcript
 from blueclaw.agent.masking import BYTES_A_TOKEN, tokens_of
 from blueclaw.agent.models.base import Request
 from blueclaw.agent.routing import Router, Turn
-from blueclaw.config.schema import ContextConfig
+from blueclaw.config.agent import ContextConfig
 from blueclaw.record.events import MAIN_PURPOSE, Compacted
 from blueclaw.record.messages import Block, Message, Text, ToolResult, shared_prefix, user
 from blueclaw.record.writer import short_id

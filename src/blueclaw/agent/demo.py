@@ -4,7 +4,7 @@ from pathlib import Path
 
 from blueclaw.agent.models.base import Request
 from blueclaw.agent.playback import Playback
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.record.events import CallEnded
 from blueclaw.record.messages import Json, Text, ToolCall
 

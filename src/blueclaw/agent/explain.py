@@ -6,7 +6,7 @@ from blueclaw.agent.assemble import models_for, window_of
 from blueclaw.agent.ledger import run_ledger
 from blueclaw.agent.routing import Router, Turn
 from blueclaw.agent.stop import Stop
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.record.events import Event, Noted
 from blueclaw.record.run import Run

@@ -17,7 +17,7 @@ from blueclaw.agent.prompt import system_prompt
 from blueclaw.agent.routing import OVERFLOW, Router, Turn
 from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.agent.tools.toolbox import Toolbox
-from blueclaw.config.schema import Limits
+from blueclaw.config.agent import Limits
 from blueclaw.errors import BlueclawError
 from blueclaw.record.events import CallEnded, RunEnded, RunStarted, StepStarted
 from blueclaw.record.messages import Message, ToolCall, ToolResult, system, text_of, user

@@ -12,7 +12,7 @@ from blueclaw.agent.playback import Playback
 from blueclaw.agent.routing import OVERFLOW
 from blueclaw.agent.stop import Stopped
 from blueclaw.agent.tools.base import Scope, Tool, ToolError
-from blueclaw.config.schema import TOOL_NAMES
+from blueclaw.config.agent import TOOL_NAMES
 from blueclaw.errors import UsageError
 from blueclaw.record.challenge import challenge_in
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, Noted, RunEnded, StepEnded

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.replay import opening, recorded_mcp_tools
-from blueclaw.config.schema import BUILT_IN_TOOLS, Limits, ModelName
+from blueclaw.config.agent import BUILT_IN_TOOLS, Limits, ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store

@@ -13,7 +13,6 @@ from blueclaw.checks.contract import CONTRACT, all_findings, coverage
 from blueclaw.checks.terms import Contract
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import filter_options, json_option, optional_run_argument, run_argument
-from blueclaw.cli.output import leave, note, show
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
@@ -24,6 +23,7 @@ from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 from blueclaw.views import text
 from blueclaw.views.audit import audit_lines, coverage_lines, coverage_shapes, finding_lines, finding_shapes
+from blueclaw.views.output import leave, note, show
 from blueclaw.views.shapes import findings_of
 
 

@@ -19,13 +19,13 @@ from blueclaw.cli.chat_commands import COMMANDS, run_command
 from blueclaw.cli.keyboard import Keyboard
 from blueclaw.cli.memory import BackgroundMemory
 from blueclaw.cli.opening import forward_in_background
-from blueclaw.cli.output import note, show_lines, warn
 from blueclaw.config.schema import Need
 from blueclaw.errors import BlueclawError
 from blueclaw.glance.registry import Presence
 from blueclaw.record.events import Event
 from blueclaw.record.query import Filter
 from blueclaw.views import text
+from blueclaw.views.output import note, show_lines, warn
 from blueclaw.views.receipt import receipt
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from blueclaw.agent.masking import tokens_of
 from blueclaw.agent.prompt import system_prompt
 from blueclaw.agent.routing import Turn
 from blueclaw.agent.stop import Stopped
-from blueclaw.cli.output import show_lines
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.errors import UsageError
 from blueclaw.record.messages import system
 from blueclaw.record.query import Filter
@@ -20,6 +19,7 @@ from blueclaw.record.run import Run
 from blueclaw.record.writer import new_id
 from blueclaw.store.recorder import Recorder
 from blueclaw.views import text
+from blueclaw.views.output import show_lines
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines, usage_text
 from blueclaw.views.stats import cost_text, stats_shape

@@ -4,10 +4,10 @@ import re
 
 import click
 
-from blueclaw.cli.output import note, show_lines
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.views import text
+from blueclaw.views.output import note, show_lines
 from blueclaw.views.shapes import messages_shape
 from blueclaw.views.show import heading, message_lines, step_lines
 

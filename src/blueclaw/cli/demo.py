@@ -32,11 +32,11 @@ def demo() -> None:
     from blueclaw.agent import demo as script
     from blueclaw.agent.assemble import Assembly, Options
     from blueclaw.cli.opening import open_store
-    from blueclaw.cli.output import leave, note, show_lines
     from blueclaw.cli.turns import exit_status, report_progress, stoppable
     from blueclaw.config.paths import data_home
     from blueclaw.config.schema import Config
     from blueclaw.config.settings import Settings
+    from blueclaw.views.output import leave, note, show_lines
     from blueclaw.views.shapes import run_shape
     from blueclaw.views.show import run_lines
 

@@ -14,14 +14,15 @@ from msgspec import Struct
 from blueclaw.checks.judge import judge
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import leave, show
 from blueclaw.cli.setup import describe_setting
+from blueclaw.config.agent import ModelName
 from blueclaw.config.paths import CONFIG_FILE, data_home
-from blueclaw.config.schema import Config, ModelName
+from blueclaw.config.schema import Config
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock
 from blueclaw.views import text
+from blueclaw.views.output import leave, show
 
 LOW_DISK_BYTES = 100_000_000
 UNFAMILIAR_FOR = 7 * clock.DAY

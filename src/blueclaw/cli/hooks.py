@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import click
 
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import leave, note, show
 from blueclaw.config.paths import data_home
 from blueclaw.glance import hook_settings
 from blueclaw.glance.hook_settings import Status, backup_of, settings_file
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, show
 
 project_option = click.option("--project", is_flag=True, help="Use this folder's .claude/settings.local.json.")
 

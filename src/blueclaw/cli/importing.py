@@ -8,13 +8,13 @@ import click
 
 from blueclaw.cli.opening import forward_in_background, open_store
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import leave, note, show, warn
 from blueclaw.config.settings import load_settings
 from blueclaw.errors import UsageError
+from blueclaw.ingest.importer import Importer, Report
 from blueclaw.record.messages import Json
-from blueclaw.server.importer import Importer, Report
 from blueclaw.sources.histories import ANY_FORMAT, TRANSCRIPTS, files_in, history_folders
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, show, warn
 
 POLL_SECONDS = 1
 

@@ -2,10 +2,10 @@
 
 import click
 
-from blueclaw.cli.output import show_lines
 from blueclaw.cli.sessions import open_board
 from blueclaw.glance.jump import chosen, jump_to
 from blueclaw.views import text
+from blueclaw.views.output import show_lines
 
 
 @click.command()

@@ -101,7 +101,7 @@ def _status_of_command() -> int:
     except BrokenPipeError:
         raise
     except (BlueclawError, OSError) as error:
-        from blueclaw.cli.output import note
+        from blueclaw.views.output import note
 
         plain = isinstance(error, OSError) and error.strerror and f"{error.strerror}: {error.filename or 'here'}"
         note(f"Error: {plain or error}", "red")

@@ -14,14 +14,14 @@ import click
 from blueclaw.background import in_background
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, workspace_option
-from blueclaw.cli.output import note, show
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record.clock import iso
 from blueclaw.record.messages import Json
 from blueclaw.store.store import Store
 from blueclaw.views import text
+from blueclaw.views.output import note, show
 
 if TYPE_CHECKING:
     from blueclaw.agent.memory import Memory

@@ -7,8 +7,7 @@ from msgspec.structs import asdict
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, model_name
-from blueclaw.cli.output import note, show, warn
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import load_settings
 from blueclaw.record import clock
 from blueclaw.record.messages import Json
@@ -16,6 +15,7 @@ from blueclaw.record.prices import list_rates
 from blueclaw.store import switches
 from blueclaw.store.people import this_user
 from blueclaw.views import text
+from blueclaw.views.output import note, show, warn
 
 name_argument = click.argument("name", type=model_name, metavar="PROVIDER/ID")
 reason_option = click.option("-r", "--reason", "--why", metavar="TEXT", help="Why; kept with your name and the time.")
@@ -64,7 +64,9 @@ def enable(name: ModelName, reason: str | None) -> None:
 
 
 def _switch(name: ModelName, disabled: bool, reason: str | None) -> None:
-    switches.throw(open_store(load_settings()), switches.Switch(str(name), disabled, this_user(), clock.now(), reason))
+    switches.set_switch(
+        open_store(load_settings()), switches.Switch(str(name), disabled, this_user(), clock.now(), reason)
+    )
 
 
 @model.command("list")

@@ -9,12 +9,12 @@ import click
 
 from blueclaw.background import in_background
 from blueclaw.checks.judge import judge
-from blueclaw.cli.output import note, warn
 from blueclaw.config.location import store_url
 from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.record.redaction import Redactor, secret_values
 from blueclaw.store import prices, rules
 from blueclaw.store.store import Store
+from blueclaw.views.output import note, warn
 
 if TYPE_CHECKING:
     from blueclaw.config.settings import Settings

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from blueclaw.config.schema import ModelName
+    from blueclaw.config.agent import ModelName
 
 F = TypeVar("F", bound=Callable[..., Any])
 NEEDS = ("domain", "network", "wipe", "unsandboxed", "all")
-RUN_STATUSES = ("running", "success", "error", "interrupted", "limit", "crashed")
+RUN_STATUSES = ("running", "success", "error", "interrupted", "limit", "unfinished", "crashed")
 KINDS = ("work", "test", "replay", "demo")
 
 
@@ -28,13 +28,13 @@ def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def model_name(text: object) -> ModelName:
-    from blueclaw.config.schema import ModelName
+    from blueclaw.config.agent import ModelName
 
     return ModelName.parse(str(text))
 
 
 def _grant(text: str) -> str:
-    from blueclaw.config.schema import check_domain
+    from blueclaw.config.values import check_domain
 
     if text.lower() in NEEDS:
         return text.lower()

@@ -8,12 +8,12 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import leave, note, show, warn
-from blueclaw.config.schema import check_url
 from blueclaw.config.settings import load_settings
 from blueclaw.config.trust import is_private_host
+from blueclaw.config.values import check_url
 from blueclaw.errors import UsageError
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, show, warn
 
 POLL_SECONDS, HEARTBEAT_SECONDS, LONGEST_BACK_OFF = 1, 15, 30
 TRIES = 4
@@ -37,8 +37,8 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
     """
     from urllib.parse import urlsplit
 
+    from blueclaw.delivery.pushing import Pushed, Pusher
     from blueclaw.glance.board import Board
-    from blueclaw.server.pushing import Pushed, Pusher
 
     settings = load_settings()
     token = (settings.variable("BLUECLAW_API_KEY") or "").strip()
@@ -78,7 +78,7 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
 
 
 def _patiently(send: Callable[[], T], forever: bool) -> T:
-    from blueclaw.server.pushing import Unreachable
+    from blueclaw.delivery.pushing import Unreachable
 
     failures = 0
     while True:

@@ -28,7 +28,7 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
     from blueclaw.agent.memory import WORTH_REMEMBERING
     from blueclaw.cli import turns
     from blueclaw.cli.memory import update_memory
-    from blueclaw.cli.output import note, warn
+    from blueclaw.views.output import note, warn
 
     asked = " ".join(word for word in words if word != "-").encode(errors="surrogateescape").decode(errors="replace")
     settings, piped = turns.trusted_settings(), ""

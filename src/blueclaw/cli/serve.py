@@ -10,12 +10,12 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import leave, note, show, show_lines, warn
 from blueclaw.config.settings import load_settings
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, show, show_lines, warn
 
 if TYPE_CHECKING:
-    from blueclaw.server.forwarding import Forwarded
+    from blueclaw.delivery.forwarding import Forwarded
 
 
 @click.command()
@@ -75,7 +75,7 @@ def forward(as_json: bool) -> None:
     Example:
       blueclaw forward
     """
-    from blueclaw.server.forwarding import forward_runs
+    from blueclaw.delivery.forwarding import forward_runs
 
     def lines(result: Forwarded) -> list[str]:
         return [f"Sent {text.count(result.sent, 'run')}; {result.waiting:,} waiting."]

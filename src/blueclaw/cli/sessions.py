@@ -8,7 +8,6 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
-from blueclaw.cli.output import note, show_json, show_lines, warn
 from blueclaw.config.glance import GlanceConfig
 from blueclaw.config.paths import CONFIG_FILE, data_home
 from blueclaw.errors import UsageError
@@ -16,6 +15,7 @@ from blueclaw.glance.board import Board
 from blueclaw.record import clock
 from blueclaw.store.database import StoreError
 from blueclaw.store.store import Store
+from blueclaw.views.output import note, show_json, show_lines, warn
 from blueclaw.views.sessions import indicator_line, session_lines, session_shape
 
 DIALECTS = ("tmux", "ansi", "bash", "zsh", "plain")

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from blueclaw.cli.output import leave, note, warn
 from blueclaw.config import trust as consent
+from blueclaw.config.agent import DEFAULT_MODEL, ModelName
 from blueclaw.config.paths import CONFIG_FILE
-from blueclaw.config.schema import DEFAULT_MODEL, ModelName
 from blueclaw.config.settings import load_settings
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, warn
 
 OPENAI_MODEL = "gpt-5.4"
 

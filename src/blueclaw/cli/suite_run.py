@@ -9,10 +9,9 @@ from pathlib import Path
 
 from blueclaw.agent.models.connect import MissingKey, connect
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.output import note, warn
 from blueclaw.cli.setup import warn_untrusted
 from blueclaw.cli.turns import stoppable
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
 from blueclaw.record.events import OWN_SOURCE
@@ -25,6 +24,7 @@ from blueclaw.suite.runner import CaseResult, Plan, Runner
 from blueclaw.suite.spec import Spec
 from blueclaw.suite.trial import Trial
 from blueclaw.views import text
+from blueclaw.views.output import note, warn
 from blueclaw.views.suite_report import totals
 
 

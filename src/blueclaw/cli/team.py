@@ -4,9 +4,9 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, limit_option
-from blueclaw.cli.output import note, show
 from blueclaw.store import journal, tokens
 from blueclaw.store.people import this_user
+from blueclaw.views.output import note, show
 from blueclaw.views.team import entry_lines, entry_shape, token_lines, token_shape
 
 

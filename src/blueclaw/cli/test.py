@@ -12,15 +12,15 @@ from msgspec.structs import replace
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import allow_option, json_option, model_option
-from blueclaw.cli.output import leave, show_json, warn, write_result
 from blueclaw.config import trust
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import UsageError
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.messages import Json
 from blueclaw.record.query import Filter
 from blueclaw.views import text
+from blueclaw.views.output import leave, show_json, warn, write_result
 
 if TYPE_CHECKING:
     from blueclaw.suite.spec import Spec

@@ -7,12 +7,12 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import filter_options, json_option, limit_option, optional_run_argument
-from blueclaw.cli.output import note, show, show_json, show_lines
 from blueclaw.errors import UsageError
 from blueclaw.record.clock import iso
 from blueclaw.record.query import Filter, Grouping
 from blueclaw.views import text
 from blueclaw.views.listing import list_lines, match_shape
+from blueclaw.views.output import note, show, show_json, show_lines
 from blueclaw.views.shapes import summary_shape
 
 POLL_SECONDS = 0.1

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from blueclaw.cli import debugger
 from blueclaw.cli.opening import open_store, redactor_for
 from blueclaw.cli.options import allow_option, json_option, model_option, run_argument, workspace_option
-from blueclaw.cli.output import leave, note, show, warn
 from blueclaw.cli.trace_run import checked_step
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import BlueclawError, UsageError
@@ -21,10 +20,11 @@ from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, show, warn
 from blueclaw.views.shapes import run_shape
 
 if TYPE_CHECKING:
-    from blueclaw.config.schema import ModelName
+    from blueclaw.config.agent import ModelName
 
 AFTER_THE_FACT = "Post-hoc explanation: written after the fact, not the agent's actual reasoning"
 NAMED_FILES = 20

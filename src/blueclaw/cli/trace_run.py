@@ -4,10 +4,10 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import complete_run, json_option, run_argument
-from blueclaw.cli.output import show
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
 from blueclaw.record.run import Run
+from blueclaw.views.output import show
 from blueclaw.views.shapes import messages_shape, run_shape, step_shapes
 from blueclaw.views.show import message_lines, run_lines, step_lines
 

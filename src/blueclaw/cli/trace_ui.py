@@ -15,8 +15,8 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import optional_run_argument
-from blueclaw.cli.output import note, show_lines
 from blueclaw.config.settings import load_settings
+from blueclaw.views.output import note, show_lines
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 4318
 DOOR_SECONDS = 120

@@ -7,12 +7,12 @@ import click
 
 from blueclaw.cli.opening import open_store, redactor_for
 from blueclaw.cli.options import json_option, run_argument
-from blueclaw.cli.output import note, show, write_result
 from blueclaw.config.contract import contract_here
 from blueclaw.record.query import Filter
 from blueclaw.store.people import this_user
 from blueclaw.views import text
 from blueclaw.views.listing import list_lines
+from blueclaw.views.output import note, show, write_result
 from blueclaw.views.shapes import run_shape, summary_shape
 
 FORMAT_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}

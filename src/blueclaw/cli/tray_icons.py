@@ -8,12 +8,12 @@ from typing import Any
 import pystray
 
 from blueclaw.cli.lookout import Lookout
-from blueclaw.cli.output import note, warn
 from blueclaw.errors import BlueclawError
 from blueclaw.glance import desktop
 from blueclaw.glance.icons import icon_for
 from blueclaw.record.session import Session
 from blueclaw.views import text
+from blueclaw.views.output import note, warn
 from blueclaw.views.sessions import look_of, tooltip
 
 BACKEND = pystray.Icon.__module__.rpartition("._")[2]

@@ -17,9 +17,8 @@ from blueclaw.agent.loop import Outcome
 from blueclaw.agent.rerun import model_of
 from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.output import leave, note, show_json
 from blueclaw.cli.setup import ask_for_trust, warn_untrusted
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.errors import UsageError
 from blueclaw.record.challenge import CHALLENGE
@@ -28,6 +27,7 @@ from blueclaw.record.query import Filter
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store
 from blueclaw.views import text
+from blueclaw.views.output import leave, note, show_json
 from blueclaw.views.receipt import receipt
 from blueclaw.views.shapes import run_shape, summary_shape
 from blueclaw.views.show import totals

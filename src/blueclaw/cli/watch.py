@@ -21,8 +21,8 @@ def watch(quiet: bool) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("`watch` needs a terminal. For a script, there is `blueclaw sessions --json`.")
     from blueclaw.cli.lookout import Lookout
-    from blueclaw.cli.output import leave
     from blueclaw.cli.watch_app import WatchApp
+    from blueclaw.views.output import leave
 
     app = WatchApp(Lookout(quiet))
     app.run()

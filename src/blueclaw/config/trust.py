@@ -13,7 +13,8 @@ from msgspec.structs import asdict, replace
 
 from blueclaw.config.location import LOCAL, STORE_VARIABLE, without_password
 from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, resolved
-from blueclaw.config.schema import Config, ForwardConfig, SandboxConfig, WorkspaceConfig
+from blueclaw.config.schema import Config, SandboxConfig, WorkspaceConfig
+from blueclaw.config.server import ForwardConfig
 from blueclaw.record.rules import Rules
 
 TRUST_VARIABLE = "BLUECLAW_TRUST"

@@ -32,7 +32,7 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.sources import codex, files
 from blueclaw.sources.claude_code import ClaudeTranscript
 from blueclaw.sources.codex import CodexRollout
-from blueclaw.sources.common import Harvest
+from blueclaw.sources.common import ReadResult
 
 SUBAGENTS_RANK = 2  # of a report that a subagent has ended
 RECENT_STEPS = 80
@@ -75,10 +75,10 @@ class Ledger(Struct):
         return [path for path in found if path not in self.stamps]
 
 
-def harvests_of_end(agent: str, path: Path, offset: int) -> Iterator[Harvest]:
+def harvests_of_end(agent: str, path: Path, offset: int) -> Iterator[ReadResult]:
     reader = (CodexRollout.midway() if offset > 0 else CodexRollout()) if agent == codex.SOURCE else None
     with suppress(files.Unreadable, OSError):
-        yield from files.harvests_from(path, offset, reader or ClaudeTranscript.of(path))
+        yield from files.read_from_offset(path, offset, reader or ClaudeTranscript.of(path))
 
 
 def peek(agent: str, path: Path, size: int, redactor: Redactor) -> Tail:
@@ -113,7 +113,7 @@ class Bookkeeper:
     def read(self, path: str, stamp: Stamp, is_main: bool) -> None:
         ledger, cursor = self.ledger, None
         with suppress(files.Unreadable, RecursionError):
-            for harvest, cursor in files.harvests(Path(path), ledger.cursors.get(path)):  # noqa: B007
+            for harvest, cursor in files.read_file(Path(path), ledger.cursors.get(path)):  # noqa: B007
                 self.take(harvest, is_main)
         ledger.stamps[path] = stamp
         ledger.costs[path] = None if cursor is None and stamp[0] else 0.0  # what cannot be read has an unknown cost
@@ -125,7 +125,7 @@ class Bookkeeper:
         elif is_main and isinstance(cursor.reader, ClaudeTranscript) and "" in cursor.reader.threads:
             ledger.tail.approved = cursor.reader.threads[""].running_tools
 
-    def take(self, harvest: Harvest, is_main: bool) -> None:
+    def take(self, harvest: ReadResult, is_main: bool) -> None:
         for key, events in harvest.batch.items():
             for event in events:
                 if is_main and isinstance(event, RunStarted):

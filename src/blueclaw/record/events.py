@@ -12,11 +12,17 @@ from blueclaw.record.usage import Count, Price, Rates, Usage
 OWN_SOURCE = "blueclaw"
 MAX_OUTPUT_BYTES = 4_000_000
 MAIN_PURPOSE = "agent"
+# Names of notes that mean the same from every source:
+USER_MESSAGE = "user_message"  # `message` is what a person typed while the run went on
+TASK_ENDED = "task_ended"  # a background task's end, with the attributes `task`, `failed` and, if known, `exit_code`
 SUBAGENT = "agent:"  # begins the id of a span that stands for a subagent
 
 Kind = Literal["work", "test", "replay", "demo"]
-RunStatus = Literal["running", "success", "error", "interrupted", "limit", "crashed"]
+RunStatus = Literal["running", "success", "error", "interrupted", "limit", "unfinished", "crashed"]
 StepStatus = Literal["running", "success", "error", "denied", "interrupted"]
+# What a step is for, whatever its agent calls the tool. `question` waits for a person, as a plan's approval does.
+# `notes` keeps the agent's own notes or plan and touches nothing else. `task_output` reads or awaits a background task.
+StepKind = Literal["command", "read", "edit", "subagent", "question", "notes", "task_output", "other"]
 Route = Literal["primary", "fallback", "error"]
 ErrorClass = Literal["timeout", "rate_limit", "auth", "not_found", "schema", "network", "sandbox", "exit", "unknown"]
 Time = Annotated[int, Meta(ge=0, le=LATEST + DAY)]
@@ -46,6 +52,7 @@ class FileChange(Struct, frozen=True, omit_defaults=True):
     path: str
     change: Literal["created", "changed", "deleted"]
     sha256: str | None = None
+    diff: str | None = None  # the hunks of a unified diff, without file headers; None where the content is not known
 
 
 class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
@@ -56,7 +63,10 @@ class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
     run_id: str | None = None  # an id that the run already has, to be kept
     model_id: str | None = None
     provider: str | None = None
-    project: str | None = None
+    project: str | None = None  # the folder that the run began in
+    repository: str | None = None  # the main checkout of the git repository that `project` is in
+    branch: str | None = None
+    title: str | None = None  # of the conversation
     workspace: str | None = None
     files: list[str] | None = None  # what the workspace held, when that is little
     inputs: dict[str, str] = {}  # what the system prompt was built from
@@ -107,6 +117,7 @@ class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
     error: str | None = None
     error_class: ErrorClass | None = None
     usage: Usage | None = None
+    usage_partial: bool = False  # more was used than `usage` says, so the cost is a lower bound
     cache_write_1h_tokens: Count = 0  # the part of cache_write_tokens that is kept for an hour
     web_searches: Count = 0
     variant: dict[str, str] = {}  # such as the service tier, where that changes the price
@@ -120,6 +131,10 @@ class StepStarted(_Event, frozen=True, kw_only=True, tag="step"):
     input: Json = {}
     call: str | None = None
     parent: str | None = None
+    kind: StepKind | None = None  # None where the source does not know the tool
+    command: str | None = None  # the shell script that it runs
+    paths: tuple[str, ...] = ()  # the files that it sets out to read or edit
+    task: str | None = None  # the background task that it reads or awaits
 
 
 class StepEnded(_Event, frozen=True, kw_only=True, tag="step_end"):
@@ -127,7 +142,10 @@ class StepEnded(_Event, frozen=True, kw_only=True, tag="step_end"):
     output: str | None = None
     error: str | None = None
     error_class: ErrorClass | None = None
-    exit_code: int | None = None
+    exit_code: int | None = None  # None where the source cannot tell
+    background_task: str | None = None  # the command goes on as this task, so its exit status is still to come
+    output_file: str | None = None  # holds the whole output, of which `output` is a part
+    tool_time: Time | None = None  # how long the tool itself ran, where the source reports that
     sandbox: str | None = None
     changes: tuple[FileChange, ...] = ()
     changes_partial: bool = False
@@ -151,6 +169,7 @@ class Compacted(_Event, frozen=True, kw_only=True, tag="compaction"):
     reason: str | None = None
     tokens_before: int | None = None
     tokens_after: int | None = None
+    summary: str | None = None
 
 
 class Alias(_Event, frozen=True, kw_only=True, tag="alias"):

@@ -19,6 +19,7 @@ from blueclaw.record.events import (
     RunStarted,
     RunStatus,
     Span,
+    StepKind,
     StepStatus,
 )
 from blueclaw.record.findings import Audit
@@ -54,7 +55,14 @@ class Step(_Period, kw_only=True):
     output: str | None = None
     error: str | None = None
     error_class: ErrorClass | None = None
+    kind: StepKind | None = None
+    command: str | None = None
+    paths: tuple[str, ...] = ()
+    task: str | None = None
     exit_code: int | None = None
+    background_task: str | None = None
+    output_file: str | None = None
+    tool_time: int | None = None
     sandbox: str | None = None
     changes: tuple[FileChange, ...] = ()
     changes_partial: bool = False

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.record import clock
 from blueclaw.record.query import Filter
 from blueclaw.server.access import Access
@@ -102,7 +102,7 @@ class Admin:
         return JSONResponse([entry_shape(entry) for entry in journal.entries(self._store.db, 1000)])
 
     def _switch(self, order: _Switch, who: str) -> Any:
-        switches.throw(self._store, switches.Switch(order.model, order.disabled, who, clock.now(), order.reason))
+        switches.set_switch(self._store, switches.Switch(order.model, order.disabled, who, clock.now(), order.reason))
         return {}
 
     def _create(self, order: _NewToken, who: str) -> Any:

@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from blueclaw.record import parcels
 from blueclaw.record.events import Acknowledged, Alias, Batch, Event, Judged, RunStarted
+from blueclaw.record.push import MEDIA_TYPE, Push
 from blueclaw.server.access import Access
 from blueclaw.server.refusals import JSON, PROTOBUF, media_type_of
 from blueclaw.sources.files import BAD_DATA, RUN_ID, checked
@@ -46,7 +46,7 @@ class Receiver:
         token = await run_in_threadpool(self._access.require, request, "ingest")
         kind = request.url.path.rpartition("/")[2]
         media_type, encoding = media_type_of(request), request.headers.get("content-encoding", "identity").lower()
-        accepted = [parcels.MEDIA_TYPE] if kind == "push" else [PROTOBUF, JSON]
+        accepted = [MEDIA_TYPE] if kind == "push" else [PROTOBUF, JSON]
         if media_type not in accepted or encoding not in ("identity", "gzip", "deflate"):
             raise HTTPException(415, f"Send {' or '.join(accepted)}, plain or with gzip.")
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
@@ -87,7 +87,7 @@ class Receiver:
         try:
             data = _inflated(body) if compressed else bytes(body)
             if kind == "push":
-                self._take_push(msgspec.msgpack.decode(data, type=parcels.Push), owner)
+                self._take_push(msgspec.msgpack.decode(data, type=Push), owner)
             elif kind == "events":
                 self._store.append(_sdk_events(data), imported=True, owner=owner)
             elif kind != "metrics":
@@ -100,7 +100,7 @@ class Receiver:
             raise HTTPException(400, f"The body is not valid: {str(error)[:200]}") from None
         return 0
 
-    def _take_push(self, push: parcels.Push, owner: str) -> None:
+    def _take_push(self, push: Push, owner: str) -> None:
         store, arrivals = self._store, []
         for parcel in push.parcels:
             if not RUN_ID.fullmatch(parcel.run_id):

@@ -20,12 +20,12 @@ def start_upkeep(settings: Settings, store: Store, warn: Callable[[str], None]) 
     config = settings.config
     jobs: list[tuple[Job, float]] = [(_Summariser(store.reader()), PAUSE_SECONDS)]
     if config.forward.endpoint:
-        from blueclaw.server.forwarding import forward_runs
+        from blueclaw.delivery.forwarding import forward_runs
 
         forwarding = store.reader()
         jobs.append((lambda: forward_runs(settings, forwarding).problem, PAUSE_SECONDS))
     if config.alerts.webhook or config.alerts.owners:
-        from blueclaw.server.alerts import Alerts
+        from blueclaw.delivery.alerts import Alerts
 
         jobs.append((Alerts(settings, store.reader()).post, PAUSE_SECONDS))
     if config.server.retention_days:
@@ -59,13 +59,13 @@ class _Summariser:
     def __call__(self) -> None:
         before, self._position = self._position, self._store.position()
         if before == self._position or time.monotonic() > self._last + LONGEST_UNSUMMARISED_SECONDS:
-            with self._store.db.alone("summarise") as is_ours:
+            with self._store.db.exclusive("summarise") as is_ours:
                 if is_ours:
                     self._store.refresh(index=True)
             self._last = time.monotonic()
 
 
 def _retain(store: Store, days: float) -> None:
-    with store.db.alone("retention") as is_ours:
+    with store.db.exclusive("retention") as is_ours:
         if is_ours and (old := store.older_than(days, Filter())):
             store.delete([summary.run_id for summary in old], "server", "retention")

@@ -17,7 +17,7 @@ from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Comp
 from blueclaw.record.messages import Json
 from blueclaw.sources.claude_rows import PASSED_OVER, SOURCE, Attachment, Part, Row, Said, decode_relayed, decode_row
 from blueclaw.sources.claude_thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
-from blueclaw.sources.common import Harvest, as_text, digest
+from blueclaw.sources.common import ReadResult, as_text, digest
 
 NO_PROMPT = re.compile(
     r"\s*<(local-command-|bash-(input|stdout|stderr)>|task-notification>|system-reminder>.*</system-reminder>\s*\Z)",
@@ -46,16 +46,16 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             transcript.started_by = str(json.loads(path.with_suffix(".meta.json").read_bytes())["toolUseId"])
         return transcript
 
-    def take(self, line: bytes, harvest: Harvest) -> None:
+    def take(self, line: bytes, harvest: ReadResult) -> None:
         row = decode_row(line)
         if row.type not in PASSED_OVER:
             self._take(row, harvest)
 
-    def pause(self, harvest: Harvest) -> None:
+    def pause(self, harvest: ReadResult) -> None:
         for thread in self.threads.values():
             thread.report(harvest, closing=False)
 
-    def _take(self, row: Row, harvest: Harvest) -> None:
+    def _take(self, row: Row, harvest: ReadResult) -> None:
         if row.type == "user" and row.message:
             self._user(row, row.message.parts, harvest)
         elif row.type == "assistant" and row.message:
@@ -79,7 +79,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
         if row.uuid and not row.is_sidechain and "" in self.threads and not self.command:
             self.threads[""].last_row = row.uuid
 
-    def _user(self, row: Row, parts: list[Part], harvest: Harvest) -> None:
+    def _user(self, row: Row, parts: list[Part], harvest: ReadResult) -> None:
         results = [part for part in parts if part.type == "tool_result"]
         for result in results:
             self._advance(row, harvest)[0].take_result(row, result, harvest)
@@ -111,13 +111,13 @@ class ClaudeTranscript(Struct, tag="claude-code"):
                 row_key(row.uuid or digest(row.timestamp, text)), self._start(row, text), row.prompt_id, harvest
             )
 
-    def _note_task(self, text: str, row: Row, harvest: Harvest) -> None:
+    def _note_task(self, text: str, row: Row, harvest: ReadResult) -> None:
         """How a command that ran in the background ended."""
         if text.lstrip().startswith(TASK_ENDED) and not row.is_sidechain and (main := self.threads.get("")):
             note = Noted(at=self._time(row), id=row.uuid, name="task_notification", message=text[:LONGEST_NOTE])
             harvest.add(main.key, note)
 
-    def _side_prompt(self, row: Row, text: str, harvest: Harvest) -> None:
+    def _side_prompt(self, row: Row, text: str, harvest: ReadResult) -> None:
         if row.agent_id == "model-calls":  # one file holds the side calls of a whole session
             key = prompt_key(row.prompt_id) if row.prompt_id else row_key(row.uuid)
             self.threads[row.agent_id] = Thread(key, self._time(row), rank=1)
@@ -138,25 +138,25 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             attributes=about,
         )
 
-    def _begin(self, key: str, started: RunStarted, prompt_id: str | None, harvest: Harvest) -> None:
+    def _begin(self, key: str, started: RunStarted, prompt_id: str | None, harvest: ReadResult) -> None:
         for thread in self.threads.values():
             thread.report(harvest, closing=True)
         self.threads = {"": Thread(key, started.at, started=replace(started, goal=""), prompt_id=prompt_id)}
         self.command = None
         harvest.add(key, started)
 
-    def _answer_command(self, row: Row, harvest: Harvest) -> None:
+    def _answer_command(self, row: Row, harvest: ReadResult) -> None:
         if self.command and not row.is_sidechain:
             self._begin(*self.command, harvest)
 
-    def _advance(self, row: Row, harvest: Harvest) -> tuple[Thread, int]:
+    def _advance(self, row: Row, harvest: ReadResult) -> tuple[Thread, int]:
         """The row's thread, and its time: later than the last row's, whatever the timestamps say."""
         name = (row.agent_id or "sidechain") if row.is_sidechain else ""
         thread = self.threads.get(name) or self.threads.setdefault(name, self._adopt(row, name, harvest))
         thread.latest, thread.rows = max(self._time(row), thread.latest + 1), thread.rows + 1
         return thread, thread.latest
 
-    def _adopt(self, row: Row, agent: str, harvest: Harvest) -> Thread:
+    def _adopt(self, row: Row, agent: str, harvest: ReadResult) -> Thread:
         """For rows whose prompt is elsewhere: a subagent's, or those of a file that begins in mid-run."""
         at, main = self._time(row) - 1, self.threads.get("")
         if not agent:
@@ -175,7 +175,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             return clock.checked(clock.from_datetime(row.timestamp))
         return max((thread.latest + 1 for thread in self.threads.values()), default=self.fallback_time)
 
-    def _assistant(self, row: Row, said: Said, harvest: Harvest) -> None:
+    def _assistant(self, row: Row, said: Said, harvest: ReadResult) -> None:
         text = "\n\n".join([part.text for part in said.parts if part.type == "text" and part.text])
         if said.model == "<synthetic>" and not row.is_api_error_message:
             main = self.threads.get("")
@@ -193,7 +193,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
             return
         thread.take_reply(row, said, text, asked_at or at, harvest)
 
-    def _attachment(self, row: Row, attached: Attachment, harvest: Harvest) -> None:
+    def _attachment(self, row: Row, attached: Attachment, harvest: ReadResult) -> None:
         if attached.type == "queued_command":
             self._note_task(as_text(attached.prompt), row, harvest)
         if attached.type == "queued_command" and attached.command_mode in (None, "prompt") and not row.is_sidechain:
@@ -223,7 +223,7 @@ class ClaudeTranscript(Struct, tag="claude-code"):
                 ),
             )
 
-    def _system(self, row: Row, harvest: Harvest) -> None:
+    def _system(self, row: Row, harvest: ReadResult) -> None:
         if row.subtype == "api_error":
             self._answer_command(row, harvest)
             error = row.error if isinstance(row.error, dict) else {}

@@ -22,7 +22,7 @@ from blueclaw.record.events import (
 from blueclaw.record.messages import Text, Thinking
 from blueclaw.record.usage import Usage
 from blueclaw.sources.claude_rows import Part, Row, Said
-from blueclaw.sources.common import Harvest, as_input, as_text, digest, error_class_of, step_ended
+from blueclaw.sources.common import ReadResult, as_input, as_text, digest, error_class_of, step_ended
 
 INTERRUPT = "[Request interrupted by user"
 REFUSED = re.compile(
@@ -67,7 +67,7 @@ class Thread(Struct):
     call: CallEnded | None = None
     running_tools: list[str] = []
 
-    def take_reply(self, row: Row, said: Said, text: str, asked_at: int, harvest: Harvest) -> None:
+    def take_reply(self, row: Row, said: Said, text: str, asked_at: int, harvest: ReadResult) -> None:
         at = self.latest
         call_id, previous = said.id or row.request_id or row.uuid, self.call
         if previous is None or previous.id != call_id:
@@ -117,7 +117,7 @@ class Thread(Struct):
         elif said.stop_reason in ("max_tokens", "refusal", "model_context_window_exceeded") and not calls:
             self.status, self.error = "error", f"The reply was cut off ({said.stop_reason})."
 
-    def take_result(self, row: Row, result: Part, harvest: Harvest) -> None:
+    def take_result(self, row: Row, result: Part, harvest: ReadResult) -> None:
         at = self.latest
         output, step = as_text(result.content), result.tool_use_id
         status: StepStatus = "error" if result.is_error else "success"
@@ -136,7 +136,7 @@ class Thread(Struct):
             name = agent[1].decode()
             harvest.add(self.key, Span(at=at, id=SUBAGENT + name, parent=step), Alias(at=at, id=agent_key(name)))
 
-    def settle_origin(self, row: Row, harvest: Harvest) -> None:
+    def settle_origin(self, row: Row, harvest: ReadResult) -> None:
         """The first reply shows whether this run is a fork's copy, and so whose session and prompt id it has."""
         if self.started and row.request_session_id not in (None, self.started.session_id):
             harvest.add(self.key, replace(self.started, part="!original", session_id=row.request_session_id))
@@ -144,7 +144,7 @@ class Thread(Struct):
             harvest.add(self.key, Alias(at=self.started.at, id=prompt_key(self.prompt_id)))
         self.started = None
 
-    def take_failure(self, call_id: str, message: str, status: int | None, harvest: Harvest) -> None:
+    def take_failure(self, call_id: str, message: str, status: int | None, harvest: ReadResult) -> None:
         call: dict[str, Any] = {"at": self.latest, "id": call_id, "shared": True, "rank": self.rank}
         error_class = class_of_http_status(status) if status else error_class_of(message)
         failure = CallEnded(
@@ -152,7 +152,7 @@ class Thread(Struct):
         )
         harvest.add(self.key, CallStarted(parent=self.parent, **call), failure)
 
-    def report(self, harvest: Harvest, closing: bool) -> None:
+    def report(self, harvest: ReadResult, closing: bool) -> None:
         if self.call:
             harvest.add(self.key, self.call)
         if self.last_row and not closing:

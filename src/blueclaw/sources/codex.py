@@ -25,7 +25,7 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.usage import Count, Usage
-from blueclaw.sources.common import Harvest, as_input, as_text, error_class_of, parsed, step_ended
+from blueclaw.sources.common import ReadResult, as_input, as_text, error_class_of, parsed, step_ended
 
 SOURCE = "codex"
 ROW_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "compacted", "world_state")
@@ -91,7 +91,7 @@ class CodexRollout(Struct, tag="codex"):
         """For reading that begins in the middle of a turn."""
         return cls(turn="unseen", is_open=True, has_id=True)
 
-    def take(self, line: bytes, harvest: Harvest) -> None:
+    def take(self, line: bytes, harvest: ReadResult) -> None:
         row = _decode_row(line)
         self.latest = max(self.latest + 1, clock.checked(clock.from_datetime(row.timestamp)) if row.timestamp else 0)
         payload, kind = row.payload, row.payload.get("type")
@@ -108,11 +108,11 @@ class CodexRollout(Struct, tag="codex"):
         elif row.type not in ROW_TYPES:
             harvest.unknown[row.type[:40]] += 1
 
-    def pause(self, harvest: Harvest) -> None:
+    def pause(self, harvest: ReadResult) -> None:
         if self.is_open and not self.has_id:  # older versions do not mark a turn's end
             self._report_end("success" if self.answer else "running", harvest)
 
-    def _meta(self, meta: Json, harvest: Harvest) -> None:
+    def _meta(self, meta: Json, harvest: ReadResult) -> None:
         thread = _text(meta, "id")
         if self.thread is None or (thread != self.session and meta.get("forked_from_id")) or self.forked_at is None:
             self._close(harvest)
@@ -121,7 +121,7 @@ class CodexRollout(Struct, tag="codex"):
             self.is_subagent = isinstance(meta.get("source"), dict) and "thread_spawn" in str(meta["source"])
         self.session, self.project, self.provider = thread, _text(meta, "cwd"), _text(meta, "model_provider")
 
-    def _event(self, kind: str, event: Json, harvest: Harvest) -> None:
+    def _event(self, kind: str, event: Json, harvest: ReadResult) -> None:
         item = event.get("item") or {}
         if kind == "task_started" and event.get("turn_id"):
             self._begin(str(event["turn_id"]), harvest)
@@ -144,7 +144,7 @@ class CodexRollout(Struct, tag="codex"):
             self.error = "Interrupted."
             self._close(harvest, "interrupted")
 
-    def _begin(self, turn: str | None, harvest: Harvest) -> None:
+    def _begin(self, turn: str | None, harvest: ReadResult) -> None:
         self._close(harvest)
         self.turns, self.has_id, made = self.turns + 1, turn is not None, _uuid_time(turn)
         copied = bool(made and self.forked_at and made < self.forked_at)
@@ -155,14 +155,14 @@ class CodexRollout(Struct, tag="codex"):
         self.goal, self.said, self.answer, self.error = None, [], None, None
         self._report_start("(no prompt)", 2, harvest)
 
-    def _prompt(self, text: str, harvest: Harvest) -> None:
+    def _prompt(self, text: str, harvest: ReadResult) -> None:
         if not (self.is_open and self.has_id):
             self._begin(None, harvest)
         if self.goal is None:
             self.goal = text[:1]
             self._report_start(text, 0, harvest)
 
-    def _report_start(self, goal: str, rank: int, harvest: Harvest) -> None:
+    def _report_start(self, goal: str, rank: int, harvest: ReadResult) -> None:
         rank += self.rank + self._is_nested
         started = RunStarted(
             at=self.began,
@@ -175,12 +175,12 @@ class CodexRollout(Struct, tag="codex"):
         )
         self._add(harvest, started)
 
-    def _close(self, harvest: Harvest, status: RunStatus | None = None) -> None:
+    def _close(self, harvest: ReadResult, status: RunStatus | None = None) -> None:
         if self.is_open and (status or not self.has_id):
             self._report_end(status or ("success" if self.answer else "interrupted"), harvest)
         self.is_open = False
 
-    def _report_end(self, status: RunStatus, harvest: Harvest) -> None:
+    def _report_end(self, status: RunStatus, harvest: ReadResult) -> None:
         rank = self.rank + self._is_nested
         ended = RunEnded(
             at=self.latest,
@@ -192,7 +192,7 @@ class CodexRollout(Struct, tag="codex"):
         )
         self._add(harvest, ended)
 
-    def _item(self, kind: str, item: Json, harvest: Harvest) -> None:
+    def _item(self, kind: str, item: Json, harvest: ReadResult) -> None:
         step = str(item.get("call_id") or item.get("id") or f"{self.turn}:{self.latest}")
         common: dict[str, Any] = {"part": str(self.rank or ""), "rank": self.rank}
         if kind == "message" and item.get("role") == "assistant":
@@ -234,7 +234,7 @@ class CodexRollout(Struct, tag="codex"):
                     Alias(at=self.latest, id=f"codex:thread:{agent}"),
                 )
 
-    def _count(self, info: _Info, harvest: Harvest) -> None:
+    def _count(self, info: _Info, harvest: ReadResult) -> None:
         """The counters are running totals, which are repeated, inherited by forks, and now and then reset."""
         total, before = info.total_token_usage, self.counted
         self.context_window = info.model_context_window or self.context_window
@@ -266,7 +266,7 @@ class CodexRollout(Struct, tag="codex"):
     def _parent(self) -> str | None:
         return f"{SUBAGENT}{self.thread}" if self._is_nested else None
 
-    def _add(self, harvest: Harvest, *events: Event) -> None:
+    def _add(self, harvest: ReadResult, *events: Event) -> None:
         if events and self.turn is None:
             self._begin(None, harvest)
         harvest.add(f"codex:thread:{self.thread}" if self._is_nested else f"codex:turn:{self.turn}", *events)

@@ -24,7 +24,7 @@ CLUES: dict[ErrorClass, str] = {
 _CLUES = {name: re.compile(clue, re.I) for name, clue in CLUES.items()}
 
 
-class Harvest(Struct):
+class ReadResult(Struct):
     """The events from part of a file, and what in it could not be used."""
 
     batch: Batch = {}

@@ -19,7 +19,7 @@ from blueclaw.record.usage import Count
 from blueclaw.sources import chat_logs, claude_code, codex, exported, pypi_traces
 from blueclaw.sources.claude_code import ClaudeTranscript
 from blueclaw.sources.codex import CodexRollout
-from blueclaw.sources.common import Harvest
+from blueclaw.sources.common import ReadResult
 from blueclaw.sources.otlp import decode, mapping
 
 FORMATS = (
@@ -43,7 +43,7 @@ class Cursor(Struct):
     before: str = ""  # a digest of the bytes just before the offset, which tells growth from a rewrite
 
 
-def harvests(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[Harvest, Cursor | None]]:
+def read_file(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[ReadResult, Cursor | None]]:
     """A few megabytes at a time. A transcript's each come with the cursor to go on from."""
     try:
         with path.open("rb") as file:
@@ -61,7 +61,7 @@ def harvests(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[Harvest,
         raise Unreadable(error.strerror) from None
 
 
-def harvests_from(path: Path, offset: int, reader: ClaudeTranscript | CodexRollout) -> Iterator[Harvest]:
+def read_from_offset(path: Path, offset: int, reader: ClaudeTranscript | CodexRollout) -> Iterator[ReadResult]:
     """The end of a transcript, from the first line that begins at the offset or after it."""
     try:
         with path.open("rb") as file:
@@ -107,9 +107,9 @@ def _first_rows(file: IO[bytes]) -> list[dict[str, Any]]:
     return rows
 
 
-def _transcript(file: IO[bytes], cursor: Cursor) -> Iterator[tuple[Harvest, Cursor]]:
+def _transcript(file: IO[bytes], cursor: Cursor) -> Iterator[tuple[ReadResult, Cursor]]:
     while True:
-        harvest, reader, size = Harvest(), cursor.reader, 0
+        harvest, reader, size = ReadResult(), cursor.reader, 0
         file.seek(cursor.offset)
         for line in _lines(file):
             if not _took(reader, line, harvest):
@@ -128,7 +128,7 @@ def _transcript(file: IO[bytes], cursor: Cursor) -> Iterator[tuple[Harvest, Curs
             return
 
 
-def _took(reader: ClaudeTranscript | CodexRollout, line: bytes, harvest: Harvest) -> bool:
+def _took(reader: ClaudeTranscript | CodexRollout, line: bytes, harvest: ReadResult) -> bool:
     try:
         reader.take(line, harvest)
     except (msgspec.DecodeError, UnicodeError):
@@ -141,7 +141,7 @@ def _took(reader: ClaudeTranscript | CodexRollout, line: bytes, harvest: Harvest
     return True
 
 
-def _documents(file: IO[bytes], path: Path, first_rows: int) -> Iterator[Harvest]:
+def _documents(file: IO[bytes], path: Path, first_rows: int) -> Iterator[ReadResult]:
     stat = path.stat()
     at, is_lines = stat.st_mtime_ns // 1000, first_rows > 1 or (first_rows and path.suffix.lower() == ".jsonl")
     file.seek(0)
@@ -162,11 +162,11 @@ def _documents(file: IO[bytes], path: Path, first_rows: int) -> Iterator[Harvest
         batch = None
     if batch is None:
         raise Unreadable(f"in no known format; the formats are {FORMATS}")
-    yield Harvest(batch)
+    yield ReadResult(batch)
 
 
-def _document_lines(file: IO[bytes], at: int) -> Iterator[Harvest]:
-    harvest, size, known, messages = Harvest(), 0, False, []
+def _document_lines(file: IO[bytes], at: int) -> Iterator[ReadResult]:
+    harvest, size, known, messages = ReadResult(), 0, False, []
     for line in filter(bytes.strip, _lines(file)):
         try:
             data = json.loads(line)
@@ -182,7 +182,7 @@ def _document_lines(file: IO[bytes], at: int) -> Iterator[Harvest]:
         at += 1000 * bool(batch)  # keeps the lines in order, where they have no times
         if known and (size := size + len(line)) > CHUNK_BYTES:
             yield harvest
-            harvest, size = Harvest(), 0
+            harvest, size = ReadResult(), 0
     if not known:
         raise Unreadable(f"in no known format; the formats are {FORMATS}")
     try:

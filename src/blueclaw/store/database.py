@@ -51,7 +51,7 @@ class Database(ABC):
         """Writers take turns, so sequence numbers become visible in order. A reader sees one moment."""
 
     @abstractmethod
-    def alone(self, job: str, wait: bool = False) -> AbstractContextManager[bool]:
+    def exclusive(self, job: str, wait: bool = False) -> AbstractContextManager[bool]:
         """Says whether this process is now the only one that does `job`."""
 
     @abstractmethod

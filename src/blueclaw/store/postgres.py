@@ -112,7 +112,7 @@ class Postgres(Database):
                     self._connection.rollback()
 
     @contextmanager
-    def alone(self, job: str, wait: bool = False) -> Iterator[bool]:
+    def exclusive(self, job: str, wait: bool = False) -> Iterator[bool]:
         key = (key_hash(f"blueclaw: {job}"),)
         while not (is_ours := self.value("SELECT pg_try_advisory_lock(?)", key)) and wait:
             time.sleep(0.1)

@@ -94,7 +94,7 @@ class Sqlite(Database):
                 self._connection.rollback()
 
     @contextmanager
-    def alone(self, job: str, wait: bool = False) -> Iterator[bool]:
+    def exclusive(self, job: str, wait: bool = False) -> Iterator[bool]:
         import fcntl
 
         with open(self._home / f"{key_hash(job) % 2**32:08x}.lock" if self._home else os.devnull, "w") as lock:

@@ -19,7 +19,7 @@ class Switch(Struct, frozen=True):
     why: str | None
 
 
-def throw(store: Store, switch: Switch) -> None:
+def set_switch(store: Store, switch: Switch) -> None:
     switch = store.redactor(switch)
     with store.db.transaction():
         store.db.add("switches", "model, disabled, who, at, why", [astuple(switch)])

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from blueclaw.checks.expectations import check_path
-from blueclaw.config.schema import TOOL_NAMES
+from blueclaw.config.agent import TOOL_NAMES
 from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run

@@ -96,12 +96,12 @@ class Inbox:
         copied = switches.current(self._reports)
         for model, switch in switches.current(self._store).items():
             if copied.get(model) != switch:
-                switches.throw(self._reports, switch)
+                switches.set_switch(self._reports, switch)
 
     def _read_transcripts(self) -> None:
         for path in self._agent.transcripts(self.session):
             try:
-                for harvest, cursor in files.harvests(Path(path), self._cursors.get(path)):
+                for harvest, cursor in files.read_file(Path(path), self._cursors.get(path)):
                     self._reports.append(harvest.batch, imported=True)
                     self._cursors[path] = msgspec.msgpack.encode(cursor)
             except files.Unreadable as error:

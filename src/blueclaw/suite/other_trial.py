@@ -11,7 +11,7 @@ from blueclaw.agent.stop import Stop
 from blueclaw.agent.workspace import Workspace
 from blueclaw.checks.assertions import Evidence, check
 from blueclaw.checks.unmet import Unmet
-from blueclaw.config.schema import Limits
+from blueclaw.config.agent import Limits
 from blueclaw.config.settings import Settings
 from blueclaw.record import clock
 from blueclaw.record.events import RunEnded

@@ -17,7 +17,7 @@ from blueclaw.agent.assemble import Options
 from blueclaw.agent.routing import Throttle
 from blueclaw.agent.stop import Stop
 from blueclaw.checks.unmet import Unmet
-from blueclaw.config.schema import ModelName
+from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.record.events import CallEnded, Event
 from blueclaw.store.store import Store

@@ -13,9 +13,10 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from blueclaw.checks.expectations import Expectations, InnerPath, Text
+from blueclaw.config.agent import TOOL_NAMES, ModelText, ToolEntry
 from blueclaw.config.document import Document, Place
-from blueclaw.config.schema import TOOL_NAMES, Domain, ModelText, ToolEntry
 from blueclaw.config.trust import Sensitive, servers_in
+from blueclaw.config.values import Domain
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.messages import Json
 from blueclaw.suite.verdicts import runs_to_pass

@@ -21,7 +21,7 @@ from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.agent.workspace import Workspace
 from blueclaw.checks.assertions import Evidence, check
 from blueclaw.checks.unmet import Unmet
-from blueclaw.config.schema import Limits
+from blueclaw.config.agent import Limits
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError
 from blueclaw.record.challenge import challenge_in

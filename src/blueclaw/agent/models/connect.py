@@ -8,8 +8,9 @@ from blueclaw.agent.models.base import Endpoint, Model
 from blueclaw.agent.models.ollama import OllamaModel
 from blueclaw.agent.models.openai_chat import ChatModel, LiteLLMModel
 from blueclaw.agent.models.openai_responses import ResponsesModel
-from blueclaw.config.schema import ModelConfig, ModelName, check_url
+from blueclaw.config.agent import ModelConfig, ModelName
 from blueclaw.config.settings import Settings
+from blueclaw.config.values import check_url
 from blueclaw.errors import BlueclawError, UsageError, require_extra
 
 OLLAMA_PORT = 11434

@@ -143,7 +143,7 @@ def _prepared(job: Job, redactor: Redactor, reading: Reading) -> Iterator[Piece]
     from blueclaw.sources import files
 
     try:
-        for harvest, cursor in files.harvests(Path(job.path), job.cursor):
+        for harvest, cursor in files.read_file(Path(job.path), job.cursor):
             arrivals = intake.prepare(harvest.batch, redactor, reading)
             # It holds the reply that was being read, so it is redacted like all else that is stored.
             stored_cursor = msgspec.msgpack.encode(redactor(cursor)) if cursor else None

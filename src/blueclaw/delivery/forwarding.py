@@ -35,7 +35,7 @@ def forward_runs(settings: Settings, store: Store) -> Forwarded:
     headers |= {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
     outbox = Outbox(store.db, url)
     # Two at once would each send every run.
-    with store.db.alone(url, wait=True), httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
+    with store.db.exclusive(url, wait=True), httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
         store.refresh()
         waiting = [due for due in outbox.due() if not due.is_running]
         result = Forwarded(waiting=len(waiting))

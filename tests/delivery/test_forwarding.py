@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from blueclaw.config.settings import load_settings
-from blueclaw.server.forwarding import forward_runs
+from blueclaw.delivery.forwarding import forward_runs
 
 
 class PickySink(BaseHTTPRequestHandler):

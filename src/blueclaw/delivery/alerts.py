@@ -6,13 +6,13 @@ from html import escape
 
 import httpx2
 
-from blueclaw.config.schema import check_url
 from blueclaw.config.settings import Settings
+from blueclaw.config.values import check_url
+from blueclaw.delivery.forwarding import REFUSES_THE_DATA
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
-from blueclaw.server.forwarding import REFUSES_THE_DATA
 from blueclaw.store.outbox import Due, Outbox
 from blueclaw.store.store import Store
 from blueclaw.views.shapes import findings_of
@@ -43,7 +43,7 @@ class Alerts:
     def post(self) -> str | None:
         """Returns a new problem, if there is one. What has not gone stays in the queue."""
         self._problem = None
-        with self._store.db.alone("alerts") as is_ours:
+        with self._store.db.exclusive("alerts") as is_ours:
             waiting, now = self._outbox.due() if is_ours else [], time.monotonic()
             self._arrived = {due.n: self._arrived.get(due.n, (0, now)) for due in waiting}
             self._clear = {n: position for n, position in self._clear.items() if n in self._arrived}

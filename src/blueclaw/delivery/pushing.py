@@ -12,10 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.record import clock, parcels
+from blueclaw.record import clock
 from blueclaw.record.events import CallEnded, Event, Judged, RunEnded
 from blueclaw.record.fold import ABANDONED
-from blueclaw.record.parcels import Parcel, Push
+from blueclaw.record.push import MEDIA_TYPE, Push, PushedRun, bare, bare_audit
 from blueclaw.record.session import Session
 from blueclaw.sources.exported import portable
 from blueclaw.store.outbox import PUSH, Due, Outbox
@@ -108,10 +108,10 @@ class Pusher:
         except UsageError:  # purged meanwhile
             return
         run_id = run.summary.run_id
-        prices, audit = self._store.price_book(run.summary.project), parcels.bare_audit(run.audit)
+        prices, audit = self._store.price_book(run.summary.project), bare_audit(run.audit)
         now = _Sent(max([before.seq, *numbered]), _digest(prices), _digest((audit, run.summary.status)))
         events = [portable(event, run_id, prices) for seq, event in numbered.items() if seq > before.seq]
-        events = events if self._content else [*filter(None, map(parcels.bare, events))]
+        events = events if self._content else [*filter(None, map(bare, events))]
         at = clock.now()
         if before.seq and now.prices != before.prices:
             events += [
@@ -128,11 +128,11 @@ class Pusher:
         due.sent = msgspec.json.encode(now).decode()
         if events:
             key, hashes = self._store.key_of(run_id), self._store.hashes_of(run_id)
-            yield from _encoded(Parcel(key, run_id, hashes, events, continues=bool(before.seq)))
+            yield from _encoded(PushedRun(key, run_id, hashes, events, continues=bool(before.seq)))
 
     def _post(self, parcel_list: list[msgspec.Raw], sessions: list[Session] | None) -> None:
         body = msgspec.msgpack.encode(Push(socket.gethostname(), parcel_list, sessions))  # type: ignore[arg-type]
-        headers = {"content-type": parcels.MEDIA_TYPE, "content-encoding": "gzip"}
+        headers = {"content-type": MEDIA_TYPE, "content-encoding": "gzip"}
         try:
             response = self._http.post(f"{self._url}/v1/push", content=gzip.compress(body, 1), headers=headers)
         except httpx2.HTTPError as error:
@@ -151,7 +151,7 @@ def _digest(value: object) -> int:
     return zlib.crc32(msgspec.json.encode(value))
 
 
-def _encoded(parcel: Parcel) -> Iterator[msgspec.Raw]:
+def _encoded(parcel: PushedRun) -> Iterator[msgspec.Raw]:
     events: list[Event] = parcel.events
     data = msgspec.msgpack.encode(parcel)
     if len(data) <= REQUEST_BYTES or len(events) == 1:

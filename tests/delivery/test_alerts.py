@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from blueclaw.config.settings import load_settings
-from blueclaw.server import alerts
+from blueclaw.delivery import alerts
 from blueclaw.store.store import Store
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step

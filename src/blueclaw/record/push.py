@@ -34,7 +34,7 @@ COMMON = "at id part rank shared"
 MARKED_IF_PRESENT = ("goal", "error", "route_reason", "subject")
 
 
-class Parcel(Struct):
+class PushedRun(Struct):
     """Some of one run's events."""
 
     key: str
@@ -46,7 +46,7 @@ class Parcel(Struct):
 
 class Push(Struct):
     host: Annotated[str, Meta(min_length=1, max_length=255)]
-    parcels: list[Parcel] = []
+    parcels: list[PushedRun] = []
     sessions: list[Session] | None = None
 
 

@@ -1,0 +1,1 @@
+"""Sends what is in the store elsewhere: forwarding, push and alerts."""

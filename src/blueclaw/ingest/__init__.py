@@ -1,0 +1,1 @@
+"""Imports histories and files into the store, and keeps them current."""

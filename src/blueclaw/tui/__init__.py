@@ -1,0 +1,1 @@
+"""The interactive terminal programs: chat, watch and the tray."""
