@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
 from blueclaw.record import clock
 from blueclaw.record.events import Event, RunStarted
@@ -50,6 +51,7 @@ class Reading(Struct):
             except BlueclawError:
                 raise
             except Exception as error:  # a fault of ours on one odd run must not take the record with it
+                log_internal_error("auditing a run", error)
                 run.set_audit(Audit([Finding(FAULT, "cannot_tell", f"The audit broke on this run: {error!r:.200}")]))
         return looked_back
 
