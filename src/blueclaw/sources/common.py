@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from blueclaw.record.events import Batch, ErrorClass, Event, StepEnded, StepStatus, kept_output
 from blueclaw.record.messages import Json, nests_too_deep
+from blueclaw.sources.base import ReadResult as ReadResult
 
 CLUES: dict[ErrorClass, str] = {
     "exit": r"^exit code:? -?\d|\[exit code: |ShellError",
@@ -22,17 +23,6 @@ CLUES: dict[ErrorClass, str] = {
     "network": r"connect|network|\bdns\b|\b50[023]\b",
 }
 _CLUES = {name: re.compile(clue, re.I) for name, clue in CLUES.items()}
-
-
-class ReadResult(Struct):
-    """The events from part of a file, and what in it could not be used."""
-
-    batch: Batch = {}
-    damaged: int = 0
-    unknown: Counter[str] = field(default_factory=Counter)
-
-    def add(self, key: str, *events: Event) -> None:
-        self.batch.setdefault(key, []).extend(events)
 
 
 def error_class_of(message: str) -> ErrorClass:

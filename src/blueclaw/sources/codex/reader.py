@@ -25,10 +25,10 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.usage import Count, Usage
-from blueclaw.sources.common import ReadResult, as_input, as_text, error_class_of, parsed, step_ended
+from blueclaw.sources.base import ReadResult
+from blueclaw.sources.codex.source import ROW_TYPES, SOURCE
+from blueclaw.sources.common import as_input, as_text, error_class_of, parsed, step_ended
 
-SOURCE = "codex"
-ROW_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "compacted", "world_state")
 EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,4})$", re.M)
 FAILED = re.compile(r"Script failed|failed to parse|\w+ (verification )?failed|unsupported call|execution error")
 REFUSED = re.compile(r"rejected by user|reject command|exec command rejected|patch rejected")
@@ -58,11 +58,7 @@ class _Row(Struct):
 _decode_row = msgspec.json.Decoder(_Row).decode
 
 
-def recognises(row: Json) -> bool:
-    return row.get("type") in ROW_TYPES and "payload" in row
-
-
-class CodexRollout(Struct, tag="codex"):
+class CodexRollout(Struct):
     latest: int = 0
     thread: str | None = None  # this file's own
     forked_at: int | None = None

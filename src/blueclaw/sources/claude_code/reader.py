@@ -15,9 +15,11 @@ from msgspec.structs import replace
 from blueclaw.record import clock
 from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Compacted, Noted, RunStarted, Span
 from blueclaw.record.messages import Json
-from blueclaw.sources.claude_rows import PASSED_OVER, SOURCE, Attachment, Part, Row, Said, decode_relayed, decode_row
-from blueclaw.sources.claude_thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
-from blueclaw.sources.common import ReadResult, as_text, digest
+from blueclaw.sources.claude_code.rows import PASSED_OVER, Attachment, Part, Row, Said, decode_relayed, decode_row
+from blueclaw.sources.claude_code.thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
+from blueclaw.sources.base import ReadResult
+from blueclaw.sources.claude_code.source import SOURCE
+from blueclaw.sources.common import as_text, digest
 
 NO_PROMPT = re.compile(
     r"\s*<(local-command-|bash-(input|stdout|stderr)>|task-notification>|system-reminder>.*</system-reminder>\s*\Z)",
@@ -27,12 +29,7 @@ TASK_ENDED, LONGEST_NOTE = "<task-notification>", 1000
 COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.S)
 
 
-def recognises(row: Json) -> bool:
-    marked = any(name in row for name in ("sessionId", "parentUuid", "leafUuid", "snapshot"))
-    return marked and isinstance(row.get("type"), str)
-
-
-class ClaudeTranscript(Struct, tag="claude-code"):
+class ClaudeTranscript(Struct):
     fallback_time: int
     started_by: str | None = None  # the step that this subagent's file belongs to
     threads: dict[str, Thread] = {}

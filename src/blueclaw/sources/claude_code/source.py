@@ -1,0 +1,43 @@
+"""Where Claude Code keeps its history."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from blueclaw.record.messages import Json
+from blueclaw.sources.base import files_under
+from blueclaw.sources.jsonl import JsonLinesSource, LineReader
+
+SOURCE = "claude-code"
+ENDINGS = (".jsonl", ".jsonl.record")
+
+
+def config_folders() -> list[Path]:
+    """Return Claude Code's own folders. It uses the first, and older versions may have used the others."""
+    chosen = [folder.strip() for folder in os.environ.get("CLAUDE_CONFIG_DIR", "").split(",") if folder.strip()]
+    return [Path(folder).expanduser() for folder in chosen or ["~/.claude", "~/.config/claude"]]
+
+
+class ClaudeCode(JsonLinesSource):
+    """One transcript a conversation, with a folder of subagents' transcripts beside it."""
+
+    name, title = SOURCE, "Claude Code"
+
+    def roots(self) -> list[Path]:
+        return [folder / "projects" for folder in config_folders()]
+
+    def files(self) -> Iterator[str]:
+        for root in self.roots():
+            yield from files_under(root, ENDINGS)
+
+    def files_of(self, path: str) -> list[str]:
+        return [path, *files_under(f"{path.removesuffix('.jsonl')}/subagents", ENDINGS)]
+
+    def recognises(self, path: Path, row: Json) -> bool:
+        marked = any(name in row for name in ("sessionId", "parentUuid", "leafUuid", "snapshot"))
+        return marked and isinstance(row.get("type"), str)
+
+    def new_reader(self, path: Path, midway: bool = False) -> LineReader:
+        from blueclaw.sources.claude_code.reader import ClaudeTranscript
+
+        return ClaudeTranscript.of(path)

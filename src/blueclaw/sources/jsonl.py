@@ -1,0 +1,127 @@
+"""The part of a source that all histories in JSON Lines share: reading on from a cursor, a line at a time."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, Protocol
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
+
+MAX_LINE_BYTES, CHUNK_BYTES = 50_000_000, 4_000_000
+CHECKED_BYTES = 2000
+HALF_A_CHARACTER = rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\\\|(\\u[dD][89a-fA-F]..)"
+BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, msgspec.MsgspecError)
+
+
+class LineReader(Protocol):
+    """Translates one file's lines. It is a msgspec Struct, whose fields are kept in the cursor between reads."""
+
+    def take(self, line: bytes, result: ReadResult) -> None:
+        """Add one line's events. A line that raises one of BAD_DATA counts as damaged."""
+
+    def pause(self, result: ReadResult) -> None:
+        """Report how things stand, since no more lines may come."""
+
+
+class Cursor(Struct):
+    """How far a file has been read."""
+
+    reader: Any
+    offset: int = 0
+    checksum: int = 0  # of the bytes just before the offset, which tells growth from a rewrite
+
+
+class JsonLinesSource(AgentSource):
+    """A source whose files only grow, by one JSON value a line."""
+
+    @abstractmethod
+    def new_reader(self, path: Path, midway: bool = False) -> LineReader:
+        """Return a reader for a file's first line or, with `midway`, for any later line."""
+
+    def read(self, path: Path, cursor: bytes | None) -> Iterator[ReadResult]:
+        with opened(path) as file:
+            yield from _results(file, _resumed(file, cursor, self.new_reader(path)))
+
+    def read_end(self, path: Path, offset: int) -> Iterator[ReadResult]:
+        """Read from the first line that begins at `offset` or after it."""
+        with opened(path) as file:
+            if offset > 0:
+                file.seek(offset - 1)
+                next(lines(file), None)
+            yield from _results(file, Cursor(self.new_reader(path, midway=offset > 0), file.tell()))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for reading, and turn the system's errors into Unreadable."""
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from None
+
+
+def lines(file: IO[bytes]) -> Iterator[bytes]:
+    """Yield a file's lines. One past the limit comes as a short line that cannot be parsed."""
+    while line := file.readline(MAX_LINE_BYTES):
+        if len(line) < MAX_LINE_BYTES:
+            yield line
+            continue
+        while line and not line.endswith(b"\n"):
+            line = file.readline(CHUNK_BYTES)
+        yield b"too long\n"
+
+
+def _resumed(file: IO[bytes], stored: bytes | None, fresh: LineReader) -> Cursor:
+    """Return the stored cursor if it still fits the file, or else one at the file's start."""
+    with suppress(msgspec.MsgspecError):
+        cursor = msgspec.msgpack.decode(stored or b"", type=Cursor)
+        if cursor.checksum == _checksum_before(file, cursor.offset):
+            return Cursor(msgspec.convert(cursor.reader, type(fresh)), cursor.offset)
+    return Cursor(fresh)
+
+
+def _checksum_before(file: IO[bytes], offset: int) -> int:
+    file.seek(max(0, offset - CHECKED_BYTES))
+    return crc32(file.read(min(offset, CHECKED_BYTES)))
+
+
+def _results(file: IO[bytes], cursor: Cursor) -> Iterator[ReadResult]:
+    while True:
+        result, reader, size = ReadResult(cursor=cursor), cursor.reader, 0
+        file.seek(cursor.offset)
+        for line in lines(file):
+            if not _took(reader, line, result):
+                result.damaged += 1
+                if not line.endswith(b"\n"):  # still being written, so it is read again next time
+                    break
+            size += len(line)
+            cursor.offset = file.tell()
+            if size > CHUNK_BYTES:
+                break
+        reader.pause(result)
+        cursor.checksum = _checksum_before(file, cursor.offset)
+        yield result
+        if size <= CHUNK_BYTES:
+            return
+
+
+def _took(reader: LineReader, line: bytes, result: ReadResult) -> bool:
+    try:
+        reader.take(line, result)
+    except (msgspec.DecodeError, UnicodeError):
+        # Half a character is valid JSON, but not valid text.
+        mended = re.sub(HALF_A_CHARACTER, lambda found: rb"\ufffd" if found[1] else found[0], line)
+        mended = mended.decode("utf-8-sig", "replace").encode()
+        return not mended.strip() or (mended != line and _took(reader, mended, result))
+    except BAD_DATA:
+        return False
+    return True
