@@ -66,7 +66,7 @@ class AgentSource(ABC):
         return stamp_of(path)
 
     def recognises(self, path: Path, row: Json) -> bool:
-        """Tell whether a file that the user names is this agent's, from one of its first rows (empty if it has none)."""
+        """Tell whether a file that the user names is this agent's, from one of its first rows, or an empty one."""
         return False
 
     def read_conversation(self, path: Path, session_id: str, cursor: bytes | None) -> Iterator[ReadResult]:

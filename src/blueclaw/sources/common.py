@@ -2,13 +2,11 @@
 
 import hashlib
 import re
-from collections import Counter
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
 
-from blueclaw.record.events import Batch, ErrorClass, Event, StepEnded, StepStatus, kept_output
+from blueclaw.record.events import ErrorClass, StepEnded, StepStatus, kept_output
 from blueclaw.record.messages import Json, nests_too_deep
 from blueclaw.sources.base import ReadResult as ReadResult
 

@@ -14,11 +14,10 @@ from msgspec.structs import replace
 
 from blueclaw.record import clock
 from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Compacted, Noted, RunStarted, Span
-from blueclaw.record.messages import Json
-from blueclaw.sources.claude_code.rows import PASSED_OVER, Attachment, Part, Row, Said, decode_relayed, decode_row
-from blueclaw.sources.claude_code.thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
 from blueclaw.sources.base import ReadResult
+from blueclaw.sources.claude_code.rows import PASSED_OVER, Attachment, Part, Row, Said, decode_relayed, decode_row
 from blueclaw.sources.claude_code.source import SOURCE
+from blueclaw.sources.claude_code.thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
 from blueclaw.sources.common import as_text, digest
 
 NO_PROMPT = re.compile(

@@ -21,8 +21,8 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.messages import Text, Thinking
 from blueclaw.record.usage import Usage
-from blueclaw.sources.claude_code.rows import Part, Row, Said
 from blueclaw.sources.base import ReadResult
+from blueclaw.sources.claude_code.rows import Part, Row, Said
 from blueclaw.sources.common import as_input, as_text, digest, error_class_of, step_ended
 
 INTERRUPT = "[Request interrupted by user"
