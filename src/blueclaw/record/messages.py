@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Json = dict[str, Any]
 MAX_INPUT_DEPTH = 64
@@ -14,7 +15,21 @@ class _Block(Struct, frozen=True, omit_defaults=True, tag_field="type"):
 
 
 class Text(_Block, frozen=True, tag="text"):
+    """Words from the user or the model."""
+
     text: str
+    redacted: str | None = None  # never stored: see `as_recorded`
+
+
+class Image(_Block, frozen=True, tag="image"):
+    """A picture from the user or a tool."""
+
+    media_type: str
+    data: str  # base64
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
 
 
 class Thinking(_Block, frozen=True, tag="thinking"):
@@ -27,6 +42,8 @@ class Thinking(_Block, frozen=True, tag="thinking"):
 
 
 class ToolCall(_Block, frozen=True, tag="tool_call"):
+    """The model's request to run a tool."""
+
     id: str
     name: str
     input: Json = {}
@@ -35,20 +52,26 @@ class ToolCall(_Block, frozen=True, tag="tool_call"):
 
 
 class ToolResult(_Block, frozen=True, tag="tool_result"):
+    """What the model is shown of the outcome of the call `id`."""
+
     id: str
     text: str
     is_error: bool = False
     size: int = 0  # characters before masking, counted after redaction so that replay counts the same
     masked: bool = False
+    images: tuple[Image, ...] = ()
+    redacted: str | None = None  # never stored: see `as_recorded`
 
 
 class ToolSpec(_Block, frozen=True, tag="tool_spec"):
+    """A tool as it is offered to the model."""
+
     name: str
     description: str
     schema: Json
 
 
-Block = Text | Thinking | ToolCall | ToolResult | ToolSpec
+Block = Text | Image | Thinking | ToolCall | ToolResult | ToolSpec
 
 
 class Message(Struct, frozen=True):
@@ -70,20 +93,42 @@ class Message(Struct, frozen=True):
         return [block for block in self.blocks if isinstance(block, ToolResult)]
 
     @property
+    def images(self) -> list[Image]:
+        return [block for block in self.blocks if isinstance(block, Image)]
+
+    @property
     def tools(self) -> list[ToolSpec]:
         return [block for block in self.blocks if isinstance(block, ToolSpec)]
 
 
 def text_of(blocks: Iterable[Block]) -> str:
+    """The text blocks, joined as paragraphs."""
     return "\n\n".join(block.text for block in blocks if isinstance(block, Text))
 
 
 def user(text: str) -> Message:
+    """A message of text from the user."""
     return Message("user", (Text(text),))
 
 
 def system(text: str, tools: Iterable[ToolSpec] = ()) -> Message:
+    """The message that begins a request."""
     return Message("system", (Text(text), *tools))
+
+
+def as_recorded(message: Message) -> Message:
+    """The message with each block's `redacted` form in place of its text.
+
+    Cutting a text can split a secret, and redaction would miss the half. So whoever cuts a text that holds
+    one also cuts the redacted text, and that is what the record keeps, while the model gets the real one.
+    """
+    blocks = tuple(
+        replace(block, text=block.redacted, redacted=None)
+        if isinstance(block, Text | ToolResult) and block.redacted is not None
+        else block
+        for block in message.blocks
+    )
+    return Message(message.role, blocks)
 
 
 def shared_prefix(before: list[Message], after: list[Message]) -> int:
@@ -95,7 +140,7 @@ def shared_prefix(before: list[Message], after: list[Message]) -> int:
 
 
 def nests_too_deep(value: Any, allowed: int = MAX_INPUT_DEPTH) -> bool:
-    """Whatever reads a tool's input may then recurse through it."""
+    """Whether JSON data is nested too deeply for code to recurse through it."""
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value
