@@ -24,6 +24,7 @@ PHASES: dict[str | None, Phase] = {
     None: "idle",
     "crashed": "idle",  # known only of a conversation that has been resumed
     "running": "working",
+    "unfinished": "working",
     "success": "responded",
     "interrupted": "interrupted",
     "error": "failed",
