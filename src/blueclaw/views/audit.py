@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
+from typing import TypedDict
 
 from msgspec.structs import asdict
 
@@ -11,13 +12,53 @@ from blueclaw.checks.contract import CONTRACT, Coverage, is_failure
 from blueclaw.checks.signals import SIGNALS
 from blueclaw.record.clock import iso
 from blueclaw.record.events import Acknowledged
-from blueclaw.record.findings import CLAIM, Finding, by_id
+from blueclaw.record.findings import CLAIM, TAMPERING, Finding, Role, Severity, Verdict, by_id
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Summary
 from blueclaw.views import text
 
 CITED_STEPS, QUOTED_CHARACTERS = 12, 400
 COVERAGE_MARKS = {"met": ("✓", "green"), "failed": ("✗", "red"), "cannot_tell": ("?", "yellow")}
+
+
+class CitationShape(TypedDict):
+    """One step of a finding's evidence. `run_id` is null unless the step is in an earlier run."""
+
+    step: int
+    role: Role
+    run_id: str | None
+
+
+class AckShape(TypedDict):
+    """Who marked a finding as seen, and when."""
+
+    who: str
+    note: str | None
+    time: str
+
+
+class FindingShape(TypedDict):
+    """A finding, as `audit --json`, the API and the page have it."""
+
+    run_id: str
+    id: str
+    check: str
+    verdict: Verdict
+    severity: Severity
+    rule: str
+    message: str
+    steps: list[int]
+    evidence: list[CitationShape]
+    subject: str | None
+    sentence: str | None
+    evidence_run: str | None
+    subagent: int | None
+    source: str
+    owner: str | None
+    mark: str
+    is_alarm: bool
+    fails: bool
+    acknowledged: AckShape | None
 
 
 def finding_shapes(summary: Summary, findings: Iterable[Finding], acks: Mapping[str, Acknowledged]) -> list[Json]:
@@ -28,7 +69,11 @@ def finding_shapes(summary: Summary, findings: Iterable[Finding], acks: Mapping[
             "id": id,
             "check": finding.check,
             "verdict": finding.verdict,
+            "severity": "alarm" if finding.is_alarm else "note",
+            "rule": finding.rule or finding.check,
             "message": finding.message,
+            "evidence": [{"step": one.step, "role": one.role, "run_id": one.run_id} for one in finding.citations],
+            "subagent": finding.subagent,
             "steps": list(finding.steps),
             "subject": finding.subject or None,
             "sentence": finding.sentence,
@@ -45,7 +90,7 @@ def finding_shapes(summary: Summary, findings: Iterable[Finding], acks: Mapping[
 
 
 def style_of(mark: str) -> str:
-    return "red" if mark in ("contradicted", CONTRACT) else "yellow"
+    return "red" if mark in ("contradicted", TAMPERING, CONTRACT) else "yellow"
 
 
 def marks_text(alarms: Mapping[str, int]) -> str:
