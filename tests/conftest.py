@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, settings
 
 from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.stop import Stop
+from blueclaw.app.opening import redactor_for
 from blueclaw.checks.judge import judge
-from blueclaw.cli.opening import redactor_for
 from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import load_settings
 from blueclaw.store import prices, rules
