@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from blueclaw.record.clock import DAY, LATEST
 from blueclaw.record.findings import Audit
-from blueclaw.record.messages import Block, Json, Message
+from blueclaw.record.messages import Block, Image, Json, Message
 from blueclaw.record.usage import Count, Price, Rates, Usage
 
 OWN_SOURCE = "blueclaw"
@@ -15,16 +15,30 @@ MAIN_PURPOSE = "agent"
 # Names of notes that mean the same from every source:
 USER_MESSAGE = "user_message"  # `message` is what a person typed while the run went on
 TASK_ENDED = "task_ended"  # a background task's end, with the attributes `task`, `failed` and, if known, `exit_code`
+PROCESS_GONE = "process_gone"  # the process that was doing the run has been seen to die
 SUBAGENT = "agent:"  # begins the id of a span that stands for a subagent
 
 Kind = Literal["work", "test", "replay", "demo"]
 RunStatus = Literal["running", "success", "error", "interrupted", "limit", "unfinished", "crashed"]
-StepStatus = Literal["running", "success", "error", "denied", "interrupted"]
+StepStatus = Literal["running", "success", "error", "denied", "interrupted", "skipped"]  # `skipped` never started
 # What a step is for, whatever its agent calls the tool. `question` waits for a person, as a plan's approval does.
 # `notes` keeps the agent's own notes or plan and touches nothing else. `task_output` reads or awaits a background task.
 StepKind = Literal["command", "read", "edit", "subagent", "question", "notes", "task_output", "other"]
 Route = Literal["primary", "fallback", "error"]
-ErrorClass = Literal["timeout", "rate_limit", "auth", "not_found", "schema", "network", "sandbox", "exit", "unknown"]
+ErrorClass = Literal[
+    "timeout",
+    "rate_limit",
+    "auth",
+    "not_found",
+    "schema",
+    "network",
+    "sandbox",
+    "exit",
+    "conflict",  # the file is not as an edit expects it
+    "too_large",
+    "blocked",  # by a hook or a policy
+    "unknown",
+]
 Time = Annotated[int, Meta(ge=0, le=LATEST + DAY)]
 
 
@@ -35,6 +49,7 @@ class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="t
     rank: int = 0  # of several reports the lowest rank is believed, and the others fill its gaps
     shared: bool = False  # the id is unique everywhere, so a copy under another run is the same fact
     bare: bool = False  # pushed without its content; the whole event takes its place if that comes too
+    reader: int = 0  # the version of the history reader that made it; a higher one's report replaces it
 
     @property
     def key(self) -> str:
@@ -43,19 +58,26 @@ class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="t
 
 
 class Process(Struct, frozen=True):
+    """The process that writes a run."""
+
     host: str
     pid: int
     lock: str  # names a lock that is held for as long as the process lives
 
 
 class FileChange(Struct, frozen=True, omit_defaults=True):
+    """What a step did to one file."""
+
     path: str
     change: Literal["created", "changed", "deleted"]
     sha256: str | None = None
     diff: str | None = None  # the hunks of a unified diff, without file headers; None where the content is not known
+    uncertain: bool = False  # it changed while the step ran, but another process may have written it
 
 
 class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
+    """A run began, with this prompt."""
+
     source: str
     goal: str = ""
     session_id: str | None = None
@@ -65,6 +87,7 @@ class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
     provider: str | None = None
     project: str | None = None  # the folder that the run began in
     repository: str | None = None  # the main checkout of the git repository that `project` is in
+    worktree: str | None = None  # the root of the linked worktree that `project` is in, if it is in one
     branch: str | None = None
     title: str | None = None  # of the conversation
     workspace: str | None = None
@@ -77,6 +100,8 @@ class RunStarted(_Event, frozen=True, kw_only=True, tag="run"):
 
 
 class RunEnded(_Event, frozen=True, kw_only=True, tag="run_end"):
+    """A run stopped."""
+
     status: RunStatus  # `running` withdraws an earlier end
     answer: str | None = None
     error: str | None = None
@@ -96,6 +121,8 @@ class Context(_Event, frozen=True, kw_only=True, tag="context"):
 
 
 class CallStarted(_Event, frozen=True, kw_only=True, tag="call"):
+    """A request went to a model."""
+
     purpose: str = MAIN_PURPOSE
     model_id: str | None = None
     provider: str | None = None
@@ -108,6 +135,8 @@ class CallStarted(_Event, frozen=True, kw_only=True, tag="call"):
 
 
 class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
+    """A model replied, or the request failed."""
+
     model_id: str | None = None
     provider: str | None = None
     served_model: str | None = None
@@ -120,6 +149,7 @@ class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
     usage_partial: bool = False  # more was used than `usage` says, so the cost is a lower bound
     cache_write_1h_tokens: Count = 0  # the part of cache_write_tokens that is kept for an hour
     web_searches: Count = 0
+    context_window: Count | None = None  # where the source reports it
     variant: dict[str, str] = {}  # such as the service tier, where that changes the price
     rates: Rates | None = None
     reported_cost: Price | None = None
@@ -127,6 +157,8 @@ class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
 
 
 class StepStarted(_Event, frozen=True, kw_only=True, tag="step"):
+    """A tool was called."""
+
     tool_name: str
     input: Json = {}
     call: str | None = None
@@ -135,9 +167,13 @@ class StepStarted(_Event, frozen=True, kw_only=True, tag="step"):
     command: str | None = None  # the shell script that it runs
     paths: tuple[str, ...] = ()  # the files that it sets out to read or edit
     task: str | None = None  # the background task that it reads or awaits
+    time_limit: Time | None = None  # the agent stops the tool after this long, so more time is not the tool's
+    inferred: bool = False  # known only from a model's messages, not from a report of its own
 
 
 class StepEnded(_Event, frozen=True, kw_only=True, tag="step_end"):
+    """A tool call ended."""
+
     status: StepStatus
     output: str | None = None
     error: str | None = None
@@ -150,21 +186,29 @@ class StepEnded(_Event, frozen=True, kw_only=True, tag="step_end"):
     changes: tuple[FileChange, ...] = ()
     changes_partial: bool = False
     dropped_bytes: int = 0  # cut from the middle of an output past the store's limit
+    images: tuple[Image, ...] = ()
     recorded: bool = False
+    inferred: bool = False
 
 
 class ApprovalAsked(_Event, frozen=True, kw_only=True, tag="approval"):
+    """A step needs leave to go on."""
+
     step: str | None = None
     need: str
     subject: str
 
 
 class ApprovalDecided(_Event, frozen=True, kw_only=True, tag="approval_end"):
+    """Leave was granted or refused. `by` is `user` when a person answered."""
+
     granted: bool
     by: str
 
 
 class Compacted(_Event, frozen=True, kw_only=True, tag="compaction"):
+    """The conversation was shortened to fit the model."""
+
     strategy: str
     reason: str | None = None
     tokens_before: int | None = None
@@ -175,6 +219,8 @@ class Compacted(_Event, frozen=True, kw_only=True, tag="compaction"):
 class Alias(_Event, frozen=True, kw_only=True, tag="alias"):
     """`id` is another key for this run, under which other reports of it may arrive."""
 
+    replaces: bool = False  # an older reader made a run of its own under that key, which now joins this one
+
 
 class Span(_Event, frozen=True, kw_only=True, tag="span"):
     """A place in a tree of work. Calls and steps name these as parents, and the fold follows the tree."""
@@ -183,6 +229,7 @@ class Span(_Event, frozen=True, kw_only=True, tag="span"):
     name: str = ""
     end: Time | None = None
     is_agent: bool = False
+    remote_parent: bool = False  # its parent is in another process, which may never report here
     error: str | None = None
     attributes: Json = {}
     # What it tells of the run as a whole:
@@ -235,6 +282,7 @@ Batch = dict[str, list[Event]]  # events by the key of their run
 
 
 def class_of_http_status(status: int) -> ErrorClass:
+    """The class of a failure that came as this HTTP status."""
     classes: dict[int, ErrorClass] = {
         400: "schema",
         401: "auth",

@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from blueclaw.record.events import (
+    PROCESS_GONE,
     SUBAGENT,
     Acknowledged,
     CallEnded,
     CallStarted,
     Event,
     Judged,
+    Noted,
     RunEnded,
     RunStarted,
     Span,
@@ -26,15 +28,20 @@ from blueclaw.record.usage import Usage
 E = TypeVar("E", bound=Event)
 UNKNOWN_SOURCE = "unknown"
 ENDINGS = (RunEnded, CallEnded, StepEnded, Acknowledged, Judged)
-AFTERWORDS = (Acknowledged, Judged)  # about the run, and no part of its time
+REMARKS = (Acknowledged, Judged)  # about the run, and no part of it
+NEVER_FILLED = ("rank", "part", "bare", "inferred")
 in_order = attrgetter("at", "id", "part", "bare")
 
 
 class Facts:
-    def __init__(self, events: Iterable[Event]) -> None:
+    """A run's events by type and id, with the reports of each fact merged."""
+
+    def __init__(self, events: Iterable[Event], is_over: bool = False) -> None:
+        """`is_over` says that no more events are expected."""
         ordered = sorted(events, key=in_order)
-        self.first = next((event for event in ordered if type(event) not in AFTERWORDS), ordered[0]).at
-        self.last = next((event for event in reversed(ordered) if type(event) not in AFTERWORDS), ordered[0]).at
+        self.first = next((event for event in ordered if _is_part_of_run(event)), ordered[0]).at
+        self.last = next((event for event in reversed(ordered) if _is_part_of_run(event)), ordered[0]).at
+        self.title = next((e.title for e in reversed(ordered) if type(e) is RunStarted and e.title), None)
         self.is_bare = False
         self._by_type: dict[type, dict[str, Any]] = defaultdict(dict)
         aliases = {event.alias: event.id for event in ordered if type(event) is CallEnded and event.alias}
@@ -49,9 +56,10 @@ class Facts:
                 repeated.setdefault((type(event), event.id), {first.part: first}).setdefault(event.part, event)
         for (kind, subject), parts in repeated.items():
             self._by_type[kind][subject] = _merged(list(parts.values()))
+        self._drop_inferred_steps()
         self._steps_above: dict[str, str | None] = {}
         self.started: RunStarted = self._by_type[RunStarted].get("") or self._start_from_spans()
-        ended = self._by_type[RunEnded].get("") or self._end_from_spans()
+        ended = self._by_type[RunEnded].get("") or self._end_from_spans(is_over)
         self.ended: RunEnded | None = None if ended and ended.status == "running" else ended
         if self.of(Span):
             self._drop_wrappers()
@@ -80,6 +88,18 @@ class Facts:
             yield node
             node = spans[node].parent if node in spans else None
 
+    def _drop_inferred_steps(self) -> None:
+        """Steps that were read out of a model's messages count only when whole, and when nothing else reports steps."""
+        starts, ends = self.of(StepStarted), self.of(StepEnded)
+        inferred = {id for reports in (starts, ends) for id, report in reports.items() if report.inferred}
+        has_reported = bool(inferred) and any(not start.inferred for start in starts.values())
+        for id in inferred:
+            if has_reported or id not in starts or id not in ends:
+                if id in starts and starts[id].inferred:
+                    del starts[id]
+                if id in ends and ends[id].inferred:
+                    del ends[id]
+
     def _drop_wrappers(self) -> None:
         """A span around calls repeats their usage. A call under a tool is a subagent's, and repeats nothing."""
         spans, passed = self.of(Span), set()
@@ -95,11 +115,12 @@ class Facts:
                 if end and end.reply and not call.reply and not call.error and call.id in self.of(CallEnded):
                     self.of(CallEnded)[call.id] = replace(call, reply=end.reply)
 
-    def _telling(self) -> list[Span]:
+    def _describing_spans(self) -> list[Span]:
+        """The spans that say something of the run as a whole."""
         return [span for span in self.of(Span).values() if span.source]
 
     def _start_from_spans(self) -> RunStarted:
-        spans = sorted(self._telling(), key=lambda span: (span.at, -(span.end or 0)))
+        spans = sorted(self._describing_spans(), key=lambda span: (span.at, -(span.end or 0)))
         if not spans:
             return RunStarted(at=self.first, source=UNKNOWN_SOURCE)
         return RunStarted(
@@ -109,10 +130,10 @@ class Facts:
             session_id=next((span.session_id for span in spans if span.session_id), None),
         )
 
-    def _end_from_spans(self) -> RunEnded | None:
+    def _end_from_spans(self, is_over: bool) -> RunEnded | None:
         """Spans arrive as they end, so the run is over once the root, or an agent around all the rest, is here."""
-        spans = sorted(self._telling(), key=lambda span: (-(span.end or 0), span.at))
-        outermost = [span for span in spans if span.parent is None or (span.is_agent and span.at <= self.first)]
+        spans = sorted(self._describing_spans(), key=lambda span: (-(span.end or 0), span.at))
+        outermost = [span for span in spans if self._is_outermost(span, spans[0], is_over)]
         if not outermost:
             return None
         outer_agent = [span for span in spans if span.is_agent][:1]
@@ -125,12 +146,29 @@ class Facts:
             at=spans[0].end or self.last, status="error" if error else "success", answer=answer, error=error
         )
 
+    def _is_outermost(self, span: Span, last_to_end: Span, is_over: bool) -> bool:
+        if span.parent is None:
+            return True
+        if span.at > self.first:
+            return False
+        if span.is_agent:
+            return True
+        if span.parent in self.of(Span):
+            return False
+        # Many senders do not say that a parent is remote. In the end, a span around all the others shows it.
+        is_effect = span.id in self.of(CallEnded) or span.id in self.of(StepStarted)
+        return span.remote_parent or (is_over and not is_effect and span.end == last_to_end.end)
+
+
+def _is_part_of_run(event: Event) -> bool:
+    return type(event) not in REMARKS and not (type(event) is Noted and event.name == PROCESS_GONE)
+
 
 def _merged(reports: list[Any]) -> Any:
     """Of equal ranks, a beginning keeps its earliest report and an ending its latest."""
     preferred = sorted(reports[::-1] if isinstance(reports[0], ENDINGS) else reports, key=attrgetter("rank"))
     best = preferred[0]
-    if isinstance(best, AFTERWORDS):
+    if isinstance(best, REMARKS):
         return best
     if isinstance(best, RunEnded | StepEnded):  # a report that was superseded has nothing to add
         preferred = [best, *(other for other in preferred if other.rank > best.rank and other.status == best.status)]
@@ -143,9 +181,12 @@ def _merged(reports: list[Any]) -> Any:
         reply += [block for block in report.reply if block not in reply]
     usage = Usage(*map(max, zip(*usages, strict=True))) if usages else None
     cost = merged.reported_cost if best.reported_cost is None else best.reported_cost  # 0 is no gap
-    return replace(merged, reply=tuple(reply), usage=usage, reported_cost=cost)
+    is_whole = any(report.usage and not report.usage_partial for report in reports)
+    partial = merged.usage_partial and not is_whole
+    return replace(merged, reply=tuple(reply), usage=usage, usage_partial=partial, reported_cost=cost)
 
 
 def _filled(kept: Any, other: Any) -> Any:
-    gaps = (name for name in kept.__struct_fields__ if not getattr(kept, name) and name not in ("rank", "part", "bare"))
+    """`kept`, with its empty fields taken from `other`."""
+    gaps = (name for name in kept.__struct_fields__ if not getattr(kept, name) and name not in NEVER_FILLED)
     return replace(kept, **{name: value for name in gaps if (value := getattr(other, name))})

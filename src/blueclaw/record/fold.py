@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from blueclaw.record.events import (
     MAIN_PURPOSE,
+    OWN_SOURCE,
+    PROCESS_GONE,
     Acknowledged,
     ApprovalAsked,
     ApprovalDecided,
@@ -11,9 +13,11 @@ from blueclaw.record.events import (
     CallStarted,
     Compacted,
     Context,
+    ErrorClass,
     Event,
     Judged,
     Noted,
+    RunEnded,
     RunStatus,
     Span,
     StepEnded,
@@ -22,29 +26,37 @@ from blueclaw.record.events import (
 from blueclaw.record.facts import Facts, in_order
 from blueclaw.record.prices import PriceBook
 from blueclaw.record.run import Approval, ModelCall, Run, Step, Summary
-from blueclaw.record.usage import Usage
+from blueclaw.record.timing import step_times, waits_by_step
+from blueclaw.record.usage import FREE, Usage
 
-ABANDONED = "The record stops before the run's end: its process is gone, or has long been silent."
+# Raise this with any change to what a summary holds for the same events. Stored summaries are then made again.
+FOLD_VERSION = 1
+
+ABANDONED = "The record stops before the run's end, and its process is gone."
+UNFINISHED = "The record stops before the run's end. Nothing shows why."
 
 
-def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, gone: bool = False) -> Run:
-    """`gone` says that the process which was writing the run no longer exists."""
-    facts = Facts(events)
-    started, ended = facts.started, facts.ended
-    status: RunStatus = ended.status if ended else "crashed" if gone else "running"
-    steps = _steps(facts, still_running=status == "running")
+def fold(
+    run_id: str, events: Iterable[Event], prices: PriceBook | None = None, gone: bool = False, silent: bool = False
+) -> Run:
+    """Make the run. `gone` says that its process no longer exists, and `silent` that no more is expected of it."""
+    facts = Facts(events, silent or gone)
+    started, ended = facts.started, _ending(facts, gone, silent)
+    status: RunStatus = ended.status if ended else "running"
+    approvals = _approvals(facts)
+    steps = _steps(facts, approvals, still_running=status == "running")
     calls = _calls(facts, prices or PriceBook())
     # A call that is still under way has no bill yet. One that will never end has an unknown bill.
     billed = [call for call in calls if call.end is not None or (status != "running" and call.purpose == MAIN_PURPOSE)]
     usages = [call.usage for call in billed if call.usage is not None]
     usage = Usage.sum(usages) if usages or not billed else None
     tokens = usage.total if usage else None
-    known_cost = sum(call.cost or 0.0 for call in billed)
+    known_cost = sum(call.known_cost for call in billed)
     cost_is_known = all(call.cost is not None for call in billed)
     if ended and ended.reported_tokens is not None:
         usage, tokens = None, ended.reported_tokens + (tokens or 0)
         known_cost += ended.reported_cost or 0.0
-        cost_is_known &= ended.reported_cost is not None
+        cost_is_known = cost_is_known and ended.reported_cost is not None
     main_model = next((call.model_id for call in calls if call.is_turn), None)
     summary = Summary(
         run_id=run_id,
@@ -54,10 +66,13 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         goal=started.goal,
         model_id=started.model_id or main_model,
         project=started.project,
+        repository=started.repository,
+        branch=started.branch,
+        title=facts.title,
         parent_run_id=started.parent_run_id,
         status=status,
         start=started.at,
-        end=ended.at if ended else facts.last if gone else None,
+        end=ended.at if ended else None,
         timed=started.timed,
         step_count=len(steps),
         failed_steps=sum(step.status == "error" for step in steps),
@@ -72,10 +87,10 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
         started=started,
         last_seen=facts.last,
         answer=ended.answer if ended else None,
-        error=ended.error if ended else ABANDONED if gone else None,
+        error=ended.error if ended else None,
         steps=steps,
         calls=calls,
-        approvals=_approvals(facts),
+        approvals=approvals,
         compactions=list(facts.of(Compacted).values()),
         notes=list(facts.of(Noted).values()),
         spans=[span for span in facts.of(Span).values() if span.name],
@@ -88,13 +103,30 @@ def fold(run_id: str, events: Iterable[Event], prices: PriceBook | None = None, 
     return run
 
 
-def _steps(facts: Facts, still_running: bool) -> list[Step]:
+def _ending(facts: Facts, gone: bool, silent: bool) -> RunEnded | None:
+    """The run's own end, or one that stands for the point at which its record stops."""
+    ended = facts.ended
+    if ended and ended.status != "unfinished":
+        return ended
+    deaths = [note.at for note in facts.of(Noted).values() if note.name == PROCESS_GONE]
+    if gone or (deaths and max(deaths) >= facts.last):
+        return RunEnded(at=facts.last, status="crashed", error=ABANDONED, answer=ended.answer if ended else None)
+    if silent and not ended:
+        return RunEnded(at=facts.last, status="unfinished", error=UNFINISHED)
+    return ended
+
+
+def _steps(facts: Facts, approvals: list[Approval], still_running: bool) -> list[Step]:
+    waits, is_own = waits_by_step(approvals), facts.started.source == OWN_SOURCE
     starts, ends = facts.of(StepStarted), facts.of(StepEnded)
     lost = [StepStarted(at=end.at, id=id, tool_name="unknown") for id, end in ends.items() if id not in starts]
     steps = []
     for index, start in enumerate(sorted([*starts.values(), *lost], key=in_order), 1):
         end = ends.get(start.id)
         outcome = end or StepEnded(at=0, status="running" if still_running else "interrupted")
+        tool_time, waiting = None, 0
+        if end and start.id in starts and facts.started.timed:
+            tool_time, waiting = step_times(start, end, waits.get(start.id, []), is_own)
         steps.append(
             Step(
                 id=start.id,
@@ -113,11 +145,13 @@ def _steps(facts: Facts, still_running: bool) -> list[Step]:
                 status=outcome.status,
                 output=outcome.output,
                 error=outcome.error,
-                error_class=outcome.error_class or ("unknown" if outcome.status == "error" else None),
+                error_class=_error_class(outcome),
                 exit_code=outcome.exit_code,
                 background_task=outcome.background_task,
                 output_file=outcome.output_file,
-                tool_time=outcome.tool_time,
+                tool_time=tool_time,
+                waiting=waiting,
+                images=outcome.images,
                 sandbox=outcome.sandbox,
                 changes=outcome.changes,
                 changes_partial=outcome.changes_partial,
@@ -126,6 +160,12 @@ def _steps(facts: Facts, still_running: bool) -> list[Step]:
             )
         )
     return steps
+
+
+def _error_class(outcome: StepEnded) -> ErrorClass | None:
+    if outcome.error_class or outcome.status != "error":
+        return outcome.error_class
+    return "exit" if outcome.exit_code else "unknown"
 
 
 def _calls(facts: Facts, prices: PriceBook) -> list[ModelCall]:
@@ -163,8 +203,11 @@ def _settle(call: ModelCall, end: CallEnded, prices: PriceBook) -> None:
         call.route, call.route_reason = "error", end.error
     call.usage = Usage() if end.recorded else end.usage
     call.context_tokens = end.usage.prompt if end.usage else None
-    call.cost = prices.cost(end)
-    rates, usage = prices.rates(end), call.usage
+    call.context_window, call.usage_partial = end.context_window, end.usage_partial
+    cost, rates, usage = prices.cost(end), prices.rates(end), call.usage
+    call.known_cost, call.rates = cost or 0.0, rates
+    is_free = end.recorded or rates == FREE
+    call.cost = None if end.usage_partial and not is_free else cost
     if rates and usage and usage.total:
         uncached = Usage(usage.prompt, output_tokens=usage.output_tokens)
         call.saved_by_cache = rates.cost(uncached) - rates.cost(usage, end.cache_write_1h_tokens)

@@ -23,8 +23,20 @@ from blueclaw.record.events import (
     StepStatus,
 )
 from blueclaw.record.findings import Audit
-from blueclaw.record.messages import Block, Json, Message
-from blueclaw.record.usage import Usage
+from blueclaw.record.messages import Block, Image, Json, Message
+from blueclaw.record.usage import Rates, Usage
+
+
+class ConversationKey(Struct, frozen=True):
+    """Names one conversation. A session id alone does not: two bots can each have a session "1"."""
+
+    source: str
+    owner: str
+    session_id: str
+
+    def __str__(self) -> str:
+        """The long form of its id, which a person can type where the session id is not enough."""
+        return f"{self.source}/{self.owner}/{self.session_id}"
 
 
 class _Period(Struct, kw_only=True):
@@ -34,10 +46,13 @@ class _Period(Struct, kw_only=True):
 
     @property
     def duration(self) -> int | None:
+        """In microseconds. None until it ends, and where the source has no clock."""
         return max(0, self.end - self.start) if self.timed and self.end is not None else None
 
 
 class Approval(_Period, kw_only=True):
+    """A request for leave, with its answer if one came."""
+
     id: str
     step: str | None
     need: str
@@ -47,6 +62,8 @@ class Approval(_Period, kw_only=True):
 
 
 class Step(_Period, kw_only=True):
+    """A tool call. The time from `start` to `end` can include waits, which `duration` leaves out."""
+
     id: str
     index: int
     tool_name: str
@@ -62,7 +79,9 @@ class Step(_Period, kw_only=True):
     exit_code: int | None = None
     background_task: str | None = None
     output_file: str | None = None
-    tool_time: int | None = None
+    tool_time: int | None = None  # how long the tool itself ran; None where that cannot be told
+    waiting: int = 0  # for a person: the whole of a question, or the step's approvals
+    images: tuple[Image, ...] = ()
     sandbox: str | None = None
     changes: tuple[FileChange, ...] = ()
     changes_partial: bool = False
@@ -71,8 +90,15 @@ class Step(_Period, kw_only=True):
     call: str | None = None
     parent: str | None = None
 
+    @property
+    def duration(self) -> int | None:
+        """The tool's own time."""
+        return self.tool_time
+
 
 class ModelCall(_Period, kw_only=True):
+    """One request to a model, with its reply and cost."""
+
     id: str
     index: int
     model_id: str | None
@@ -90,7 +116,11 @@ class ModelCall(_Period, kw_only=True):
     error_class: ErrorClass | None = None
     usage: Usage | None = None
     context_tokens: int | None = None  # the size of the request, also for a reply that nobody paid for
-    cost: float | None = None
+    context_window: int | None = None
+    cost: float | None = None  # None where it is unknown, or known only in part
+    known_cost: float = 0  # what it cost at least
+    usage_partial: bool = False
+    rates: Rates | None = None
     saved_by_cache: float = 0
     saved_by_masking: float = 0
     recorded: bool = False
@@ -107,6 +137,8 @@ class ModelCall(_Period, kw_only=True):
 
 
 class Summary(_Period, kw_only=True, omit_defaults=True):
+    """What a list shows of a run."""
+
     run_id: str
     session_id: str | None
     source: str
@@ -125,15 +157,27 @@ class Summary(_Period, kw_only=True, omit_defaults=True):
     known_cost: float
     alarms: dict[str, int] = {}  # how many findings of each kind call for attention
     owner: str | None = None
+    repository: str | None = None
+    branch: str | None = None
+    title: str | None = None  # of the conversation
+
+    @property
+    def conversation(self) -> ConversationKey | None:
+        """The conversation that the run is a turn of."""
+        return ConversationKey(self.source, self.owner or "", self.session_id) if self.session_id else None
 
 
 class Audited(Struct):
+    """A run's summary with its findings."""
+
     summary: Summary
     audit: Audit
     acks: dict[str, Acknowledged]
 
 
 class Run(Struct, kw_only=True):
+    """One prompt through to its stop."""
+
     summary: Summary
     started: RunStarted
     last_seen: int
@@ -152,6 +196,7 @@ class Run(Struct, kw_only=True):
     is_bare: bool = False  # pushed without its content
 
     def set_audit(self, audit: Audit) -> None:
+        """Attach an audit, and count its alarms in the summary."""
         self.audit = audit
         self.summary.alarms = dict(Counter(finding.mark for finding in audit.findings if finding.is_alarm))
 
@@ -169,6 +214,7 @@ class Run(Struct, kw_only=True):
         return messages or None
 
     def call_of(self, step: Step) -> ModelCall | None:
+        """The model call that asked for this step."""
         return next((call for call in self.calls if call.id == step.call), None)
 
 

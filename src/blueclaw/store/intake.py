@@ -6,7 +6,7 @@ from itertools import chain
 from msgspec import Struct
 
 from blueclaw.record.events import Alias, Batch, CallEnded, Event, RunEnded, RunStarted
-from blueclaw.record.prices import with_list_rates
+from blueclaw.record.prices import TiersOf, with_list_rates
 from blueclaw.record.redaction import Redactor, encodable
 from blueclaw.store import log, search, summaries
 from blueclaw.store.codec import key_hash
@@ -39,9 +39,11 @@ class Committed(Struct):
     documents: dict[int, search.Document]  # for the index, of those that came whole
 
 
-def prepare(batch: Batch, redactor: Redactor, reading: Reading | None) -> list[Arrival]:
+def prepare(
+    batch: Batch, redactor: Redactor, reading: Reading | None, tiers_of: TiersOf | None = None
+) -> list[Arrival]:
     """With `reading`, each run is summarised too, in case these events are all of it."""
-    return [_arrival(key, events, redactor, reading) for key, events in batch.items() if events]
+    return [_arrival(key, events, redactor, reading, tiers_of) for key, events in batch.items() if events]
 
 
 def hashes_of(key: str, events: list[Event], claims: Claims | None = None) -> list[int]:
@@ -58,11 +60,13 @@ def _claims(events: list[Event]) -> Claims:
     return claims
 
 
-def _arrival(key: str, given: list[Event], redactor: Redactor, reading: Reading | None) -> Arrival:
+def _arrival(
+    key: str, given: list[Event], redactor: Redactor, reading: Reading | None, tiers_of: TiersOf | None
+) -> Arrival:
     unique: dict[str, Event] = {}
     for event in given:
         unique.setdefault(event.key, event)
-    events = redactor.each([with_list_rates(e) if type(e) is CallEnded else e for e in unique.values()])
+    events = redactor.each([with_list_rates(e, tiers_of) if type(e) is CallEnded else e for e in unique.values()])
     started = next((event for event in events if type(event) is RunStarted and not event.rank), None)
     claims = _claims(events)
     arrival = Arrival(

@@ -14,7 +14,7 @@ from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run
 from blueclaw.store import prices
 
-LONGEST_SILENCE = 2 * 3600 * clock.SECOND  # after this, a run whose process cannot be checked reads crashed
+LONGEST_SILENCE = 2 * 3600 * clock.SECOND  # after this, a run whose process cannot be checked reads unfinished
 
 Judge = Callable[[Run, Iterable[Run], Rules], Audit]
 
@@ -33,7 +33,7 @@ class Reading(Struct):
         book = prices.book(self.prices, machine, project)
         run = fold(run_id, events, book, bool(gone))
         if gone is None and run.summary.status == "running" and is_silent(run.last_seen):
-            return fold(run_id, events, book, gone=True)
+            return fold(run_id, events, book, silent=True)
         return run
 
     def audit(self, run: Run, earlier: Callable[[], Iterable[Run]] = tuple) -> bool:

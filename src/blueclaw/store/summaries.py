@@ -34,8 +34,8 @@ class Rows(Struct, array_like=True):
 def rows_of(run: Run, gone: bool | None, looks_back: bool, is_audited: bool) -> Rows | None:
     """None for stray facts that do not yet amount to a run."""
     summary, process = run.summary, run.started.process
-    # A crash that is only presumed from silence can still be overruled by the writer's own machine.
-    running = summary.status == "running" or (summary.status == "crashed" and bool(process) and gone is None)
+    # An end that is only presumed from silence can still be overruled by the writer's own machine.
+    running = summary.status == "running" or (summary.status == "unfinished" and bool(process) and gone is None)
     if summary.source == UNKNOWN_SOURCE and not (run.calls or run.steps):
         return None
     session = summary.session_id and summary.session_id[:LONGEST_NAME]
@@ -99,7 +99,7 @@ def _spend(run: Run) -> dict[tuple[str, int], Spend]:
             sums.cache_read_tokens += call.usage.cache_read_tokens
             sums.cache_write_tokens += call.usage.cache_write_tokens
             sums.output_tokens += call.usage.output_tokens
-        sums.cost += call.cost or 0
+        sums.cost += call.known_cost
         sums.unpriced_calls += call.cost is None and summary.total_cost is None
         sums.primary_calls += call.route == "primary"
         sums.fallback_calls += call.route == "fallback"
