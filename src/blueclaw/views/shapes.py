@@ -1,31 +1,209 @@
 """The JSON shapes of runs, steps and model calls, which every view builds on."""
 
+from typing import TypedDict
+
 from msgspec import to_builtins
-from msgspec.structs import asdict
 
 from blueclaw.checks.contract import all_findings
 from blueclaw.checks.terms import Contract
 from blueclaw.record.challenge import challenge_in
 from blueclaw.record.clock import MILLISECOND, iso
+from blueclaw.record.events import Compacted, ErrorClass, FileChange, Kind, Route, RunStatus, StepKind, StepStatus
 from blueclaw.record.messages import Json, Thinking, text_of
 from blueclaw.record.run import Approval, ModelCall, Run, Step, Summary
+from blueclaw.record.usage import Usage
 from blueclaw.views.audit import finding_shapes
+from blueclaw.views.step_detail import step_detail
+
+
+class PeriodShape(TypedDict):
+    """When something began and ended. The times are ISO 8601, in UTC."""
+
+    start_time: str
+    end_time: str | None
+    duration_ms: int | None
+
+
+class UsageShape(TypedDict):
+    """The four kinds of token, which do not overlap."""
+
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+
+
+class SummaryShape(PeriodShape):
+    """A run as a list shows it."""
+
+    run_id: str
+    session_id: str | None
+    source: str
+    kind: Kind
+    goal: str
+    model_id: str | None
+    status: RunStatus
+    step_count: int
+    failed_steps: int
+    model_call_count: int
+    usage: UsageShape | None
+    total_tokens: int | None
+    total_cost: float | None  # None where `known_cost` is only a lower bound
+    known_cost: float
+    project: str | None
+    parent_run_id: str | None
+    owner: str | None
+    alarms: dict[str, int]
+
+
+class ApprovalShape(PeriodShape):
+    """A request for approval. `granted` is None until it is answered."""
+
+    need: str
+    subject: str
+    granted: bool | None
+    by: str | None
+
+
+class FileShape(TypedDict):
+    """What one step did to one file."""
+
+    path: str
+    change: str
+    sha256: str | None
+    diff: str | None
+
+
+class StepShape(PeriodShape):
+    """A tool call, with its whole input and output."""
+
+    index: int
+    id: str
+    tool_name: str
+    kind: StepKind | None
+    detail: str  # one line that tells it from other steps
+    status: StepStatus
+    input: Json
+    output: str
+    error: str | None
+    error_class: ErrorClass | None
+    exit_code: int | None
+    sandbox: str | None
+    files: list[FileShape]
+    files_partial: bool
+    dropped_bytes: int
+    approvals: list[ApprovalShape]
+    recorded: bool
+    model_call: int | None
+    parent_step: int | None
+
+
+class CallShape(PeriodShape):
+    """A model call, with its reply."""
+
+    index: int
+    model_id: str | None
+    provider: str | None
+    purpose: str
+    effort: str | None
+    route: Route | None
+    route_reason: str | None
+    stop_reason: str | None
+    usage: UsageShape | None
+    cost: float | None
+    text: str
+    thinking: str
+    error: str | None
+    error_class: ErrorClass | None
+    recorded: bool
+    parent_step: int | None
+
+
+class CompactionShape(TypedDict):
+    """A shortening of the context."""
+
+    time: str
+    strategy: str
+    reason: str | None
+    tokens_before: int | None
+    tokens_after: int | None
+    summary: str | None
+
+
+class SpanShape(TypedDict):
+    """A named piece of work that is neither a step nor a model call."""
+
+    id: str
+    parent: str | None
+    name: str
+    start_time: str
+    end_time: str | None
+    attributes: Json
+
+
+class NoteShape(TypedDict):
+    """Anything else that was recorded, such as a warning or what a person typed in mid-run."""
+
+    time: str
+    name: str
+    message: str | None
+    attributes: Json
+
+
+class OverviewShape(SummaryShape):
+    """A run without its steps and model calls."""
+
+    workspace: str | None
+    attributes: Json
+    answer: str | None
+    first_answer: str | None  # the one that the audit sent back
+    error: str | None
+    findings: list[Json]
+    compactions: list[CompactionShape]
+    spans: list[SpanShape]
+    notes: list[NoteShape]
+
+
+class RunShape(OverviewShape):
+    """A whole run, as `trace show --json` prints it."""
+
+    steps: list[StepShape]
+    model_calls: list[CallShape]
 
 
 def milliseconds(microseconds: float | None) -> float | None:
+    """Convert a length of time from the record's unit to that of the shapes."""
     return None if microseconds is None else round(microseconds / MILLISECOND, 3)
 
 
-def _times(span: Summary | Step | ModelCall | Approval) -> Json:
+def time_text(moment: int) -> str:
+    """Write a moment that is known as ISO 8601."""
+    return iso(moment) or ""
+
+
+def _period(span: Summary | Step | ModelCall | Approval) -> PeriodShape:
     length = span.duration
     return {
-        "start_time": iso(span.start),
+        "start_time": time_text(span.start),
         "end_time": iso(span.end),
         "duration_ms": None if length is None else round(length / MILLISECOND),
     }
 
 
-def summary_shape(summary: Summary) -> Json:
+def usage_shape(usage: Usage | None) -> UsageShape | None:
+    """Shape token counts, where they are known."""
+    if usage is None:
+        return None
+    return {
+        "input_tokens": usage.input_tokens,
+        "cache_read_tokens": usage.cache_read_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "output_tokens": usage.output_tokens,
+    }
+
+
+def summary_shape(summary: Summary) -> SummaryShape:
+    """Shape a run for a list."""
     return {
         "run_id": summary.run_id,
         "session_id": summary.session_id,
@@ -34,11 +212,11 @@ def summary_shape(summary: Summary) -> Json:
         "goal": summary.goal,
         "model_id": summary.model_id,
         "status": summary.status,
-        **_times(summary),
+        **_period(summary),
         "step_count": summary.step_count,
         "failed_steps": summary.failed_steps,
         "model_call_count": summary.call_count,
-        "usage": summary.usage and asdict(summary.usage),
+        "usage": usage_shape(summary.usage),
         "total_tokens": summary.total_tokens,
         "total_cost": summary.total_cost,
         "known_cost": summary.known_cost,
@@ -49,26 +227,36 @@ def summary_shape(summary: Summary) -> Json:
     }
 
 
-def step_shapes(run: Run, only: list[Step] | None = None) -> list[Json]:
+def _file_shape(change: FileChange) -> FileShape:
+    return {"path": change.path, "change": change.change, "sha256": change.sha256, "diff": change.diff}
+
+
+def _approval_shape(asked: Approval) -> ApprovalShape:
+    return {"need": asked.need, "subject": asked.subject, "granted": asked.granted, "by": asked.by, **_period(asked)}
+
+
+def step_shapes(run: Run, only: list[Step] | None = None) -> list[StepShape]:
+    """Shape a run's steps, or `only` some of them."""
     calls, steps = index_by_id(run.calls), index_by_id(run.steps)
-    approvals: dict[str | None, list[Json]] = {}
+    approvals: dict[str | None, list[ApprovalShape]] = {}
     for asked in run.approvals:
-        decision = {"need": asked.need, "subject": asked.subject, "granted": asked.granted, "by": asked.by}
-        approvals.setdefault(asked.step, []).append(decision | _times(asked))
+        approvals.setdefault(asked.step, []).append(_approval_shape(asked))
     return [
         {
             "index": step.index,
             "id": step.id,
             "tool_name": step.tool_name,
+            "kind": step.kind,
+            "detail": step_detail(step, run),
             "status": step.status,
-            **_times(step),
+            **_period(step),
             "input": step.input,
             "output": step.output or "",
             "error": step.error,
             "error_class": step.error_class,
             "exit_code": step.exit_code,
             "sandbox": step.sandbox,
-            "files": [asdict(change) for change in step.changes],
+            "files": [_file_shape(change) for change in step.changes],
             "files_partial": step.changes_partial,
             "dropped_bytes": step.dropped_bytes,
             "approvals": approvals.get(step.id, []),
@@ -80,7 +268,8 @@ def step_shapes(run: Run, only: list[Step] | None = None) -> list[Json]:
     ]
 
 
-def call_shapes(run: Run, only: list[ModelCall] | None = None) -> list[Json]:
+def call_shapes(run: Run, only: list[ModelCall] | None = None) -> list[CallShape]:
+    """Shape a run's model calls, or `only` some of them."""
     steps = index_by_id(run.steps)
     return [
         {
@@ -92,11 +281,11 @@ def call_shapes(run: Run, only: list[ModelCall] | None = None) -> list[Json]:
             "route": call.route,
             "route_reason": call.route_reason,
             "stop_reason": call.stop_reason,
-            **_times(call),
-            "usage": call.usage and asdict(call.usage),
+            **_period(call),
+            "usage": usage_shape(call.usage),
             "cost": None if call.cost is None else round(call.cost, 10),
             "text": text_of(call.reply),
-            "thinking": "\n\n".join(block.text for block in call.reply if isinstance(block, Thinking)),
+            "thinking": thinking_of(call),
             "error": call.error,
             "error_class": call.error_class,
             "recorded": call.recorded,
@@ -106,56 +295,71 @@ def call_shapes(run: Run, only: list[ModelCall] | None = None) -> list[Json]:
     ]
 
 
+def thinking_of(call: ModelCall) -> str:
+    """Return the reasoning in a reply, as far as a person can read it."""
+    return "\n\n".join(block.text for block in call.reply if isinstance(block, Thinking) and not block.encrypted)
+
+
+def compaction_shape(event: Compacted) -> CompactionShape:
+    """Shape a compaction."""
+    return {
+        "time": time_text(event.at),
+        "strategy": event.strategy,
+        "reason": event.reason,
+        "tokens_before": event.tokens_before,
+        "tokens_after": event.tokens_after,
+        "summary": event.summary,
+    }
+
+
 def findings_of(run: Run, contract: Contract | None = None) -> list[Json]:
+    """Shape all that the audit and the contract say about a run."""
     found = all_findings(run.summary, run.audit, contract or Contract(), lambda: run)
     return finding_shapes(run.summary, found, run.acks)
 
 
-def run_shape(run: Run, contract: Contract | None = None) -> Json:
+def overview_shape(run: Run, contract: Contract | None = None) -> OverviewShape:
+    """Shape everything of a run but its steps and model calls."""
+    sent_back = challenge_in(run)
     return {
         **summary_shape(run.summary),
         "workspace": run.started.workspace,
         "attributes": run.started.attributes,
         "answer": run.answer,
-        "first_answer": sent_back.attributes.get("answer") if (sent_back := challenge_in(run)) else None,
+        "first_answer": sent_back.attributes.get("answer") if sent_back else None,
         "error": run.error,
         "findings": findings_of(run, contract),
-        "steps": step_shapes(run),
-        "model_calls": call_shapes(run),
-        "compactions": [
-            {
-                "time": iso(event.at),
-                "strategy": event.strategy,
-                "reason": event.reason,
-                "tokens_before": event.tokens_before,
-                "tokens_after": event.tokens_after,
-            }
-            for event in run.compactions
-        ],
+        "compactions": [compaction_shape(event) for event in run.compactions],
         "spans": [
             {
                 "id": span.id,
                 "parent": span.parent,
                 "name": span.name,
-                "start_time": iso(span.at),
+                "start_time": time_text(span.at),
                 "end_time": iso(span.end),
                 "attributes": span.attributes,
             }
             for span in run.spans
         ],
         "notes": [
-            {"time": iso(note.at), "name": note.name, "message": note.message, "attributes": note.attributes}
+            {"time": time_text(note.at), "name": note.name, "message": note.message, "attributes": note.attributes}
             for note in run.notes
         ],
     }
 
 
+def run_shape(run: Run, contract: Contract | None = None) -> RunShape:
+    """Shape a whole run."""
+    return {**overview_shape(run, contract), "steps": step_shapes(run), "model_calls": call_shapes(run)}
+
+
 def messages_shape(run: Run, step: Step) -> list[Json] | None:
-    """What the model had been sent when it asked for this step."""
+    """Return what the model had been sent when it asked for this step, or None where the record lacks it."""
     call = run.call_of(step)
     messages = run.messages(call.context) if call else None
     return to_builtins(messages) if messages else None
 
 
 def index_by_id(spans: list[Step] | list[ModelCall]) -> dict[str | None, int]:
+    """Map the ids of steps or model calls to their numbers."""
     return {span.id: span.index for span in spans}
