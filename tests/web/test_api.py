@@ -13,7 +13,7 @@ from blueclaw.record.events import Context
 from blueclaw.record.fold import fold
 from blueclaw.record.messages import user
 from blueclaw.views.histogram import duration_histogram
-from blueclaw.views.outline import conversation_shape
+from blueclaw.views.conversation import items_of
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
 from tests.web.browsing import Site
@@ -151,7 +151,7 @@ def test_the_conversation_holds_what_was_said_in_this_turn():
     run.events.append(Context(at=run.at, id="second", session_id="s", base="first", keep=1, added=added))
     run.call(1, "Done.", context="second")
     run.call(1, "A note to remember.", purpose="memory")
-    entries = [(entry["type"], entry.get("text")) for entry in conversation_shape(fold("id", run.end("Done.")))]
+    entries = [(entry["type"], entry.get("text")) for entry in items_of(fold("id", run.end("Done.")))]
     assert entries == [
         ("prompt", "Do it."),
         ("reply", "Looking."),

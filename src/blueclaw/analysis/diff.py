@@ -4,21 +4,24 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
 
 import msgspec
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Prefix
 
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Step
 
 Pair = tuple[Step | None, Step | None]
 WINDOW = 10_000
+LINE_CHARACTERS = 500
+SHARED_CHARACTERS, LEAD_CHARACTERS = 40, 20  # a longer shared start is cut down to the lead
 
 
 def call_key(name: str, arguments: Json) -> tuple[str, bytes]:
+    """Return a value that is equal for calls of one tool with the same arguments."""
     return name, msgspec.json.encode(arguments, order="sorted")
 
 
 def align(a: list[Step], b: list[Step]) -> list[Pair]:
-    """Pairs identical calls first and then, between those, calls of the same tool."""
+    """Pair identical calls first and then, between those, calls of the same tool."""
     pairs: list[Pair] = []
     for same, x, y in _blocks(*([call_key(s.tool_name, s.input) for s in steps] for steps in (a, b))):
         if same:
@@ -34,28 +37,38 @@ def align(a: list[Step], b: list[Step]) -> list[Pair]:
     return pairs
 
 
-def changed_lines(a: str, b: str, most: int) -> list[str]:
-    """Lines marked `-` and `+`. A long line is shown from near where it first differs."""
+def changed_lines(a: str, b: str, most: int | None) -> list[str]:
+    """Return the lines that differ, marked `-` and `+`: whole and all of them, if `most` is None.
+
+    Otherwise the two sides share `most` lines, a last line counts the rest, and a long line begins near where it
+    parts from the most similar line of the other side.
+    """
     old, new = a.split("\n"), b.split("\n")
+    hunks = [(old[x], new[y]) for same, x, y in _blocks(old, new) if not same]
+    if most is None:
+        return [f"{mark} {line}" for hunk in hunks for mark, side in zip("-+", hunk, strict=True) for line in side]
+    all_removed, all_added = sum(len(removed) for removed, _ in hunks), sum(len(added) for _, added in hunks)
+    room_to_remove = min(all_removed, max(most // 2, most - all_added))
+    room_to_add = most - room_to_remove
     lines: list[str] = []
-    for same, x, y in _blocks(old, new):
-        if not same:
-            removed, added = old[x], new[y]
-            skip = _shared_start(removed[0], added[0]) - 20 if len(removed) == len(added) == 1 else 0
-            lines += [
-                f"{mark} {'…' + line[skip:] if skip > 20 else line}"[:500]
-                for mark, side in (("-", removed), ("+", added))
-                for line in side
-            ]
-    return lines if len(lines) <= most else [*lines[:most], f"… {len(lines) - most:,} more lines"]
+    for removed, added in hunks:
+        removed, added = removed[:room_to_remove], added[:room_to_add]
+        room_to_remove, room_to_add = room_to_remove - len(removed), room_to_add - len(added)
+        lines += [f"- {_from_difference(line, added)}" for line in removed]
+        lines += [f"+ {_from_difference(line, removed)}" for line in added]
+    rest = all_removed + all_added - len(lines)
+    return [*lines, f"… {rest:,} more {'line' if rest == 1 else 'lines'}"] if rest else lines
 
 
-def _shared_start(a: str, b: str) -> int:
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+def _from_difference(line: str, others: list[str]) -> str:
+    shared = max((Prefix.similarity(line, other) for other in others), default=0)
+    if shared > SHARED_CHARACTERS:
+        line = "…" + line[shared - LEAD_CHARACTERS :]
+    return line if len(line) <= LINE_CHARACTERS else line[:LINE_CHARACTERS] + "…"
 
 
 def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
-    """Stretches that are the same in both, and the stretches between them."""
+    """Yield the stretches that are the same in both, and the stretches between them."""
     numbers: dict[Hashable, int] = {}
     x, y = ([numbers.setdefault(item, len(numbers)) for item in side] for side in (a, b))
     i = j = 0
@@ -69,7 +82,7 @@ def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool
 
 
 def _matches(x: list[int], y: list[int]) -> Iterator[tuple[int, int, int]]:
-    """The work is quadratic, so long sequences go a window at a time."""
+    """Yield the start in each and the size of each match. The work is quadratic, so it goes a window at a time."""
     i = j = 0
     while i < len(x) and j < len(y):
         found = [m for m in Indel.editops(x[i : i + WINDOW], y[j : j + WINDOW]).as_matching_blocks() if m.size]

@@ -4,25 +4,26 @@ import re
 
 import click
 
-from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.views import text
 from blueclaw.views.output import note, show_lines
-from blueclaw.views.shapes import messages_shape
+from blueclaw.views.shapes import RunShape, messages_shape
 from blueclaw.views.show import heading, message_lines, step_lines
 
 PREVIEW_LINES = 12
 KEYS = "[Enter] next · [b]ack · [g]o N · [o]utput · [m]essages · [q]uit"
 
 
-def all_steps(shape: Json) -> list[str]:
+def all_steps(shape: RunShape) -> list[str]:
+    """Draw every step whole, for output that is no terminal."""
     lines = list(heading(shape))
     for step in shape["steps"]:
         lines += ["", *step_lines(step)]
     return [*lines, "", *_ending(shape)]
 
 
-def step_through(run: Run, shape: Json) -> None:
+def step_through(run: Run, shape: RunShape) -> None:
+    """Show one step at a time, and ask where to go next."""
     steps, at = shape["steps"], 0
     show_lines([*heading(shape), "", *step_lines(steps[0], PREVIEW_LINES)])
     while True:
@@ -52,6 +53,6 @@ def step_through(run: Run, shape: Json) -> None:
         show_lines(["", *step_lines(steps[at], PREVIEW_LINES)])
 
 
-def _ending(shape: Json) -> list[str]:
+def _ending(shape: RunShape) -> list[str]:
     endings = (("Answer", shape["answer"]), ("Stopped", shape["error"]))
     return [line for label, content in endings if content for line in text.labelled(label, content)]

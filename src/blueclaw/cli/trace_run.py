@@ -36,6 +36,7 @@ def show_(reference: str, step: int | None, messages: bool, as_json: bool) -> No
 
 
 def checked_step(run: Run, number: int, lowest: int = 1) -> int:
+    """Return the number of a step, or raise UsageError if the run has no such step."""
     if not lowest <= number <= len(run.steps):
         steps = f"steps 1 to {len(run.steps)}" if run.steps else "no steps"
         raise UsageError(f"There is no step {number}: run {run.summary.run_id} has {steps}.")
@@ -75,8 +76,9 @@ def timeline(reference: str, as_json: bool) -> None:
 @click.command()
 @click.argument("a", shell_complete=complete_run)
 @click.argument("b", shell_complete=complete_run)
+@click.option("--full", is_flag=True, help="Show every changed line, whole.")
 @json_option
-def diff(a: str, b: str, as_json: bool) -> None:
+def diff(a: str, b: str, full: bool, as_json: bool) -> None:
     """Compare two runs step by step.
 
     \b
@@ -86,4 +88,5 @@ def diff(a: str, b: str, as_json: bool) -> None:
     from blueclaw.views.diff import diff_lines, diff_shape
 
     store = open_store()
-    show(diff_shape(*(store.run(reference, messages=True) for reference in (a, b))), as_json, diff_lines)
+    shape = diff_shape(store.run(a, messages=True), store.run(b, messages=True), full)
+    show(shape, as_json, lambda shape: diff_lines(shape, full))

@@ -23,7 +23,8 @@ from blueclaw.store.store import Store
 from blueclaw.views.diff import diff_shape
 from blueclaw.views.graph import graph_shape
 from blueclaw.views.listing import match_shape
-from blueclaw.views.outline import conversation_shape, outline_shape
+from blueclaw.views.conversation import items_of
+from blueclaw.views.outline import outline_shape
 from blueclaw.views.sessions import session_shape
 from blueclaw.views.shapes import call_shapes, run_shape, step_shapes, summary_shape
 from blueclaw.views.stats import stats_shape
@@ -55,7 +56,7 @@ class Api:
             "runs/{id}/timeline": lambda _, id: timeline_shape(self._run(id)),
             "runs/{id}/graph": lambda _, id: graph_shape(self._run(id)),
             "runs/{id}/outline": lambda _, id: outline_shape(self._run(id), self._contract),
-            "runs/{id}/conversation": lambda _, id: conversation_shape(self._run(id, messages=True)),
+            "runs/{id}/conversation": lambda _, id: items_of(self._run(id, messages=True)),
             "runs/{id}/steps/{n}": self._step,
             "runs/{id}/calls/{n}": self._call,
             "runs/{id}/calls/{n}/messages": self._messages,
@@ -77,7 +78,7 @@ class Api:
         where = _filter(query, "limit", "offset")
         limit = _whole(query.get("limit") or str(DEFAULT_RUNS), "limit", 1, MOST_RUNS)
         offset = _whole(query.get("offset") or "0", "offset")
-        runs = [summary_shape(summary) for summary in self._store.summaries(where, limit, offset)]
+        runs: list[Json] = [{**summary_shape(summary)} for summary in self._store.summaries(where, limit, offset)]
         for run in runs if where.text else ():
             run["match"] = match_shape(self._store.run(run["run_id"]), where.text or "")
         return runs
@@ -88,21 +89,21 @@ class Api:
             raise UsageError(f"`by` must be one of {', '.join(get_args(Grouping))}.")
         return stats_shape(self._summing.aggregates(_filter(query, "by"), by), by)
 
-    def _diff(self, query: Query) -> Json:
+    def _diff(self, query: Query) -> object:
         if not (query.get("a") and query.get("b")):
             raise UsageError("Name the two runs as `a` and `b`.")
-        return diff_shape(*(self._run(query[side], messages=True) for side in "ab"))
+        return diff_shape(self._run(query["a"], messages=True), self._run(query["b"], messages=True))
 
     def _changes(self, query: Query) -> Json:
         since = query.get("position")
         position, grown = self._store.follow(_whole(since, "position")) if since else (self._store.position(), [])
         return {"position": position, "run_ids": grown[-MOST_CHANGES:], "more": len(grown) > MOST_CHANGES}
 
-    def _step(self, _: Query, id: str, n: str) -> Json:
+    def _step(self, _: Query, id: str, n: str) -> object:
         run = self._recent(id)
         return step_shapes(run, only=[_numbered(run.steps, n, "step")])[0]
 
-    def _call(self, _: Query, id: str, n: str) -> Json:
+    def _call(self, _: Query, id: str, n: str) -> object:
         run = self._recent(id)
         return call_shapes(run, only=[_numbered(run.calls, n, "model call")])[0]
 

@@ -10,7 +10,8 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
 from blueclaw.server import assets
 from blueclaw.views import text
-from blueclaw.views.outline import conversation_shape, outline_shape
+from blueclaw.views.conversation import items_of
+from blueclaw.views.outline import outline_shape
 from blueclaw.views.shapes import call_shapes, step_shapes
 
 
@@ -22,7 +23,7 @@ def standalone_html(run: Run, contract: Contract, redactor: Redactor) -> str:
         "outline": outline_shape(run, contract),
         "steps": step_shapes(run),
         "model_calls": call_shapes(run),
-        "conversation": conversation_shape(run),
+        "conversation": items_of(run),
     }
     data = text.as_json(record, indent=0).replace("<", "\\u003c")  # or `</script>` in a run would end the element
     style = assets.styles("base", "run")

@@ -1,29 +1,53 @@
 """`trace show`: a run, one of its steps, and the messages behind a step."""
 
+import sys
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from blueclaw.record.events import MAIN_PURPOSE, USER_MESSAGE
 from blueclaw.record.messages import Json
 from blueclaw.views import text
 from blueclaw.views.audit import finding_lines
+from blueclaw.views.shapes import (
+    ApprovalShape,
+    CallShape,
+    CompactionShape,
+    NoteShape,
+    RunShape,
+    StepShape,
+    SummaryShape,
+    UsageShape,
+)
 
 GOAL_CHARACTERS = 600
 FILE_MARKS = {"created": "+", "changed": "~", "deleted": "-"}
+REMARK_INDENT = " " * 7
+Remark = tuple[str, str]  # a line of text, and its style
 
 
-def totals(run: Json) -> str:
+class _Moment(NamedTuple):
+    """Something that happened in a run: perhaps a row of the table, and the lines below it."""
+
+    time: str
+    row: list[text.Cell] | None
+    below: list[str]
+
+
+def totals(run: SummaryShape) -> str:
+    """Describe a run's steps, tokens, cost and time in one line."""
+    is_priced = run["total_cost"] is not None or run["known_cost"]
     return text.joined(
         [
             text.count(run["step_count"], "step"),
             f"{text.number(run['total_tokens'])} tokens",
-            "cost unknown"
-            if run["total_cost"] is None and not run["known_cost"]
-            else text.money(run["total_cost"], run["known_cost"]),
+            text.money(run["total_cost"], run["known_cost"]) if is_priced else "cost unknown",
             text.duration(run["duration_ms"]) if run["end_time"] else None,
         ]
     )
 
 
-def heading(run: Json) -> Iterator[str]:
+def heading(run: SummaryShape) -> Iterator[str]:
+    """Yield the lines that say which run this is."""
     status = text.paint(run["status"], text.mark(run["status"])[1])
     yield f"{text.paint(text.safe(run['run_id']), 'bold')} · {status} · {text.local_time(run['start_time'])}"
     goal = run["goal"]
@@ -38,59 +62,97 @@ def heading(run: Json) -> Iterator[str]:
     yield from text.labelled("Total", totals(run))
 
 
-def run_lines(run: Json) -> Iterator[str]:
+def run_lines(run: RunShape) -> Iterator[str]:
+    """Draw a run for the terminal: its totals, what happened in order, its answer and its audit."""
     yield from heading(run)
     if run["usage"] and run["total_tokens"]:
         yield from text.labelled("Tokens", usage_text(run["usage"]))
-    entries: list[tuple[str, list[text.Cell] | None, list[tuple[str, str]]]]
-    entries = [(call["start_time"], _call_row(call, run), _call_notes(call)) for call in run["model_calls"]]
-    entries += [(step["start_time"], _step_row(step), step_notes(step)) for step in run["steps"]]
-    entries += [(event["time"], None, [(compaction_text(event), "dim")]) for event in run["compactions"]]
-    notes = [note for note in run["notes"] if note["message"] and note["name"] != "retry"]
-    entries += [(note["time"], None, [(f"{note['name']}: {note['message']}", "yellow")]) for note in notes]
-    entries.sort(key=lambda entry: entry[0])
-    if entries:
-        lines = text.table(["#", "", "Call", "Time", "Detail"], [row for _, row, _ in entries if row], "rllrf")
-        yield ""
-        yield next(lines)
-        room = text.width() - 7
-        for _, row, remarks in entries:
-            if row:
-                yield next(lines)
-            yield from (" " * 7 + text.paint(text.fit(remark, room), style) for remark, style in remarks)
+    if moments := sorted(_moments(run), key=lambda moment: moment.time):
+        rows = [moment.row for moment in moments if moment.row]
+        table = text.table(["#", "", "Call", "Time", "Detail"], rows, "rllrf")
+        yield from ("", next(table))
+        for moment in moments:
+            if moment.row:
+                yield next(table)
+            yield from moment.below
     if run["answer"] or run["error"]:
         yield ""
     if run["first_answer"]:
         yield from text.labelled("At first", text.plain(run["first_answer"]), "dim")
     if run["answer"]:
-        yield from text.labelled("Answer", run["answer"])
+        yield from _answer_lines(run["answer"])
     if run["error"]:
         yield from text.labelled("Stopped", run["error"], text.mark(run["status"])[1])
-    if run["findings"]:
-        yield from ("", text.paint("Audit", "dim"))
-    for finding in run["findings"]:
-        yield from finding_lines(finding)
+    for title, findings in findings_by_title(run["findings"]).items():
+        yield from ("", text.paint(title, "dim"))
+        for finding in findings:
+            yield from finding_lines(finding)
 
 
-def usage_text(usage: Json) -> str:
+def findings_by_title(findings: list[Json]) -> dict[str, list[Json]]:
+    """Part the alarms from the notes, and leave out a group that is empty."""
+    groups = {
+        "Alarms": [finding for finding in findings if finding["is_alarm"]],
+        "Audit notes": [finding for finding in findings if not finding["is_alarm"]],
+    }
+    return {title: group for title, group in groups.items() if group}
+
+
+def _answer_lines(answer: str) -> Iterator[str]:
+    if sys.stdout.isatty() and text.MARKDOWN.search(answer):
+        yield text.paint("Answer", "dim")
+        yield from text.markdown_lines(answer, "  ")
+    else:
+        yield from text.labelled("Answer", answer)
+
+
+def _moments(run: RunShape) -> Iterator[_Moment]:
+    room = text.width() - len(REMARK_INDENT)
+
+    def below(remarks: list[Remark]) -> list[str]:
+        return [REMARK_INDENT + text.paint(text.fit(remark, room), style) for remark, style in remarks]
+
+    # These come first, since a request that begins at the same instant holds them.
+    for event in run["compactions"]:
+        summary = [(f"summary: {event['summary']}", "dim")] if event["summary"] else []
+        yield _Moment(event["time"], None, below([(compaction_text(event), "dim"), *summary]))
+    for note in run["notes"]:
+        if note["name"] == USER_MESSAGE:
+            yield _Moment(note["time"], None, [*text.wrapped(note["message"] or "", f"{REMARK_INDENT}> ", "bold")])
+        elif note["message"] and note["name"] != "retry":
+            yield _Moment(note["time"], None, below([(note_text(note), "yellow")]))
+    for call in run["model_calls"]:
+        yield _Moment(call["start_time"], _call_row(call, run), below(_call_remarks(call)))
+    for step in run["steps"]:
+        yield _Moment(step["start_time"], _step_row(step), below(step_remarks(step)))
+
+
+def usage_text(usage: UsageShape) -> str:
+    """Write each kind of token with its count."""
     return text.joined(f"{value:,} {name.removesuffix('_tokens').replace('_', ' ')}" for name, value in usage.items())
 
 
-def compaction_text(event: Json) -> str:
+def note_text(note: NoteShape) -> str:
+    """Describe a note in one line."""
+    return f"{note['name']}: {note['message']}"
+
+
+def compaction_text(event: CompactionShape) -> str:
+    """Describe a compaction in one line, without its summary."""
     sizes = f"about {text.number(event['tokens_before'])} → {text.number(event['tokens_after'])} tokens"
     return f"context: {event['strategy']} ({event['reason'] or 'no reason given'}), {sizes}"
 
 
-def call_text(call: Json, usual_model: str | None = None) -> str:
-    usage = call["usage"]
-    tokens = (
-        usage
-        and f"{text.brief(sum(usage.values()) - usage['output_tokens'])} in, {text.brief(usage['output_tokens'])} out"
-    )
+def call_text(call: CallShape, usual_model: str | None = None) -> str:
+    """Describe a model call in one line. The model is named unless it is the usual one."""
+    tokens = "tokens unknown"
+    if usage := call["usage"]:
+        sent = usage["input_tokens"] + usage["cache_read_tokens"] + usage["cache_write_tokens"]
+        tokens = f"{text.brief(sent)} in, {text.brief(usage['output_tokens'])} out"
     return text.joined(
         [
             None if call["model_id"] == usual_model else call["model_id"],
-            "played, not billed" if call["recorded"] else tokens or "tokens unknown",
+            "played, not billed" if call["recorded"] else tokens,
             None if call["recorded"] else text.money(call["cost"]),
             call["effort"] and f"effort {call['effort']}",
             call["stop_reason"],
@@ -98,63 +160,61 @@ def call_text(call: Json, usual_model: str | None = None) -> str:
     )
 
 
-def _call_row(call: Json, run: Json) -> list[text.Cell]:
-    name = "model" if call["purpose"] == "agent" else f"model ({call['purpose']})"
-    sign = text.mark("error") if call["route"] == "error" else ("·", "dim")
+def call_name(purpose: str) -> str:
+    """Name a model call in a list of calls and steps."""
+    return "model" if purpose == MAIN_PURPOSE else f"model ({purpose})"
+
+
+def _call_row(call: CallShape, run: RunShape) -> list[text.Cell]:
     return [
         "",
-        sign,
-        (name, "dim"),
+        text.mark("error") if call["route"] == "error" else ("·", "dim"),
+        (call_name(call["purpose"]), "dim"),
         (text.duration(call["duration_ms"]), "dim"),
         (call_text(call, run["model_id"]), "dim"),
     ]
 
 
-def _call_notes(call: Json) -> list[tuple[str, str]]:
-    styles = {"error": "red", "fallback": "yellow"}
-    return [(f"{call['route']}: {call['route_reason']}", styles[call["route"]])] if call["route"] in styles else []
+def _call_remarks(call: CallShape) -> list[Remark]:
+    style = {"error": "red", "fallback": "yellow"}.get(call["route"] or "")
+    return [(f"{call['route']}: {call['route_reason']}", style)] if style else []
 
 
-def _step_row(step: Json) -> list[text.Cell]:
+def _step_row(step: StepShape) -> list[text.Cell]:
     name = ("↳ " if step["parent_step"] else "") + step["tool_name"]
-    return [
-        str(step["index"]),
-        text.mark(step["status"]),
-        name,
-        text.duration(step["duration_ms"]),
-        text.gist(step["input"]),
-    ]
+    return [str(step["index"]), text.mark(step["status"]), name, text.duration(step["duration_ms"]), step["detail"]]
 
 
-def step_notes(step: Json) -> list[tuple[str, str]]:
-    notes = [(_approval_text(approval), "yellow") for approval in step["approvals"] if approval["granted"] is not False]
+def step_remarks(step: StepShape) -> list[Remark]:
+    """List what is worth a line below a step: approvals, why it failed, and the files that it changed."""
+    remarks = [(_approval_text(asked), "yellow") for asked in step["approvals"] if asked["granted"] is not False]
     if step["status"] not in ("success", "running"):
-        last_line = step["output"][-300:].strip().rpartition("\n")[2]
+        last_line = text.without_colours(step["output"][-300:]).strip().rpartition("\n")[2]
         reason = text.joined([step["error"] or step["status"], last_line if last_line != step["error"] else None])
-        notes.append(
-            (f"{step['error_class']}: {reason}" if step["error_class"] else reason, text.mark(step["status"])[1])
-        )
+        if step["error_class"]:
+            reason = f"{step['error_class']}: {reason}"
+        remarks.append((reason, text.mark(step["status"])[1]))
     if files := step["files"]:
         names = " ".join(FILE_MARKS[file["change"]] + file["path"] for file in files[:20])
-        notes.append((f"{text.count(len(files), 'file')}{'+' * step['files_partial']}: {names}", "cyan"))
-    return notes
+        more = "+" if step["files_partial"] else ""
+        remarks.append((f"{text.count(len(files), 'file')}{more}: {names}", "cyan"))
+    return remarks
 
 
-def _approval_text(approval: Json) -> str:
-    verdict = {True: f"granted by {approval['by']}", False: f"refused by {approval['by']}", None: "not answered"}
+def _approval_text(approval: ApprovalShape) -> str:
+    decisions = {True: f"granted by {approval['by']}", False: f"refused by {approval['by']}", None: "not answered"}
     subject = f" {approval['subject']}" if approval["need"] == "domain" else ""
-    return f"approval for {approval['need']}{subject}: {verdict[approval['granted']]}"
+    return f"approval for {approval['need']}{subject}: {decisions[approval['granted']]}"
 
 
-def step_lines(step: Json, most_lines: int | None = None) -> Iterator[str]:
+def step_lines(step: StepShape, most_lines: int | None = None) -> Iterator[str]:
+    """Draw one step whole, or with at most `most_lines` of each part."""
     sign, style = text.mark(step["status"])
-    title = text.fit(
-        f"Step {step['index']}: {step['tool_name']} ({text.duration(step['duration_ms'])})", text.width() - 16
-    )
-    yield f"{text.paint(title, 'bold')} {text.paint(f'{sign} ' + step['status'], style)}"
+    title = f"Step {step['index']}: {step['tool_name']} ({text.duration(step['duration_ms'])})"
+    yield f"{text.paint(text.fit(title, text.width() - 16), 'bold')} {text.paint(f'{sign} ' + step['status'], style)}"
     for name, value in step["input"].items():
         yield from _section(f"input {name}", text.plain(value), most_lines)
-    yield from _section("output", step["output"] or "(none)", most_lines)
+    yield from _section("output", text.without_colours(step["output"]) or "(none)", most_lines)
     details = {
         "error": step["error"] and text.joined([step["error"], step["error_class"]]),
         "files": "\n".join(f"{file['change']} {file['path']}" for file in step["files"]),
@@ -183,6 +243,7 @@ def _section(name: str, content: str, most_lines: int | None) -> Iterator[str]:
 
 
 def message_lines(messages: list[Json] | None) -> Iterator[str]:
+    """Draw the messages of a request."""
     if messages is None:
         yield "The record does not hold what the model was sent."
     for message in messages or ():
@@ -192,13 +253,17 @@ def message_lines(messages: list[Json] | None) -> Iterator[str]:
 
 
 def block_text(block: Json) -> str:
+    """Write one block of a message as text."""
     match block["type"]:
         case "tool_spec":
             return f"[tool {block['name']}] {block['description']} {text.plain(block['schema'])}"
         case "tool_call":
             return f"[call {block['id']}] {block['name']} {text.plain(block.get('input', {}))}"
         case "tool_result":
-            return f"[{'error' if block.get('is_error') else 'result'} {block['id']}]\n{block['text']}"
+            label = f"[{'error' if block.get('is_error') else 'result'} {block['id']}]"
+            return "\n".join([label, block["text"], *map(block_text, block.get("images", ()))])
+        case "image":
+            return f"[image {block['media_type']}, {text.number(len(block['data']) * 3 / 4000)} kB]"
         case "thinking":
             return f"[thinking] {block['text']}"
     return str(block["text"])

@@ -1,52 +1,109 @@
 """`trace tail`: what has happened in a run since it was last looked at."""
 
 from collections.abc import Iterator
+from typing import Literal, TypedDict
 
-from blueclaw.record.messages import Json
+from blueclaw.record.events import MAIN_PURPOSE, USER_MESSAGE
 from blueclaw.record.run import Run
 from blueclaw.views import text
 from blueclaw.views.audit import style_of
-from blueclaw.views.shapes import call_shapes, step_shapes, summary_shape
-from blueclaw.views.show import call_text, step_notes, totals
+from blueclaw.views.shapes import (
+    ApprovalShape,
+    CallShape,
+    StepShape,
+    SummaryShape,
+    call_shapes,
+    step_shapes,
+    summary_shape,
+    time_text,
+)
+from blueclaw.views.show import Remark, call_text, step_remarks, totals
 
-Seen = set[tuple[str, str]]
+Seen = set[tuple[str, str]]  # the kind and the id of each update that was given out
 
 
-def updates(run: Run, seen: Seen) -> list[Json]:
-    """Adds to `seen` what it returns."""
+class _RunUpdate(SummaryShape):
+    event: Literal["run_started", "run_ended"]
+    time: str
+
+
+class _Stamp(TypedDict):
+    time: str
+    run_id: str
+
+
+class _CallUpdate(_Stamp, CallShape):
+    event: Literal["model_call"]
+
+
+class _StepUpdate(_Stamp, StepShape):
+    event: Literal["step_started", "step_ended"]
+
+
+class _ApprovalUpdate(_Stamp, ApprovalShape):
+    event: Literal["approval"]
+
+
+class _MessageUpdate(_Stamp):
+    event: Literal["user_message"]
+    text: str
+
+
+Update = _RunUpdate | _CallUpdate | _StepUpdate | _ApprovalUpdate | _MessageUpdate
+
+
+def updates(run: Run, seen: Seen) -> list[Update]:
+    """Return the updates that are not in `seen`, in order of time, and add them to it."""
+    new = [(id, update) for id, update in _all_updates(run) if (update["event"], id) not in seen]
+    seen.update((update["event"], id) for id, update in new)
+    return sorted((update for _, update in new), key=lambda update: update["time"])
+
+
+def _all_updates(run: Run) -> Iterator[tuple[str, Update]]:
+    def stamp(time: str) -> _Stamp:
+        return {"time": time, "run_id": run.summary.run_id}
+
     summary = summary_shape(run.summary)
-    facts = [("run_started", "", summary["start_time"], summary)]
+    yield "", {"event": "run_started", "time": summary["start_time"], **summary}
     for call, shape in zip(run.calls, call_shapes(run), strict=True):
-        facts.append(("model_call", call.id, shape["end_time"], shape))
-    for shape in step_shapes(run):
-        facts.append(("step_started", shape["id"], shape["start_time"], shape))
-        facts.append(("step_ended", shape["id"], shape["end_time"], shape))
-        facts += [("approval", f"{shape['id']}:{n}", a["start_time"], a) for n, a in enumerate(shape["approvals"])]
-    facts.append(("run_ended", "", summary["end_time"], summary))
-    new = sorted((fact for fact in facts if fact[2] and fact[:2] not in seen), key=lambda fact: fact[2])
-    seen.update(fact[:2] for fact in new)
-    return [{"event": event, "time": time, "run_id": run.summary.run_id, **data} for event, _, time, data in new]
+        if shape["end_time"]:
+            yield call.id, {"event": "model_call", **stamp(shape["end_time"]), **shape}
+    for step in step_shapes(run):
+        yield step["id"], {"event": "step_started", **stamp(step["start_time"]), **step}
+        if step["end_time"]:
+            yield step["id"], {"event": "step_ended", **stamp(step["end_time"]), **step}
+        for number, approval in enumerate(step["approvals"]):
+            yield f"{step['id']}:{number}", {"event": "approval", **stamp(approval["start_time"]), **approval}
+    for note in run.notes:
+        if note.name == USER_MESSAGE and note.message:
+            yield note.key, {"event": "user_message", **stamp(time_text(note.at)), "text": note.message}
+    if summary["end_time"]:
+        yield "", {"event": "run_ended", "time": summary["end_time"], **summary}
 
 
-def update_lines(update: Json) -> Iterator[str]:
-    notes: list[tuple[str, str]] = []
-    match update["event"]:
-        case "run_started":
-            sign, said = ("▶", "bold"), f"{update['run_id']} {update['goal']}"
-        case "model_call":
-            sign, said = (text.mark("error") if update["error"] else ("·", "dim"), update["error"] or call_text(update))
-            said = said if update["purpose"] == "agent" else f"({update['purpose']}) {said}"
-        case "step_started":
-            sign, said = (text.mark("running"), f"{update['index']} {update['tool_name']} {text.gist(update['input'])}")
-        case "step_ended":
-            sign, notes = text.mark(update["status"]), step_notes(update)
-            said = f"{update['index']} {update['tool_name']} ({text.duration(update['duration_ms'])})"
-        case "approval":
-            sign, said = ("?", "yellow"), f"needs approval ({update['need']}): {update['subject']}"
-        case _:
-            sign, said = text.mark(update["status"]), text.joined([update["status"], totals(update)])
-            notes = [(f"audit: {mark}", style_of(mark)) for mark in update["alarms"]]
+def update_lines(update: Update) -> Iterator[str]:
+    """Draw an update for the terminal."""
+    remarks: list[Remark] = []
+    if update["event"] == "model_call":
+        sign = text.mark("error") if update["error"] else ("·", "dim")
+        said = update["error"] or call_text(update)
+        if update["purpose"] != MAIN_PURPOSE:
+            said = f"({update['purpose']}) {said}"
+    elif update["event"] == "step_started":
+        sign, said = text.mark("running"), f"{update['index']} {update['tool_name']} {update['detail']}"
+    elif update["event"] == "step_ended":
+        sign, remarks = text.mark(update["status"]), step_remarks(update)
+        said = f"{update['index']} {update['tool_name']} ({text.duration(update['duration_ms'])})"
+    elif update["event"] == "approval":
+        sign, said = ("?", "yellow"), f"needs approval ({update['need']}): {update['subject']}"
+    elif update["event"] == "user_message":
+        sign, said = (">", "bold"), update["text"]
+    elif update["event"] == "run_ended":
+        sign, said = text.mark(update["status"]), text.joined([update["status"], totals(update)])
+        remarks = [(f"audit: {mark}", style_of(mark)) for mark in update["alarms"]]
+    elif update["event"] == "run_started":
+        sign, said = ("▶", "bold"), f"{update['run_id']} {update['goal']}"
     lead = f"{text.local_time(update['time'], '%H:%M:%S')} {text.fit(update['run_id'][-8:], 8):>8}"
     room = text.width() - 20
     yield f"{text.paint(lead, 'dim')} {text.paint(*sign)} {text.fit(said, room)}"
-    yield from (" " * 20 + text.paint(text.fit(note, room), style) for note, style in notes)
+    yield from (" " * 20 + text.paint(text.fit(remark, room), style) for remark, style in remarks)

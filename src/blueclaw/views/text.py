@@ -12,7 +12,10 @@ import msgspec
 
 # Control characters, and the marks that reorder text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
-NARROW = re.compile("[ -~·…→↳✓✗⊘■░▲†◆●○↻≥█-▏]*")
+NARROW = re.compile("[ -~·─│…→↳✓✗⊘■░▲†◆●○↻≥█-▏]*")
+COLOUR_CODE = re.compile("\x1b\\[[0-9;]*[mK]")
+MARKDOWN = re.compile(r"[`*|]|^\s*(#|>|[-+] |\d+[.)] )|\]\(|__|~~", re.M)
+MOST_MARKDOWN = 100_000  # characters; a longer text takes seconds to draw
 STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 STATUS_MARKS = {
     "success": ("✓", "green"),
@@ -20,22 +23,31 @@ STATUS_MARKS = {
     "denied": ("⊘", "yellow"),
     "interrupted": ("■", "yellow"),
     "limit": ("■", "yellow"),
+    "unfinished": ("○", "dim"),
 }
 UNKNOWN = "?"
 Cell = str | tuple[str, str]  # text, or text and a style
 
 
 def safe(text: str) -> str:
+    """Write control characters as escapes, so that text cannot act on the terminal."""
     return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
+def without_colours(output: str) -> str:
+    """Remove the codes with which a command coloured its output."""
+    return COLOUR_CODE.sub("", output)
+
+
 def as_json(data: Any, indent: int = 2) -> str:
+    """Encode data as JSON that is safe to print."""
     encoded = msgspec.json.encode(data)
     text = (msgspec.json.format(encoded, indent=indent) if indent else encoded).decode()
     return text if text.isascii() and "\x7f" not in text else UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def width() -> int:
+    """Return the terminal's width in columns: at least 40, and 80 where there is no terminal."""
     if (columns := os.environ.get("COLUMNS", "")).isdecimal() and int(columns):
         return max(40, int(columns))
     try:
@@ -45,16 +57,18 @@ def width() -> int:
 
 
 def paint(text: str, style: str) -> str:
-    """click.echo takes the colour out again where the stream is no terminal."""
-    return f"\x1b[{STYLES[style]}m{text}\x1b[0m" if style and text and _colourful() else text
+    """Colour text. click.echo takes the colour out again where the stream is no terminal."""
+    return f"\x1b[{STYLES[style]}m{text}\x1b[0m" if style and text and has_colour() else text
 
 
 @cache
-def _colourful() -> bool:
+def has_colour() -> bool:
+    """Say whether the environment allows colour."""
     return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def cells(text: str) -> int:
+    """Count the columns that text takes."""
     if text.isascii() or NARROW.fullmatch(text):
         return len(text)
     from rich.cells import cell_len
@@ -63,18 +77,25 @@ def cells(text: str) -> int:
 
 
 def fit(text: str, room: int) -> str:
-    """One safe line, of at most that many columns."""
-    line = safe(" ".join(text[: max(room, 1) * 8].split()))
+    """Make text one safe line of at most `room` columns, with each run of white space as one space."""
+    return cut(" ".join(text[: max(room, 1) * 8].split()), room)
+
+
+def cut(line: str, room: int) -> str:
+    """Make a line safe and at most `room` columns long, keeping its spaces."""
+    line = safe(line[: max(room, 1) * 8]).replace("\t", "→   ")
     if cells(line) <= room:
         return line
-    line = line[: max(0, room - 1)]
+    if room <= 0:
+        return ""
+    line = line[: room - 1]
     while line and cells(line) >= room:
         line = line[:-1]
-    return line + "…" * (room > 0)
+    return line + "…"
 
 
 def wrapped(text: str, indent: str = "", style: str = "") -> Iterator[str]:
-    """All of the text, safe, folded to the terminal's width."""
+    """Yield all of the text, safe, folded to the terminal's width."""
     room = width() - cells(indent)
     for line in safe(text).rstrip("\n").expandtabs(4).split("\n"):
         start = 0
@@ -85,24 +106,38 @@ def wrapped(text: str, indent: str = "", style: str = "") -> Iterator[str]:
             last = start + len(piece) >= len(line)
             if not last and line[start + len(piece)] != " " and (space := piece.rfind(" ")) > room // 2:
                 piece = piece[: space + 1]
-            yield indent + paint(piece.rstrip(" "), style) if piece.strip(" ") else ""
+            yield indent + paint(piece.rstrip(" "), style) if piece.strip(" ") else indent.rstrip()
             start += len(piece)
             if last:
                 break
-            start += line[start] == " "
+            if line[start] == " ":
+                start += 1
+
+
+def markdown_lines(text: str, indent: str = "") -> Iterator[str]:
+    """Yield Markdown drawn for the terminal: headings, lists, tables and highlighted code."""
+    if len(text) > MOST_MARKDOWN or not MARKDOWN.search(text):
+        yield from wrapped(text, indent)
+        return
+    from blueclaw.views.markdown import drawn_lines
+
+    for line in drawn_lines(text, width() - cells(indent)):
+        yield indent + line if line else ""
 
 
 def labelled(label: str, text: str, style: str = "") -> Iterator[str]:
+    """Yield text folded beside a label of up to eight letters."""
     for number, line in enumerate(wrapped(text, " " * 9, style)):
         yield paint(f"{label:<9}", "dim") + line[9:] if number == 0 else line
 
 
 def joined(parts: Iterable[str | None]) -> str:
+    """Join the parts that are not empty."""
     return " · ".join(part for part in parts if part)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], align: str, indent: str = "") -> Iterator[str]:
-    """`align` has a letter a column: l, r, or f for one that gives way when the terminal is narrow."""
+    """Yield a table. `align` has a letter a column: l, r, or f for one that shrinks first in a narrow terminal."""
     limit = width() - len(indent)
     grid = [[(name, "dim") for name in header]] if header else []
     grid += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
@@ -128,66 +163,77 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], align: str, ind
 
 
 def mark(status: str) -> tuple[str, str]:
+    """Return the sign and the style of a run's or a step's status."""
     return STATUS_MARKS.get(status, ("✗", "red"))
 
 
 def bar(share: float, room: int) -> str:
+    """Draw a bar that takes this share of `room` columns."""
     eighths = max(1, round(share * room * 8)) if share > 0 else 0
     return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
 
 
 def money(cost: float | None, at_least: float = 0) -> str:
+    """Write dollars. Where `cost` is unknown, write the lower bound `at_least`."""
     if cost is None:
         return f"≥{money(at_least)}" if at_least else f"${UNKNOWN}"
-    return f"${cost:,.2f}" if abs(cost) >= 10 or not cost else "<$0.0001" if 0 < cost < 5e-5 else f"${cost:.4f}"
+    if abs(cost) >= 10 or not cost:
+        return f"${cost:,.2f}"
+    return "<$0.0001" if 0 < cost < 5e-5 else f"${cost:.4f}"
 
 
 def duration(milliseconds: float | None) -> str:
+    """Write a length of time, such as 250ms, 4.1s, 2m05s or 1h30m."""
     if milliseconds is None:
         return UNKNOWN
     if milliseconds < 999.5:
         return f"{milliseconds:.0f}ms"
     minutes, seconds = divmod(round(milliseconds / 1000), 60)
-    return (
-        f"{milliseconds / 1000:.1f}s"
-        if not minutes
-        else f"{minutes}m{seconds:02}s"
-        if minutes < 60
-        else f"{minutes // 60}h{minutes % 60:02}m"
-    )
+    if not minutes:
+        return f"{milliseconds / 1000:.1f}s"
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
 def number(value: float | None) -> str:
+    """Write a whole number with commas."""
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
 def brief(value: float | None) -> str:
-    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+    """Write a number in thousands, millions or billions, such as 71.4k or 1.8B."""
+    for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if value and value >= max(size, 10_000):
             return f"{value / size:.1f}{unit}"
     return number(value)
 
 
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+    """Write a share as a percentage."""
+    if share is None:
+        return UNKNOWN
+    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
 
 def count(amount: int, noun: str) -> str:
+    """Write an amount with its noun, such as `1 run` or `2 runs`."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def local_time(iso: str, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """Write an ISO 8601 time in this machine's zone."""
     return datetime.fromisoformat(iso).astimezone().strftime(pattern)
 
 
 def plain(value: Any) -> str:
+    """Return a string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def arguments(given: dict[str, Any]) -> str:
+    """Write a call's arguments with their names."""
     return ", ".join(f"{name}: {plain(value)[:1000]}" for name, value in given.items())
 
 
 def gist(given: dict[str, Any]) -> str:
-    """A call's arguments where there is little room."""
+    """Write a call's arguments briefly: a single one goes without its name."""
     return plain(next(iter(given.values()))) if len(given) == 1 else arguments(given)

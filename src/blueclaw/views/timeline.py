@@ -1,76 +1,139 @@
 """`trace timeline`: a waterfall, and where the wall time went."""
 
 from collections.abc import Iterator
-
-from msgspec.structs import asdict
+from typing import Literal, TypedDict
 
 from blueclaw.analysis.statistics import ratio
-from blueclaw.record.events import MAIN_PURPOSE
-from blueclaw.record.messages import Json, text_of
+from blueclaw.record.events import Route, StepStatus
+from blueclaw.record.messages import text_of
 from blueclaw.record.run import ModelCall, Run, Step
 from blueclaw.record.timing import run_end, time_split
 from blueclaw.views import text
-from blueclaw.views.shapes import index_by_id, milliseconds, summary_shape
-from blueclaw.views.show import heading
+from blueclaw.views.shapes import SummaryShape, UsageShape, index_by_id, milliseconds, summary_shape, usage_shape
+from blueclaw.views.show import call_name, heading
+from blueclaw.views.step_detail import DETAIL_CHARACTERS, step_detail
 
 NAME_ROOM, FIGURES_ROOM = 18, 38
-DETAIL_CHARACTERS = 160
-SHARES = {"model": "Model", "tools": "Tools", "waiting": "Waiting on a person", "overhead": "Overhead"}
 
 
-def timeline_shape(run: Run) -> Json:
+class _Placement(TypedDict):
+    index: int
+    parent_step: int | None
+    start_ms: float
+    duration_ms: float | None
+    cumulative_ms: float | None
+
+
+class StepRow(_Placement):
+    """A step in the waterfall."""
+
+    type: Literal["step"]
+    name: str
+    status: StepStatus
+    detail: str
+    files: int
+
+
+class CallRow(_Placement):
+    """A model call in the waterfall."""
+
+    type: Literal["model"]
+    name: str
+    status: StepStatus
+    detail: str
+    model_id: str | None
+    purpose: str
+    route: Route | None
+    recorded: bool
+    usage: UsageShape | None
+    total_tokens: int | None
+    cost: float | None
+
+
+class TimelineShape(SummaryShape):
+    """A run's steps and model calls in order of their start, and its wall time in four parts."""
+
+    wall_ms: float
+    waiting_ms: float | None
+    tools_ms: float | None
+    model_ms: float | None
+    overhead_ms: float | None
+    timed: bool
+    rows: list[StepRow | CallRow]
+
+
+def timeline_shape(run: Run) -> TimelineShape:
+    """Shape a run's timeline."""
+    split = time_split(run)
+    return {
+        **summary_shape(run.summary),
+        "wall_ms": milliseconds(split.wall) or 0,
+        "waiting_ms": milliseconds(split.waiting),
+        "tools_ms": milliseconds(split.tools),
+        "model_ms": milliseconds(split.model),
+        "overhead_ms": milliseconds(split.overhead),
+        "timed": run.summary.timed,
+        "rows": list(_rows(run)),
+    }
+
+
+def _rows(run: Run) -> Iterator[StepRow | CallRow]:
     """Cumulative time runs separately for tools and for the model, and counts an overlap once."""
     spans: list[Step | ModelCall] = sorted([*run.steps, *run.calls], key=lambda span: span.start)
-    total, reached, rows = {"step": 0, "model": 0}, {"step": 0, "model": 0}, []
+    total, reached = {Step: 0, ModelCall: 0}, {Step: 0, ModelCall: 0}
     numbers = index_by_id(run.steps)
     for span in spans:
-        row = _step_row(span) if isinstance(span, Step) else _call_row(span, run)
-        kind, end = row["type"], max(span.start, run_end(run)) if span.end is None else span.end
+        kind, end = type(span), max(span.start, run_end(run)) if span.end is None else span.end
         total[kind] += max(0, end - max(span.start, reached[kind]))
         reached[kind] = max(reached[kind], end)
-        row["parent_step"] = numbers.get(span.parent)
-        row["start_ms"] = milliseconds(span.start - run.summary.start)
-        row["duration_ms"] = milliseconds(span.duration)
-        row["cumulative_ms"] = milliseconds(total[kind])
-        rows.append(row)
-    split = {f"{name}_ms": milliseconds(value) for name, value in asdict(time_split(run)).items()}
-    return {**summary_shape(run.summary), **split, "timed": run.summary.timed, "rows": rows}
+        placement = _Placement(
+            index=span.index,
+            parent_step=numbers.get(span.parent),
+            start_ms=milliseconds(span.start - run.summary.start) or 0,
+            duration_ms=milliseconds(span.duration),
+            cumulative_ms=milliseconds(total[kind]),
+        )
+        yield _step_row(span, run, placement) if isinstance(span, Step) else _call_row(span, run, placement)
 
 
-def step_detail(step: Step) -> str:
-    return text.gist(step.input)[:DETAIL_CHARACTERS]
-
-
-def _step_row(step: Step) -> Json:
+def _step_row(step: Step, run: Run, placement: _Placement) -> StepRow:
     return {
         "type": "step",
-        "index": step.index,
+        **placement,
         "name": step.tool_name,
         "status": step.status,
-        "detail": step_detail(step),
+        "detail": step_detail(step, run),
         "files": len(step.changes),
     }
 
 
-def _call_row(call: ModelCall, run: Run) -> Json:
-    unfinished = "running" if run.summary.status == "running" else "interrupted"
+def _call_status(call: ModelCall, run: Run) -> StepStatus:
+    if call.error:
+        return "error"
+    if call.end is not None:
+        return "success"
+    return "running" if run.summary.status == "running" else "interrupted"
+
+
+def _call_row(call: ModelCall, run: Run, placement: _Placement) -> CallRow:
     return {
         "type": "model",
-        "index": call.index,
-        "name": "model" if call.purpose == MAIN_PURPOSE else f"model ({call.purpose})",
-        "status": "error" if call.error else unfinished if call.end is None else "success",
+        **placement,
+        "name": call_name(call.purpose),
+        "status": _call_status(call, run),
         "detail": (call.error or text_of(call.reply)).strip()[:DETAIL_CHARACTERS],
         "model_id": call.model_id,
         "purpose": call.purpose,
         "route": call.route,
         "recorded": call.recorded,
-        "usage": call.usage and asdict(call.usage),
-        "total_tokens": call.usage and call.usage.total,
+        "usage": usage_shape(call.usage),
+        "total_tokens": call.usage.total if call.usage else None,
         "cost": None if call.cost is None else round(call.cost, 10),
     }
 
 
-def timeline_lines(timeline: Json) -> Iterator[str]:
+def timeline_lines(timeline: TimelineShape) -> Iterator[str]:
+    """Draw the waterfall and the split of wall time for the terminal."""
     yield from heading(timeline)
     wall, room = timeline["wall_ms"], max(5, text.width() - NAME_ROOM - FIGURES_ROOM - 1)
     rows: list[list[text.Cell]] = []
@@ -90,16 +153,20 @@ def timeline_lines(timeline: Json) -> Iterator[str]:
     yield ""
     yield from (text.table(["#", "Call", "Start", "Duration", "Cumulative", ""], rows, "rfrrrr") if rows else ())
     yield ""
+    parts = {
+        "Model": timeline["model_ms"],
+        "Tools": timeline["tools_ms"],
+        "Waiting on a person": timeline["waiting_ms"],
+        "Model and overhead" if timeline["model_ms"] is None else "Overhead": timeline["overhead_ms"],
+    }
     split = [["Wall time", text.duration(wall), "", ""]]
-    for key, name in SHARES.items():
-        part = timeline[f"{key}_ms"]
+    for name, part in parts.items():
         share = None if part is None else ratio(part, wall)
-        name = "Model and overhead" if key == "overhead" and timeline["model_ms"] is None else name
         split.append([name, text.duration(part), text.percent(share), text.bar(share or 0, 20)])
     yield from text.table([], split, "lrrl")
 
 
-def _waterfall(row: Json, wall: float, room: int, ink: str) -> str:
+def _waterfall(row: StepRow | CallRow, wall: float, room: int, ink: str) -> str:
     scale = room / wall if wall else 0
     start = min(room - 1, int(max(0, row["start_ms"]) * scale))
     length = min(room - start, max(1, round((row["duration_ms"] or 0) * scale)))

@@ -25,7 +25,7 @@ export function parseExactly(json) {
 
 export function brief(value) {
   for (const [size, unit] of [
-    [1e9, "G"],
+    [1e9, "B"],
     [1e6, "M"],
     [1e3, "k"],
   ]) {

@@ -1,0 +1,230 @@
+"""A conversation from its first prompt to its last answer: what was said in each turn, with the steps between."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Literal, TypedDict
+
+from blueclaw.checks.terms import Contract
+from blueclaw.record.events import USER_MESSAGE, StepStatus
+from blueclaw.record.messages import Json, text_of
+from blueclaw.record.run import ModelCall, Run, Step
+from blueclaw.views import text
+from blueclaw.views.audit import finding_lines
+from blueclaw.views.shapes import (
+    CompactionShape,
+    SummaryShape,
+    compaction_shape,
+    findings_of,
+    milliseconds,
+    summary_shape,
+    thinking_of,
+)
+from blueclaw.views.show import compaction_text, totals
+from blueclaw.views.step_detail import step_detail
+
+LISTED_STEPS = 3  # a longer stretch of steps is folded into one line
+
+
+class MessageItem(TypedDict):
+    """Text on the user's side: the prompt, what a person typed in mid-run, or what else the model was sent."""
+
+    type: Literal["prompt", "user_message", "message"]
+    text: str
+
+
+class ReplyItem(TypedDict):
+    """What the model said."""
+
+    type: Literal["reply"]
+    text: str
+    thinking: str
+
+
+class StepItem(TypedDict):
+    """A step, without its input and output."""
+
+    type: Literal["step"]
+    index: int
+    name: str
+    status: StepStatus
+    detail: str
+    duration_ms: float | None
+
+
+class CompactionItem(CompactionShape):
+    """A shortening of the context."""
+
+    type: Literal["compaction"]
+
+
+Item = MessageItem | ReplyItem | StepItem | CompactionItem
+
+
+class TurnShape(SummaryShape):
+    """One run of a conversation."""
+
+    items: list[Item]
+    error: str | None
+    findings: list[Json]
+
+
+class ConversationShape(TypedDict):
+    """A conversation's totals and its turns, oldest first."""
+
+    session_id: str | None
+    title: str
+    turns: list[TurnShape]
+    total_tokens: int | None
+    total_cost: float | None
+    known_cost: float
+
+
+def conversation_shape(runs: list[Run], contract: Contract | None = None) -> ConversationShape:
+    """Shape the runs of one conversation, given oldest first."""
+    summaries = [run.summary for run in runs]
+    titles = [run.started.title for run in runs if run.started.title]
+    known_cost = round(sum(summary.known_cost for summary in summaries), 10)
+    tokens = [summary.total_tokens for summary in summaries if summary.total_tokens is not None]
+    return {
+        "session_id": summaries[0].session_id,
+        "title": titles[-1] if titles else summaries[0].goal[:200],
+        "turns": [turn_shape(run, contract) for run in runs],
+        "total_tokens": sum(tokens) if tokens else None,
+        "total_cost": None if any(summary.total_cost is None for summary in summaries) else known_cost,
+        "known_cost": known_cost,
+    }
+
+
+def turn_shape(run: Run, contract: Contract | None = None) -> TurnShape:
+    """Shape a run as a part of its conversation."""
+    findings = findings_of(run, contract)
+    return {**summary_shape(run.summary), "items": items_of(run), "error": run.error, "findings": findings}
+
+
+def items_of(run: Run) -> list[Item]:
+    """List what was said and done in a run, in order, without subagents and side calls."""
+    calls = [call for call in run.calls if call.is_main]
+    typed = [(note.at, note.message) for note in run.notes if note.name == USER_MESSAGE and note.message]
+    known = [message for _, message in typed] + [event.summary for event in run.compactions if event.summary]
+    timed: list[tuple[int, Item]] = [(at, {"type": "user_message", "text": message}) for at, message in typed]
+    timed += [(event.at, {"type": "compaction", **compaction_shape(event)}) for event in run.compactions]
+    for at, message in _later_messages(run, calls):
+        if not any(said in message for said in known):
+            timed.append((at, {"type": "message", "text": message}))
+    last_said = ""
+    for call in calls:
+        said, thinking = text_of(call.reply).strip(), thinking_of(call).strip()
+        if said or thinking:
+            timed.append((call.start, {"type": "reply", "text": said, "thinking": thinking}))
+            last_said = said
+    timed += [(step.start, _step_item(step, run)) for step in run.steps if not step.parent]
+    items = [item for _, item in sorted(timed, key=itemgetter(0))]
+    if run.answer and run.answer.strip() not in last_said:
+        items.append({"type": "reply", "text": run.answer, "thinking": ""})
+    if run.summary.goal:
+        items.insert(0, {"type": "prompt", "text": run.summary.goal})
+    return items
+
+
+def _step_item(step: Step, run: Run) -> StepItem:
+    return {
+        "type": "step",
+        "index": step.index,
+        "name": step.tool_name,
+        "status": step.status,
+        "detail": step_detail(step, run),
+        "duration_ms": milliseconds(step.duration),
+    }
+
+
+def _later_messages(run: Run, calls: list[ModelCall]) -> Iterator[tuple[int, str]]:
+    """Yield what joined the conversation on the user's side after its first request, such as a correction."""
+    contexts = [(call.start, run.contexts[call.context]) for call in calls if call.context in run.contexts]
+    if not contexts:
+        return
+    seen = {message.text for message in run.messages(contexts[0][1].id) or contexts[0][1].added}
+    for start, context in contexts:
+        for message in context.added:
+            if message.role == "user" and message.text and message.text not in seen:
+                seen.add(message.text)
+                yield start, message.text
+
+
+def with_steps_grouped(items: list[Item]) -> Iterator[MessageItem | ReplyItem | CompactionItem | list[StepItem]]:
+    """Yield the items with each stretch of steps as one list. A reply that is only thinking does not end a stretch."""
+    spoken = [item for item in items if item["type"] != "reply" or item["text"]]
+    for is_step, group in groupby(spoken, lambda item: item["type"] == "step"):
+        stretch = list(group)
+        if is_step:
+            yield [item for item in stretch if item["type"] == "step"]
+        else:
+            yield from (item for item in stretch if item["type"] != "step")
+
+
+def steps_text(steps: list[StepItem]) -> str:
+    """Sum up a stretch of steps, such as `Steps 4 to 9: 5 Read, 1 Bash · 1 failed`."""
+    tools = ", ".join(f"{n} {name}" for name, n in Counter(step["name"] for step in steps).most_common())
+    failed = sum(step["status"] == "error" for step in steps)
+    span = f"Steps {steps[0]['index']} to {steps[-1]['index']}"
+    return f"{span} ({failed} failed): {tools}" if failed else f"{span}: {tools}"
+
+
+def conversation_totals(conversation: ConversationShape) -> str:
+    """Describe a conversation's size and cost in one line."""
+    return text.joined(
+        [
+            text.count(len(conversation["turns"]), "turn"),
+            text.count(sum(turn["step_count"] for turn in conversation["turns"]), "step"),
+            f"{text.number(conversation['total_tokens'])} tokens",
+            text.money(conversation["total_cost"], conversation["known_cost"]),
+        ]
+    )
+
+
+def conversation_lines(conversation: ConversationShape) -> Iterator[str]:
+    """Draw a conversation for the terminal."""
+    first = conversation["turns"][0]
+    yield text.paint(text.fit(conversation["title"], text.width()), "bold")
+    yield from text.labelled("Session", text.joined([conversation["session_id"], first["source"], first["owner"]]))
+    if first["project"]:
+        yield from text.labelled("Project", first["project"])
+    yield from text.labelled("Total", conversation_totals(conversation))
+    for number, turn in enumerate(conversation["turns"], 1):
+        yield ""
+        yield from _turn_lines(number, turn)
+
+
+def _turn_lines(number: int, turn: TurnShape) -> Iterator[str]:
+    title = text.joined([f"── Turn {number}", text.local_time(turn["start_time"], "%Y-%m-%d %H:%M"), turn["run_id"]])
+    yield text.paint(f"{text.fit(title, text.width() - 2)} ".ljust(text.width(), "─"), "dim")
+    for part in with_steps_grouped(turn["items"]):
+        yield ""
+        if isinstance(part, list):
+            yield from _steps_lines(part)
+        elif part["type"] == "reply":
+            yield from text.markdown_lines(part["text"])
+        elif part["type"] == "compaction":
+            yield from text.wrapped(compaction_text(part), "  ", "dim")
+            yield from text.wrapped(part["summary"], "  │ ", "dim") if part["summary"] else ()
+        elif part["type"] == "message":
+            yield from text.wrapped(part["text"], "  │ ", "dim")
+        else:
+            yield from text.wrapped(part["text"], "> ", "bold")
+    yield ""
+    sign, style = text.mark(turn["status"])
+    yield from text.wrapped(text.joined([f"{sign} {turn['status']}", totals(turn)]), style="dim")
+    if turn["error"]:
+        yield from text.wrapped(turn["error"], "  ", style)
+    for finding in turn["findings"]:
+        yield from finding_lines(finding) if finding["is_alarm"] else ()
+
+
+def _steps_lines(steps: list[StepItem]) -> Iterator[str]:
+    if len(steps) > LISTED_STEPS:
+        yield "  " + text.paint(text.fit(f"· {steps_text(steps)}", text.width() - 2), "dim")
+        return
+    for step in steps:
+        said = text.fit(f"{step['index']} {step['name']} {step['detail']}", text.width() - 4)
+        yield f"  {text.paint(*text.mark(step['status']))} {text.paint(said, 'dim')}"
