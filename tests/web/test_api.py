@@ -12,8 +12,8 @@ from blueclaw.record import clock
 from blueclaw.record.events import Context
 from blueclaw.record.fold import fold
 from blueclaw.record.messages import user
-from blueclaw.views.histogram import duration_histogram
 from blueclaw.views.conversation import items_of
+from blueclaw.views.histogram import duration_histogram
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
 from tests.web.browsing import Site

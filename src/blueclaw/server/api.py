@@ -20,10 +20,10 @@ from blueclaw.record.run import Run
 from blueclaw.server.access import Access
 from blueclaw.server.standalone import standalone_html
 from blueclaw.store.store import Store
+from blueclaw.views.conversation import items_of
 from blueclaw.views.diff import diff_shape
 from blueclaw.views.graph import graph_shape
 from blueclaw.views.listing import match_shape
-from blueclaw.views.conversation import items_of
 from blueclaw.views.outline import outline_shape
 from blueclaw.views.sessions import session_shape
 from blueclaw.views.shapes import call_shapes, run_shape, step_shapes, summary_shape

@@ -8,10 +8,10 @@ from typing import Literal, TypedDict
 
 from blueclaw.checks.terms import Contract
 from blueclaw.record.events import USER_MESSAGE, StepStatus
-from blueclaw.record.messages import Json, text_of
+from blueclaw.record.messages import text_of
 from blueclaw.record.run import ModelCall, Run, Step
 from blueclaw.views import text
-from blueclaw.views.audit import finding_lines
+from blueclaw.views.audit import FindingShape, finding_lines
 from blueclaw.views.shapes import (
     CompactionShape,
     SummaryShape,
@@ -67,7 +67,7 @@ class TurnShape(SummaryShape):
 
     items: list[Item]
     error: str | None
-    findings: list[Json]
+    findings: list[FindingShape]
 
 
 class ConversationShape(TypedDict):

@@ -9,7 +9,7 @@ from blueclaw.record.events import USER_MESSAGE
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.views import text
-from blueclaw.views.audit import evidence, seen_text
+from blueclaw.views.audit import FindingShape, evidence, seen_text
 from blueclaw.views.conversation import (
     ConversationShape,
     TurnShape,
@@ -83,7 +83,7 @@ def _compaction(event: CompactionShape) -> str:
     return fenced("\n\n".join(filter(None, (compaction_text(event), event["summary"]))))
 
 
-def _finding_blocks(finding: Json) -> Iterator[str]:
+def _finding_blocks(finding: FindingShape) -> Iterator[str]:
     yield f"### {finding['check']}: {finding['verdict']}"
     said = (finding["sentence"], finding["message"], evidence(finding), seen_text(finding))
     yield fenced("\n".join(filter(None, said)))

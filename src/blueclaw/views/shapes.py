@@ -1,6 +1,6 @@
 """The JSON shapes of runs, steps and model calls, which every view builds on."""
 
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from msgspec import to_builtins
 
@@ -12,7 +12,7 @@ from blueclaw.record.events import Compacted, ErrorClass, FileChange, Kind, Rout
 from blueclaw.record.messages import Json, Thinking, text_of
 from blueclaw.record.run import Approval, ModelCall, Run, Step, Summary
 from blueclaw.record.usage import Usage
-from blueclaw.views.audit import finding_shapes
+from blueclaw.views.audit import FindingShape, finding_shapes
 from blueclaw.views.step_detail import step_detail
 
 
@@ -158,7 +158,7 @@ class OverviewShape(SummaryShape):
     answer: str | None
     first_answer: str | None  # the one that the audit sent back
     error: str | None
-    findings: list[Json]
+    findings: list[FindingShape]
     compactions: list[CompactionShape]
     spans: list[SpanShape]
     notes: list[NoteShape]
@@ -312,10 +312,10 @@ def compaction_shape(event: Compacted) -> CompactionShape:
     }
 
 
-def findings_of(run: Run, contract: Contract | None = None) -> list[Json]:
+def findings_of(run: Run, contract: Contract | None = None) -> list[FindingShape]:
     """Shape all that the audit and the contract say about a run."""
     found = all_findings(run.summary, run.audit, contract or Contract(), lambda: run)
-    return finding_shapes(run.summary, found, run.acks)
+    return cast(list[FindingShape], finding_shapes(run.summary, found, run.acks))
 
 
 def overview_shape(run: Run, contract: Contract | None = None) -> OverviewShape:

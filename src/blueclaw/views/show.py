@@ -7,7 +7,7 @@ from typing import NamedTuple
 from blueclaw.record.events import MAIN_PURPOSE, USER_MESSAGE
 from blueclaw.record.messages import Json
 from blueclaw.views import text
-from blueclaw.views.audit import finding_lines
+from blueclaw.views.audit import FindingShape, finding_lines
 from blueclaw.views.shapes import (
     ApprovalShape,
     CallShape,
@@ -89,7 +89,7 @@ def run_lines(run: RunShape) -> Iterator[str]:
             yield from finding_lines(finding)
 
 
-def findings_by_title(findings: list[Json]) -> dict[str, list[Json]]:
+def findings_by_title(findings: list[FindingShape]) -> dict[str, list[FindingShape]]:
     """Part the alarms from the notes, and leave out a group that is empty."""
     groups = {
         "Alarms": [finding for finding in findings if finding["is_alarm"]],
