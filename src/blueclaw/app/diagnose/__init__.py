@@ -1,0 +1,1 @@
+"""What `blueclaw doctor` checks, one module a subject. `report.py` runs them all."""
