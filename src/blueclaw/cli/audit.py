@@ -16,13 +16,19 @@ from blueclaw.cli.options import filter_options, json_option, optional_run_argum
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
-from blueclaw.record.messages import Json
 from blueclaw.record.query import ANY_FINDING, Filter
 from blueclaw.record.run import Audited
 from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 from blueclaw.views import text
-from blueclaw.views.audit import audit_lines, coverage_lines, coverage_shapes, finding_lines, finding_shapes
+from blueclaw.views.audit import (
+    FindingShape,
+    audit_lines,
+    coverage_lines,
+    coverage_shapes,
+    finding_lines,
+    finding_shapes,
+)
 from blueclaw.views.output import leave, note, show
 from blueclaw.views.shapes import findings_of
 
@@ -99,7 +105,7 @@ def _chosen(store: Store, reference: str | None, where: Filter) -> list[Audited]
     return store.audits(replace(where, finding=None) if where.finding in (CONTRACT, ANY_FINDING) else where)
 
 
-def _findings(store: Store, one: Audited, contract: Contract, mark: str | None) -> list[Json]:
+def _findings(store: Store, one: Audited, contract: Contract, mark: str | None) -> list[FindingShape]:
     found = all_findings(one.summary, one.audit, contract, partial(store.run, one.summary.run_id))
     shapes = finding_shapes(one.summary, found, one.acks)
     return [shape for shape in shapes if not mark or (shape["is_alarm"] and mark in (ANY_FINDING, shape["mark"]))]

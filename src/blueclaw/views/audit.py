@@ -61,7 +61,9 @@ class FindingShape(TypedDict):
     acknowledged: AckShape | None
 
 
-def finding_shapes(summary: Summary, findings: Iterable[Finding], acks: Mapping[str, Acknowledged]) -> list[Json]:
+def finding_shapes(
+    summary: Summary, findings: Iterable[Finding], acks: Mapping[str, Acknowledged]
+) -> list[FindingShape]:
     """Give it all of a run's findings, since an id counts those before it."""
     return [
         {
@@ -83,10 +85,14 @@ def finding_shapes(summary: Summary, findings: Iterable[Finding], acks: Mapping[
             "mark": finding.mark,
             "is_alarm": finding.is_alarm,
             "fails": is_failure(finding) and id not in acks,
-            "acknowledged": {"who": ack.who, "note": ack.note, "time": iso(ack.at)} if (ack := acks.get(id)) else None,
+            "acknowledged": _ack_shape(acks[id]) if id in acks else None,
         }
         for id, finding in by_id(findings).items()
     ]
+
+
+def _ack_shape(ack: Acknowledged) -> AckShape:
+    return {"who": ack.who, "note": ack.note, "time": iso(ack.at)}
 
 
 def style_of(mark: str) -> str:
@@ -97,13 +103,13 @@ def marks_text(alarms: Mapping[str, int]) -> str:
     return ", ".join(text.paint(text.safe(mark) + f" ×{n}" * (n > 1), style_of(mark)) for mark, n in alarms.items())
 
 
-def title(finding: Json) -> str:
+def title(finding: FindingShape) -> str:
     if finding["verdict"] == "cannot_tell":
         return "cannot tell" + ("" if finding["check"] == CLAIM else f" ({finding['check']})")
     return str(finding["mark"])
 
 
-def evidence(finding: Json) -> str | None:
+def evidence(finding: FindingShape) -> str | None:
     steps = finding["steps"]
     more = f" and {len(steps) - CITED_STEPS:,} more" * (len(steps) > CITED_STEPS)
     elsewhere = f" of run {finding['evidence_run']}" if finding["evidence_run"] else ""
@@ -112,14 +118,14 @@ def evidence(finding: Json) -> str | None:
     )
 
 
-def seen_text(finding: Json) -> str | None:
+def seen_text(finding: FindingShape) -> str | None:
     if not (ack := finding["acknowledged"]):
         return None
     note = f": {ack['note']}" if ack["note"] else ""
     return f"seen by {ack['who']} on {text.local_time(ack['time'], '%Y-%m-%d')}{note}"
 
 
-def finding_lines(finding: Json) -> Iterator[str]:
+def finding_lines(finding: FindingShape) -> Iterator[str]:
     if finding["acknowledged"]:
         sign, style = "·", "dim"
     elif finding["is_alarm"]:
@@ -131,11 +137,11 @@ def finding_lines(finding: Json) -> Iterator[str]:
     yield from (f"  {text.paint(sign, style)} {first[4:]}", *rest)
     if finding["sentence"]:
         yield from text.wrapped(" ".join(finding["message"].split()), "    ")
-    details = [evidence(finding), finding["is_alarm"] and finding["id"], seen_text(finding)]
+    details = [evidence(finding), finding["id"] if finding["is_alarm"] else None, seen_text(finding)]
     yield from text.wrapped(text.joined(details), "    ", "dim") if any(details) else ()
 
 
-def audit_lines(findings: list[Json], summaries: Mapping[str, Summary], whole: bool) -> Iterator[str]:
+def audit_lines(findings: list[FindingShape], summaries: Mapping[str, Summary], whole: bool) -> Iterator[str]:
     """Unless `whole`, only alarms are listed, and a missing signal once for all the runs that lack it."""
     gaps: dict[tuple[str, str], list[str]] = {}
     listed = []
@@ -160,7 +166,7 @@ def audit_lines(findings: list[Json], summaries: Mapping[str, Summary], whole: b
     yield from text.wrapped(text.joined([text.count(len(summaries), "run"), *_tallies(findings)]), style="bold")
 
 
-def _tallies(findings: list[Json]) -> Iterator[str]:
+def _tallies(findings: list[FindingShape]) -> Iterator[str]:
     claims = Counter(title(finding) for finding in findings if finding["check"] == CLAIM)
     others = Counter(title(finding) for finding in findings if finding["check"] != CLAIM)
     if claims:
