@@ -34,7 +34,7 @@ class AckShape(TypedDict):
 
     who: str
     note: str | None
-    time: str
+    time: str | None
 
 
 class FindingShape(TypedDict):
