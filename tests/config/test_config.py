@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -58,6 +59,7 @@ def test_empty_means_the_default_and_null_means_none(tmp_path):
             "model:\n  provider: anthropic\n  modelid: x",
             r"blueclaw.yaml:3: unknown key 'model.modelid'. Did you mean 'model_id'\?",
         ),
+        ("limits: {colour: 3}", "unknown key 'limits.colour'. The keys here are max_steps, "),
         ("max_steps: 3", ":1: .* 'limits.max_steps'"),
         ("tools: [web]\n\ntools: []", ":3: the key 'tools' repeats line 1"),
         ("tools:\n  - web\n  - shel", ":3: .*'shel' is not one of web, shell"),
@@ -99,6 +101,8 @@ def test_damage_gives_a_config_or_a_message_with_the_file(tmp_path, at, length, 
     [
         b"ANTHROPIC_API_KEY=abc",
         b'\xef\xbb\xbfexport ANTHROPIC_API_KEY="abc" # mine\r\n',
+        b"# caf\xe9\nOTHER=\xff\nANTHROPIC_API_KEY=abc",
+        "ANTHROPIC_API_KEY=abc\r\n".encode("utf-16"),
         b"not ours\nANTHROPIC_API_KEY = 'abc'\n",
     ],
 )
@@ -112,12 +116,56 @@ def test_keys_come_from_dotenv(world, line):
 
 
 @pytest.mark.parametrize(
-    ("content", "complaint"), [("A=1".encode("utf-16"), "UTF-8"), (b'A=1\n\nOPENAI_API_KEY="abc\n', r"\.env:3")]
+    ("content", "complaint"), [(b"#" * 1_000_001, "larger"), (b'A=1\n\nOPENAI_API_KEY="abc\n', r"\.env:3")], ids=len
 )
-def test_an_unreadable_dotenv_is_named(world, content, complaint):
+def test_an_unreadable_dotenv_stops_only_what_needs_a_key(world, content, complaint):
     (world.project / ".env").write_bytes(content)
+    settings = load_settings()
     with pytest.raises(UsageError, match=complaint):
-        load_settings()
+        settings.export_keys()
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def test_settings_are_found_from_a_subfolder_of_the_repository(world):
+    package = world.project / "packages" / "a"
+    write(package / ".env", "B=near\n")
+    write(world.project / ".env", "A=root\nB=root\n")
+    write(world.root / ".env", "C=outside\n")
+    write(world.project / ".git" / "HEAD", "")
+    world.configure(limits={"max_steps": 7})
+    settings = load_settings(package)
+    assert (settings.project, settings.workspace(), settings.workspace(Path("."))) == (*[world.project] * 2, package)
+    assert (settings.config.limits.max_steps, settings.dotenv) == (7, {"A": "root", "B": "near"})
+
+
+def test_the_home_folder_is_no_repository_and_no_project(world):
+    write(world.home / ".git" / "HEAD", "")
+    write(world.home / "blueclaw.yaml", "limits: {max_steps: 7}")
+    (world.home / "notes").mkdir()
+    assert [load_settings(folder).workspace() for folder in (world.home, world.home / "notes")] == [world.workspace] * 2
+    assert load_settings(world.home / "notes").config == Config()
+
+
+def test_the_users_config_lies_below_the_projects_and_needs_no_trust(world):
+    del os.environ["BLUECLAW_TRUST"]
+    users = """
+model: {provider: openai, model_id: mine, base_url: "http://localhost:1"}
+limits: {max_steps: 7, max_cost: 1}
+guard: {max_cost: 2}
+forward: {endpoint: "http://localhost:2"}
+"""
+    write(world.home / ".config/blueclaw/blueclaw.yaml", users)
+    world.configure(model="openai/other", limits={"max_cost": None}, guard={"max_cost": 9}, forward={"content": True})
+    config = load_settings().config
+    assert (config.model.model_id, config.model.base_url) == ("other", "http://localhost:1")
+    assert (config.limits.max_steps, config.limits.max_cost, config.guard.max_cost) == (7, None, 2)
+    assert not (config.forward.endpoint and config.forward.content)
+    world.configure(model="anthropic/claude-haiku-4-5")
+    assert load_settings().config.model.base_url is None
 
 
 def test_a_path_with_a_nul_is_named(world):

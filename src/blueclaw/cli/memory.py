@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
-import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 import click
 
-from blueclaw.background import in_background
+from blueclaw.app.memory import BackgroundMemory as BackgroundMemory
+from blueclaw.app.memory import memory_of
+from blueclaw.app.memory import update_memory as update_memory
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, workspace_option
-from blueclaw.config.agent import ModelName
-from blueclaw.config.settings import Settings, load_settings
-from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.config.settings import load_settings
+from blueclaw.errors import UsageError
 from blueclaw.record.clock import iso
-from blueclaw.record.messages import Json
-from blueclaw.store.store import Store
 from blueclaw.views import text
 from blueclaw.views.output import note, show
 
 if TYPE_CHECKING:
     from blueclaw.agent.memory import Memory
-    from blueclaw.agent.stop import Stop
+
+
+class VersionShape(TypedDict):
+    """One version of the notes, and how many lines it added and removed."""
+
+    version: int
+    time: str
+    author: str
+    run_id: str | None
+    added: int
+    removed: int
+    text: str
 
 
 @click.group()
 def memory() -> None:
-    """See and restore the workspace's CONTEXT.md.
+    """See and restore the agent's notes on a workspace.
 
     \b
     Example:
@@ -39,25 +46,26 @@ def memory() -> None:
 
 
 def _memory(folder: Path | None) -> Memory:
-    from blueclaw.agent.memory import Memory
-    from blueclaw.agent.workspace import Workspace
-
     settings = load_settings()
-    return Memory(open_store(settings), Workspace(settings.workspace(folder), settings.project, settings.home))
+    return memory_of(settings, open_store(settings), settings.workspace(folder))
 
 
-def _versions(folder: Path | None) -> list[Json]:
-    shapes: list[Json] = []
+def _versions(notes: Memory) -> list[VersionShape]:
+    shapes: list[VersionShape] = []
     before: set[str] = set()
-    for version in _memory(folder).versions():
+    for version in notes.versions():
         lines = set(version.text.splitlines())
-        described = {
-            "version": version.version,
-            "time": iso(version.at),
-            "author": version.author,
-            "run_id": version.run_id,
-        }
-        shapes.append({**described, "added": len(lines - before), "removed": len(before - lines), "text": version.text})
+        shapes.append(
+            VersionShape(
+                version=version.version,
+                time=iso(version.at),
+                author=version.author,
+                run_id=version.run_id,
+                added=len(lines - before),
+                removed=len(before - lines),
+                text=version.text,
+            )
+        )
         before = lines
     return shapes
 
@@ -73,7 +81,8 @@ def show_(version: int | None, workspace: Path | None, as_json: bool) -> None:
     Example:
       blueclaw memory show 3
     """
-    found = [shape for shape in _versions(workspace) if version in (None, shape["version"])]
+    notes = _memory(workspace)
+    found = [shape for shape in _versions(notes) if version in (None, shape["version"])]
     if version is not None and not found:
         raise UsageError(f"There is no version {version}. `blueclaw memory log` lists them.")
     if found or as_json:
@@ -96,7 +105,7 @@ def log(workspace: Path | None, as_json: bool) -> None:
     Example:
       blueclaw memory log -w .
     """
-    versions = _versions(workspace)[::-1]
+    versions = _versions(_memory(workspace))[::-1]
     rows = [
         [
             str(v["version"]),
@@ -133,39 +142,3 @@ def follow() -> None:
     store = open_store(settings)
     for run_id in sys.stdin:
         update_memory(settings, store, run_id.strip(), Stop(), lambda _: None)
-
-
-def update_memory(settings: Settings, store: Store, run_id: str, stop: Stop, warn: Callable[[str], None]) -> None:
-    """A failure here is on the record, and does not undo the run's success."""
-    from blueclaw.agent.assemble import models_for
-    from blueclaw.agent.memory import Memory
-    from blueclaw.agent.rerun import model_of
-    from blueclaw.agent.routing import Router
-    from blueclaw.agent.stop import Stopped
-    from blueclaw.agent.workspace import OutOfBounds, Workspace
-
-    config = settings.config
-    if not config.memory.update:
-        return
-    try:
-        run = store.run(run_id)
-        name = ModelName.parse(config.memory.model) if config.memory.model else model_of(run) or config.model.name
-        router = Router(models_for(settings, name, lambda _: None), config.model.retry_s)
-        workspace = Workspace(Path(run.started.workspace or ""), settings.project, settings.home)
-        Memory(store, workspace).update(run_id, router, stop)
-    except (Stopped, BlueclawError, OutOfBounds, OSError) as error:
-        warn(f"The memory was not updated. {error}")
-
-
-class BackgroundMemory:
-    """A process of its own, so that neither the next prompt nor leaving the chat waits for an update."""
-
-    def __init__(self) -> None:
-        self._worker: subprocess.Popen[bytes] | None = None
-
-    def update(self, run_id: str) -> None:
-        if self._worker is None or self._worker.poll() is not None:
-            self._worker = in_background("memory", "follow", stdin=subprocess.PIPE)
-        assert self._worker.stdin
-        with suppress(BrokenPipeError):
-            self._worker.stdin.write(f"{run_id}\n".encode())

@@ -30,20 +30,26 @@ NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
 class Document(Generic[T]):
+    """A file's `value`, and the line of each of its keys."""
+
     def __init__(self, path: Path, shape: type[T]) -> None:
         self.path = path
+        self.stated: set[str] = set()  # the dotted names of the keys that are given a value
         self._lines: dict[Place, int] = {(): 1}
         self._values_left = MAX_VALUES
         self._root = inspect.type_info(shape)
         self.value: T = self._convert(self._parse(), self._root, ())
 
     def fail(self, place: Place, problem: str) -> NoReturn:
+        """Raise a UsageError that names the line of a key."""
         raise UsageError(f"{self.where(place)}: {problem}")
 
     def has(self, place: Place) -> bool:
+        """Say whether the file has this key."""
         return place in self._lines
 
     def where(self, place: Place) -> str:
+        """Return `file:line` for a key, or for the nearest section above it."""
         while place not in self._lines:
             place = place[:-1]
         return f"{self.path}:{self._lines[place]}"
@@ -138,6 +144,7 @@ class Document(Generic[T]):
                 # An empty section means its defaults. Only a spelt-out null switches a default off.
                 if field.required or not _is_null(item) or (item.value and _allows_null(field.type)):
                     values[field.name] = self._convert(item, field.type, (*place, key))
+                    self.stated.add(_name((*place, key)))
             for key, field in fields.items():
                 if field.required and field.name not in values:
                     self.fail(place, f"{_name(place)} needs the key {key!r}.")
@@ -150,7 +157,9 @@ class Document(Generic[T]):
         wanted = key.lower().replace("-", "_").replace(" ", "_")
         if wanted not in here and wanted in elsewhere and not difflib.get_close_matches(wanted, here, cutoff=0.8):
             return f"Did you mean {elsewhere[wanted]!r}?"
-        return f"Did you mean {difflib.get_close_matches(wanted, here, 1, cutoff=0)[0]!r}?"
+        if close := difflib.get_close_matches(wanted, here, 1, cutoff=0.7):
+            return f"Did you mean {close[0]!r}?"
+        return f"The keys here are {', '.join(here)}."
 
     def _entries(self, node: Node | None, place: Place, depth: int = 0) -> dict[str, Node]:
         if _is_null(node):

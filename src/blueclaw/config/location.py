@@ -1,49 +1,39 @@
-"""Which store a folder uses."""
+"""Which project a folder belongs to, and which store it uses. Most folders need no file parsed for that."""
 
 from __future__ import annotations
 
 import os
-import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from blueclaw.config.paths import CONFIG_FILE, ENV_FILE
+from blueclaw.config.paths import config_files, env_files, find_project
+from blueclaw.config.store_address import LOCAL, STORE_VARIABLE, check_store, without_password
 from blueclaw.errors import UsageError
 
 if TYPE_CHECKING:
     from blueclaw.config.settings import Settings
 
-STORE_VARIABLE = "BLUECLAW_STORE"
-LOCAL = "sqlite"
+__all__ = ["STORE_VARIABLE", "find_project", "has_config", "store_url", "without_password"]
+
 SEARCHED_BYTES = 1_000_000
 
 
-def check_store(text: str) -> str:
-    scheme, separator, rest = text.strip().partition("://")
-    if scheme.lower() in ("postgres", "postgresql") and separator:
-        # Otherwise part of the password would be taken for the host, and printed in errors.
-        if "@" in re.sub(r"^[^@/]*@", "", rest).partition("?")[0] or re.match(r"[^@/]*:[^@]*[/?#][^@=]*@", rest):
-            raise ValueError("in a password, write @ as %40, / as %2F and ? as %3F")
-        return f"postgresql://{rest}"
-    if text.strip().lower() != LOCAL:
-        raise ValueError(f"expected postgresql://user@host:port/database, or {LOCAL}")  # it may hold a password
-    return LOCAL
+def has_config(folder: Path | None = None) -> bool:
+    """Say whether the user or the folder's project has a blueclaw.yaml."""
+    return bool(config_files(folder))
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"(?<=password=)[^&]*", "…", re.sub(r"(://[^:/@]*:).*@", r"\1…@", url))
+def store_url(folder: Path, settings: Settings | None = None) -> str | None:
+    """Return the address of the folder's store, or None for SQLite.
 
-
-def store_url(project: Path, settings: Settings | None = None) -> str | None:
-    """None for SQLite. The environment comes first, then .env, then the config."""
+    The environment comes first, then .env, then the config.
+    """
     chosen = os.environ.get(STORE_VARIABLE)
-    # Most folders name no store, and their files need not be parsed to know it.
-    if not chosen and (
-        settings or _mentions(project / CONFIG_FILE, "store") or _mentions(project / ENV_FILE, STORE_VARIABLE)
-    ):
+    if not chosen and (settings or _may_name_a_store(folder)):
         from blueclaw.config.settings import load_settings
 
-        settings = settings or load_settings(project)
+        settings = settings or load_settings(folder)
         settings.insist_on(STORE_VARIABLE, "store")
         chosen = settings.dotenv.get(STORE_VARIABLE) or settings.config.store
     try:
@@ -53,8 +43,10 @@ def store_url(project: Path, settings: Settings | None = None) -> str | None:
     return None if url == LOCAL else url
 
 
-def _mentions(path: Path, word: str) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return word.encode() in file.read(SEARCHED_BYTES)
+def _may_name_a_store(folder: Path) -> bool:
+    for paths, word in ((config_files(folder), "store"), (env_files(folder), STORE_VARIABLE)):
+        for path in paths:
+            with suppress(OSError), path.open("rb") as file:
+                if word.encode() in file.read(SEARCHED_BYTES).replace(b"\0", b""):  # UTF-16 too
+                    return True
+    return False

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from blueclaw.checks.terms import Contract
 from blueclaw.config.agent import BUILT_IN_TOOLS, ContextConfig, Limits, ModelConfig, ModelText, Timeouts, ToolEntry
-from blueclaw.config.contract import Contract
-from blueclaw.config.glance import GlanceConfig
-from blueclaw.config.location import LOCAL, check_store
+from blueclaw.config.glance import GlanceConfig, GuardConfig
 from blueclaw.config.server import AlertsConfig, ForwardConfig, ServerConfig
+from blueclaw.config.store_address import LOCAL, check_store
 from blueclaw.config.values import Domain, PathText
 from blueclaw.record.rules import Rules
 from blueclaw.record.usage import Rates
@@ -19,16 +19,23 @@ Need = Literal["domain", "network", "wipe", "unsandboxed"]
 
 
 class WorkspaceConfig(Struct, frozen=True):
-    path: PathText = "~/blueclaw/workspace/"
+    """The `workspace:` section."""
+
+    path: PathText | None = None  # by default the git repository, or else ~/blueclaw/workspace
     trace_retention_days: Annotated[int, Meta(ge=0, le=10**5)] = 0
 
 
 class MemoryConfig(Struct, frozen=True):
+    """The `memory:` section."""
+
     update: bool = True
+    in_repository: bool = False
     model: ModelText | None = None
 
 
 class SandboxConfig(Struct, frozen=True):
+    """The `sandbox:` section."""
+
     kind: Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"] = "auto"
     read: list[PathText] = []
     write: list[PathText] = []
@@ -37,6 +44,8 @@ class SandboxConfig(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
+    """The whole file."""
+
     model: ModelConfig = field(default_factory=ModelConfig)
     workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
     tools: list[ToolEntry] = field(default_factory=lambda: list(BUILT_IN_TOOLS))
@@ -49,6 +58,7 @@ class Config(Struct, frozen=True):
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     forward: ForwardConfig = field(default_factory=ForwardConfig)
     glance: GlanceConfig = field(default_factory=GlanceConfig)
+    guard: GuardConfig = field(default_factory=GuardConfig)
     audit: Rules = field(default_factory=Rules)
     contract: Contract = field(default_factory=Contract)
     alerts: AlertsConfig = field(default_factory=AlertsConfig)

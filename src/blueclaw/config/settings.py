@@ -1,34 +1,53 @@
-"""A folder's config and keys, as far as its user trusts them."""
+"""A folder's config and keys: the user's own, and over them the project's, as far as the user trusts those."""
+
+from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from blueclaw.config import trust
-from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, data_home, resolved
+from blueclaw.config import paths, trust
+from blueclaw.config.env_file import read_env_file
+from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, resolved
 from blueclaw.config.schema import Config
 from blueclaw.errors import UsageError
 
-MAX_ENV_BYTES = 1_000_000
+if TYPE_CHECKING:
+    from blueclaw.record.redaction import Redactor
+
+# A project's keys in these sections join the user's. Any other section of the project replaces the user's whole:
+# `forward.content` from a clone must not apply to the user's `forward.endpoint`.
+MERGED_SECTIONS = "model workspace context memory limits timeouts sandbox glance guard server".split()
 
 
 class Settings(Struct, frozen=True):
+    """All that a command knows from files and the folder that it was started in."""
+
     project: Path
-    home: Path
+    home: Path  # the data folder
     config: Config
     dotenv: dict[str, str] = {}
     sensitive: list[trust.Sensitive] = []
     pending: list[trust.Sensitive] = []  # sensitive, and left out of `config` for want of consent
+    folder: Path | None = None  # where the command was started: `project`, or a folder in it
+    config_files: list[Path] = []
+    env_problem: str | None = None  # why a key in .env could not be read
 
     def workspace(self, chosen: Path | None = None) -> Path:
+        """Return the folder that the agent works in: the chosen one, the config's, the repository, or the default."""
         if chosen:
-            return resolved(str(chosen), self.project)
+            return resolved(str(chosen), self.folder or self.project)
         self.insist_on("workspace.path")
-        return resolved(self.config.workspace.path, self.project)
+        if self.config.workspace.path:
+            return resolved(self.config.workspace.path, self.project)
+        return paths.repository_root(self.project) or resolved(DEFAULT_WORKSPACE, self.project)
 
     def insist_on(self, *names: str) -> None:
-        """Going on without these would send prompts, or change files, somewhere that was not meant."""
+        """Stop if one of these settings waits for consent, as going on would send prompts or change files elsewhere."""
         for setting in self.pending:
             if setting.name in names:
                 raise UsageError(
@@ -37,10 +56,11 @@ class Settings(Struct, frozen=True):
                 )
 
     def variable(self, name: str) -> str | None:
+        """Return a variable from the environment, or else from .env."""
         return os.environ.get(name) or self.dotenv.get(name)
 
     def expanded(self, setting: str, values: dict[str, str]) -> dict[str, str]:
-        """With each `$NAME` taken from the environment or .env, which keeps secrets out of the config."""
+        """Fill in each `$NAME` from the environment or .env, which keeps secrets out of the config."""
         from string import Template
 
         try:
@@ -51,7 +71,9 @@ class Settings(Struct, frozen=True):
             ) from None
 
     def export_keys(self) -> None:
-        """Puts .env's keys and trusted addresses where the SDKs look. The environment wins."""
+        """Put .env's keys and trusted addresses where the SDKs look. The environment wins."""
+        if self.env_problem:
+            raise UsageError(self.env_problem)
         waiting = {setting.name for setting in self.pending}
         for name, value in self.dotenv.items():
             if trust.is_key(name) or name == self.config.model.api_key_env:
@@ -59,43 +81,73 @@ class Settings(Struct, frozen=True):
             elif trust.ADDRESS_VARIABLE.fullmatch(name) and name not in waiting:
                 os.environ.setdefault(name, value)
 
+    def redactor(self) -> Redactor:
+        """Return a redactor that also knows the values in .env and the model's key."""
+        from blueclaw.record.redaction import Redactor, secret_values
 
-def load_settings(project: Path | None = None) -> Settings:
-    project = (project or Path.cwd()).resolve()
-    home, config, dotenv = data_home(), read_config(project), _read_dotenv(project / ENV_FILE)
-    sensitive = trust.sensitive_settings(project, config, dotenv)
+        named = {"NAMED_API_KEY": self.variable(self.config.model.api_key_env or "")}
+        return Redactor(secret_values({**self.dotenv, **named}))
+
+
+def load_settings(folder: Path | None = None) -> Settings:
+    """Read the settings that apply in a folder, by default the present one."""
+    folder = (folder or Path.cwd()).resolve()
+    project, home = paths.find_project(folder), paths.data_home()
+    users_env: dict[str, str] = {}
+    projects_env: dict[str, str] = {}
+    env_problem = None
+    for path in paths.env_files(folder):
+        variables, problem = read_env_file(path)
+        (users_env if path.parent == paths.user_folder() else projects_env).update(variables)
+        env_problem = problem or env_problem
+    users, projects, stated = _read_both(folder)
+    sensitive = trust.sensitive_settings(project, projects, projects_env, stated)
     pending = trust.untrusted(home, project, sensitive)
-    return Settings(project, home, trust.without(config, pending), dotenv, sensitive, pending)
+    untrusted_tools = {setting.value for setting in pending if setting.name == "tools"}
+    projects = replace(projects, tools=[tool for tool in projects.tools if tool not in untrusted_tools])
+    config = _layered(users, projects, stated - {setting.name for setting in pending if setting.name != "tools"})
+    files = paths.config_files(folder)
+    return Settings(project, home, config, users_env | projects_env, sensitive, pending, folder, files, env_problem)
 
 
-def read_config(project: Path) -> Config:
-    path = project / CONFIG_FILE
-    if not path.exists():
-        if path.with_suffix(".yml").exists():
-            raise UsageError(f"{path.with_suffix('.yml')} would be ignored. Rename it {CONFIG_FILE}.")
-        return Config()
+def read_config(folder: Path | None = None) -> Config:
+    """Return a folder's config with every setting in effect, for a reader that uses none which needs trust."""
+    return _layered(*_read_both(folder))
+
+
+def _read_both(folder: Path | None) -> tuple[Config, Config, set[str]]:
+    """Return the user's config, the project's, and the keys that the project's file states."""
+    users, _ = _read_file(paths.user_folder() / CONFIG_FILE)
+    project = paths.find_project(folder)
+    return (users, Config(), set()) if project == paths.user_folder() else (users, *_read_file(project / CONFIG_FILE))
+
+
+def _read_file(path: Path) -> tuple[Config, set[str]]:
+    if not os.path.exists(path):
+        if os.path.exists(misnamed := path.with_suffix(".yml")):
+            raise UsageError(f"{misnamed} would be ignored. Rename it {CONFIG_FILE}.")
+        return Config(), set()
     from blueclaw.config.document import Document
 
-    return Document(path, Config).value
+    document = Document(path, Config)
+    stated = document.stated
+    if "model" in stated and not any(key.startswith("model.") for key in stated):  # `model: provider/id`
+        stated |= {"model.provider", "model.model_id"}
+    return document.value, stated
 
 
-def _read_dotenv(path: Path) -> dict[str, str]:
-    if not path.is_file():  # a virtual environment may have this name
-        return {}
-    from dotenv.parser import parse_stream
-
-    try:
-        if path.stat().st_size > MAX_ENV_BYTES:
-            raise UsageError(f"{path} is larger than the limit of {MAX_ENV_BYTES:,} bytes.")
-        with path.open(encoding="utf-8-sig") as file:
-            lines = list(parse_stream(file))
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    for line in lines:
-        # Other programs' lines are their business.
-        if (line.error and "API_KEY" in line.original.string) or "\0" in line.original.string:
-            blank = line.original.string[: -len(line.original.string.lstrip())].count("\n")
-            raise UsageError(f"{path}:{line.original.line + blank}: expected NAME=value, in UTF-8 text.")
-    return {line.key: line.value.strip() for line in lines if line.key and line.value}
+def _layered(users: Config, projects: Config, keys: Collection[str]) -> Config:
+    """Return the user's config with the project's values for these keys."""
+    values: dict[str, Any] = {}
+    for name in Config.__struct_fields__:
+        if name not in keys:
+            continue
+        below, above = getattr(users, name), getattr(projects, name)
+        if name in MERGED_SECTIONS:
+            if name == "model" and "model.provider" in keys and above.provider != below.provider:
+                below = Config().model  # the user's address and key are for another provider
+            changed = {key: getattr(above, key) for key in above.__struct_fields__ if f"{name}.{key}" in keys}
+            values[name] = replace(below, **changed)
+        else:
+            values[name] = below | above if name == "prices" else above
+    return replace(users, **values)

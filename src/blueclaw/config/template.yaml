@@ -9,7 +9,8 @@ model:
   # base_url: http://localhost:8000/v1  # such as; any compatible server
 
 workspace:
-  path: ~/blueclaw/workspace/  # the only folder that the agent may change; "." for this one
+  # The only folder that the agent may change. By default this git repository, or else ~/blueclaw/workspace.
+  # path: .  # such as
   trace_retention_days: 0  # above 0, this folder's older runs are deleted at start
 
 # Add MCP servers as "mcp:<url>" or "mcp:<command with arguments>".

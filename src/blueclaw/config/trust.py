@@ -9,12 +9,11 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
-from blueclaw.config.location import LOCAL, STORE_VARIABLE, without_password
-from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, resolved
-from blueclaw.config.schema import Config, SandboxConfig, WorkspaceConfig
-from blueclaw.config.server import ForwardConfig
+from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, ENV_FILE, resolved
+from blueclaw.config.schema import Config
+from blueclaw.config.store_address import LOCAL, STORE_VARIABLE, without_password
 from blueclaw.record.rules import Rules
 
 TRUST_VARIABLE = "BLUECLAW_TRUST"
@@ -27,6 +26,8 @@ KEY_VARIABLE = re.compile(r"[A-Z0-9_]+_API_KEY")
 
 
 class Sensitive(Struct, frozen=True):
+    """A setting that needs consent, and what it would do."""
+
     file: str
     name: str
     value: str
@@ -34,17 +35,19 @@ class Sensitive(Struct, frozen=True):
 
     @property
     def shown(self) -> str:
-        """In full, and on one line, since any part of it could be the harmful part. But without its secret."""
+        """The value on one line, without its secret. It is not shortened, since any part could be the harmful one."""
         if self.name in ("store", STORE_VARIABLE):
             return without_password(self.value).replace("\n", "\\n")
         return "…" if self.name.endswith("_TOKEN") else self.value.replace("\n", "\\n")
 
     @property
     def fingerprint(self) -> str:
+        """What is kept of a consent to this very value."""
         return hashlib.sha256(json.dumps([self.file, self.name, self.value]).encode()).hexdigest()
 
 
-def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) -> list[Sensitive]:
+def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str], stated: set[str]) -> list[Sensitive]:
+    """List the settings in a project's own files that need consent. `stated` has the keys that its config gives."""
     found: list[Sensitive] = []
 
     def add(name: str, value: object, effect: str) -> None:
@@ -61,13 +64,17 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
         add("alerts", json.dumps(asdict(config.alerts)), "sends findings, which quote runs, there")
     if config.audit != Rules():
         add("audit", msgspec.json.encode(config.audit).decode(), "changes how every run in the store is judged")
+    if "guard" in stated:
+        add("guard", json.dumps(asdict(config.guard)), "changes when other agents are stopped")
+    add("memory.in_repository", config.memory.in_repository, "writes the agent's notes into the repository")
     add("server.retention_days", config.server.retention_days, "has `serve` delete every older run")
     add("server.hosts", ", ".join(config.server.hosts), "lets pages at those names call the server")
     if not os.environ.get(STORE_VARIABLE):
         effect = "keeps every run, with its content, there"
         if dotenv.get(STORE_VARIABLE, LOCAL) != LOCAL:
             found.append(Sensitive(ENV_FILE, STORE_VARIABLE, dotenv[STORE_VARIABLE], effect))
-        add("store", STORE_VARIABLE not in dotenv and config.store != LOCAL and config.store, effect)
+        if STORE_VARIABLE not in dotenv and config.store != LOCAL:
+            add("store", config.store, effect)
     add("allow", ", ".join(config.allow), "approves without asking")
     for path in config.sandbox.read:
         add("sandbox.read", resolved(path, project), "lets commands read it")
@@ -75,9 +82,10 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
         add("sandbox.write", resolved(path, project), "lets commands change it")
     add("sandbox.env", ", ".join(config.sandbox.env), "shows those variables to commands")
     add("sandbox.network", config.sandbox.network, "lets commands use the network")
-    add("sandbox.kind", config.sandbox.kind != "auto" and config.sandbox.kind, "chooses the sandbox")
-    workspace = resolved(config.workspace.path, project)
-    usual = (project, resolved(WorkspaceConfig().path, project), resolved("~/blueclaw", project))
+    if config.sandbox.kind != "auto":
+        add("sandbox.kind", config.sandbox.kind, "chooses the sandbox")
+    workspace = resolved(config.workspace.path or ".", project)
+    usual = (project, resolved(DEFAULT_WORKSPACE, project), resolved("~/blueclaw", project))
     if not any(workspace.is_relative_to(folder) for folder in usual):
         add("workspace.path", workspace, "lets the agent read and change that folder")
     if len({is_private_host(domain) for domain in config.allowlist_domains}) > 1:
@@ -89,6 +97,7 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str]) ->
 
 
 def servers_in(file: str, tools: list[str]) -> list[Sensitive]:
+    """List the MCP servers among a file's tools."""
     return [
         Sensitive(file, "tools", tool, "sends tool calls there" if "://" in tool.split()[0] else "starts that program")
         for tool in tools
@@ -97,38 +106,20 @@ def servers_in(file: str, tools: list[str]) -> list[Sensitive]:
 
 
 def is_key(variable: str) -> bool:
+    """Say whether a variable holds a model provider's key."""
     return bool(KEY_VARIABLE.fullmatch(variable)) and variable != "BLUECLAW_API_KEY"
 
 
 def is_private_host(host: str) -> bool:
+    """Say whether a host is on this machine or a private network."""
     try:
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan", ".home.arpa"))
 
 
-def without(config: Config, pending: list[Sensitive]) -> Config:
-    """The config as it stands while some of its settings wait for consent."""
-    names = {setting.name for setting in pending}
-    servers = {setting.value for setting in pending if setting.name == "tools"}
-    defaults = {
-        name: getattr(SandboxConfig(), name) for name in SandboxConfig.__struct_fields__ if f"sandbox.{name}" in names
-    }
-    model = {name: None for name in ("base_url", "api_key_env") if f"model.{name}" in names}
-    return replace(
-        config,
-        model=replace(config.model, **model),
-        tools=[tool for tool in config.tools if tool not in servers],
-        forward=ForwardConfig() if "forward" in names else config.forward,
-        audit=Rules() if "audit" in names else config.audit,
-        allow=[] if "allow" in names else config.allow,
-        allowlist_domains=[] if "allowlist_domains" in names else config.allowlist_domains,
-        sandbox=replace(config.sandbox, **defaults),
-    )
-
-
 def untrusted(home: Path, place: Path, settings: list[Sensitive]) -> list[Sensitive]:
-    """`place` is the folder, or the test spec, that the settings come from."""
+    """Return those settings that lack consent. `place` is the folder, or the test spec, that they come from."""
     if not settings or os.environ.get(TRUST_VARIABLE, "").lower() in ("1", "true", "yes"):
         return []
     try:
@@ -139,7 +130,7 @@ def untrusted(home: Path, place: Path, settings: list[Sensitive]) -> list[Sensit
 
 
 def grant(home: Path, place: Path, settings: list[Sensitive]) -> None:
-    """Consent covers exactly these values, and replaces any that was given before."""
+    """Record consent to exactly these values, in place of any that was given before."""
     path = _consent_file(home, place)
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -11,7 +11,7 @@ Seconds = Annotated[float, Meta(gt=0, le=10**7)]
 
 
 def check_domain(entry: str) -> str:
-    """Takes a host as people write it: with a scheme, a port, a leading `*.` or capitals."""
+    """Return the host from an entry as people write it: with a scheme, a port, a leading `*.` or capitals."""
     from urllib.parse import urlsplit
 
     host = (urlsplit(entry if "://" in entry else f"//{entry}").hostname or "").removeprefix("*").strip(".")
@@ -21,12 +21,14 @@ def check_domain(entry: str) -> str:
 
 
 def check_path(path: str) -> str:
+    """Refuse a path that no file can have."""
     if "\0" in path:
         raise ValueError("a path cannot hold a NUL character. Put text with backslashes in single quotes")
     return path
 
 
 def check_url(url: str) -> str:
+    """Refuse anything but an http or https address."""
     from urllib.parse import urlsplit
 
     parts = urlsplit(url)
