@@ -58,7 +58,7 @@ def _versions(notes: Memory) -> list[VersionShape]:
         shapes.append(
             VersionShape(
                 version=version.version,
-                time=iso(version.at),
+                time=iso(version.at) or "",
                 author=version.author,
                 run_id=version.run_id,
                 added=len(lines - before),
