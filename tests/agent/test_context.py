@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blueclaw.agent import masking
-from blueclaw.agent.ledger import fitted
+from blueclaw.agent.run_text import Passage, fitted
 from blueclaw.record.messages import Message, ToolCall, ToolResult, system, user
 from tests.support.model_server import Say, call, sh
 
@@ -96,5 +96,5 @@ def test_masking_spares_the_newest_and_the_unseen(replies, keep):
 
 
 @given(st.lists(st.tuples(st.integers(0, 5000), st.booleans()), min_size=1, max_size=300), st.integers(600, 20_000))
-def test_a_ledger_fits_its_size(entries, size):
-    assert len(fitted([("x" * length, important) for length, important in entries], size)) <= size
+def test_passages_fit_their_size(entries, size):
+    assert len(fitted([Passage("x" * length, important) for length, important in entries], size)) <= size

@@ -8,7 +8,8 @@ from operator import getitem
 
 import pytest
 
-from blueclaw.agent.models.connect import MissingKey, ollama_address
+from blueclaw.agent.models.connect import MissingKey
+from blueclaw.agent.models.ollama import ollama_address
 from blueclaw.agent.stop import Stop
 from blueclaw.record.usage import Usage
 from tests.support.helpers import KEY

@@ -26,7 +26,7 @@ class Say:
     stop: str | None = None
     status: int = 200
     headers: dict = field(default_factory=dict)
-    fault: str | None = None  # drop, end (cleanly, too early), event (an error in the stream) or hang
+    fault: str | None = None  # drop, end (cleanly, too early), event (an error in the stream), hang or pings
     usage: dict | None = None
     delay: float = 0
     call_id: str | None = None
@@ -61,7 +61,7 @@ class Seen:
             if message.get("type", "").startswith("function_call"):
                 yield ("result" if "output" in message else "call"), message["call_id"], message.get("output")
             elif message.get("role") == "tool":
-                yield "result", message["tool_call_id"], message["content"]
+                yield "result", message["tool_call_id"], _blocks(message["content"])[0]["text"]
             elif "role" in message:
                 for block in _blocks(message.get("content")):
                     if block["type"] == "tool_use":
@@ -142,6 +142,7 @@ class ModelServer(ThreadingHTTPServer):
         self.hung_up = threading.Event()
         self.side = Say("NONE")
         self.capabilities = ["completion", "tools"]  # as Ollama lists them
+        self.loaded, self.window = [], 128_000  # the models that Ollama has loaded, and their window
         self.script = lambda _: Say("Done.")
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -193,10 +194,17 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        loaded = [{"name": f"{name}:latest", "context_length": self.server.window} for name in self.server.loaded]
+        self._send(200 if self.path == "/api/ps" else 404, "application/json", json.dumps({"models": loaded}), {})
+
     def do_POST(self):
         raw, server = self.rfile.read(int(self.headers["content-length"])), self.server
         if self.path == "/api/show":
             return self._send(200, "application/json", json.dumps({"capabilities": server.capabilities}), {})
+        if self.path == "/api/generate":
+            server.loaded.append(json.loads(raw)["model"])
+            return self._send(200, "application/json", "{}", {})
         headers = {name.lower(): value for name, value in self.headers.items()}
         seen = Seen(self.path.partition("?")[0], json.loads(raw), headers, time.perf_counter())
         server.seen.append(seen)
@@ -223,6 +231,8 @@ class _Handler(BaseHTTPRequestHandler):
             if event.get("delta") == {"type": "signature_delta", "signature": "c2ln"}:
                 event["delta"]["signature"] = seen.signature()
             say.edit(event)
+        if say.fault == "pings":
+            return self._ping(events[0], protocol is _anthropic)
         if say.fault:
             events = events[: -3 if protocol is _chat else -2]
         if say.fault == "event":
@@ -238,6 +248,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.rfile.read(1)
             server.hung_up.set()
         return None
+
+    def _ping(self, first, is_anthropic):
+        start = f"event: message_start\ndata: {json.dumps(first)}\n\n" if is_anthropic else ""
+        self._send(200, "text/event-stream", start, {}, missing=10**6)
+        for _ in range(1000):
+            self.wfile.write(b'event: ping\ndata: {"type": "ping", "choices": []}\n\n')
+            time.sleep(0.02)
 
     def _send(self, status, kind, text, headers, missing=0):
         data = text.encode()

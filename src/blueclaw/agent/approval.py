@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-from blueclaw.agent.routing import Turn
 from blueclaw.agent.stop import Stop
+from blueclaw.agent.turn import Turn
 from blueclaw.config.schema import Need
 from blueclaw.record.events import ApprovalAsked, ApprovalDecided
 from blueclaw.record.writer import short_id
@@ -15,10 +15,12 @@ Asker = Callable[[Need, str, Stop], Answer]
 
 
 class Denied(Exception):
-    pass
+    """A tool call was not allowed, and the model is told why."""
 
 
 class Approvals:
+    """The grants of one conversation, and the means to ask for more."""
+
     def __init__(self, by_config: Iterable[str], by_flag: Iterable[str], ask: Asker | None) -> None:
         """A grant is a kind of need, `all`, or one domain. Without `ask`, the rest is denied."""
         self._grants = dict.fromkeys(by_config, "config") | dict.fromkeys(by_flag, "flag")
@@ -26,9 +28,11 @@ class Approvals:
         self._one_at_a_time = threading.Lock()
 
     def forget_conversation(self) -> None:
+        """Drop the grants that were given for this conversation."""
         self._grants = {grant: by for grant, by in self._grants.items() if by != "conversation"}
 
     def require(self, turn: Turn, step: str, need: Need, subject: str) -> None:
+        """Record a request for approval and its decision. Raises `Denied` unless it is granted."""
         recorder, approval = turn.recorder, short_id()
         with self._one_at_a_time:
             turn.stop.check()
@@ -56,6 +60,7 @@ class Approvals:
 
 
 def describe(need: Need, subject: str) -> str:
+    """Why a call needs approval, as words that follow "it"."""
     return {
         "domain": f"contacts {subject}, which is not on the allowlist",
         "network": "uses the network",
@@ -65,4 +70,5 @@ def describe(need: Need, subject: str) -> str:
 
 
 def within_domain(host: str, domain: str) -> bool:
+    """Whether a host is the domain or one of its subdomains."""
     return host == domain or host.endswith(f".{domain}")

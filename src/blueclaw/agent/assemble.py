@@ -11,17 +11,19 @@ from typing import Self
 
 from msgspec import Struct
 
+from blueclaw.agent.agent import Agent, Hooks
 from blueclaw.agent.approval import Approvals, Asker
+from blueclaw.agent.challenge import challenge_to
 from blueclaw.agent.changes import ChangeWatcher
 from blueclaw.agent.context import UNKNOWN_WINDOW, ContextKeeper
-from blueclaw.agent.loop import Agent
 from blueclaw.agent.memory import Memory, for_prompt, read_notes, recent_runs
 from blueclaw.agent.models.base import Model
 from blueclaw.agent.models.connect import MissingKey, connect
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.routing import Router, Throttle
 from blueclaw.agent.sandbox.sandbox import Sandbox
-from blueclaw.agent.tools.base import Tool
+from blueclaw.agent.stop import Stop
+from blueclaw.agent.tools.base import OutputListener, Tool
 from blueclaw.agent.tools.files import file_tools
 from blueclaw.agent.tools.pdf import pdf_tools
 from blueclaw.agent.tools.recall import recall_tool
@@ -33,23 +35,30 @@ from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock, prices
-from blueclaw.record.events import OWN_SOURCE, Kind, RunStarted
+from blueclaw.record.events import OWN_SOURCE, Kind, Noted, RunStarted
 from blueclaw.record.messages import Json
+from blueclaw.record.run import Run
 from blueclaw.store import prices as stored_prices
 from blueclaw.store.recorder import Listener
 from blueclaw.store.store import Store
 
 LISTED_FILES = 1000
+SMALL_WINDOW = 16_000
+WINDOW_NOTE = "context_window"
 
 
 class Options(Struct, kw_only=True):
+    """What differs between one use of the agent and another."""
+
     model: ModelName
     workspace: Path
     kind: Kind = "work"
     allow: tuple[str, ...] = ()
     ask: Asker | None = None
+    go_on: Callable[[int, Stop], bool] | None = None  # given the steps taken, whether to pass the step limit
     listener: Listener | None = None
     on_text: Callable[[str], None] | None = None
+    on_output: OutputListener | None = None
     warn: Callable[[str], None] | None = None
     throttle: Throttle | None = None
     playback: Playback | None = None
@@ -57,6 +66,7 @@ class Options(Struct, kw_only=True):
     live_tools: bool = True
     mcp_tools: list[Tool] | None = None  # in place of connecting to the config's servers
     inputs: dict[str, str] | None = None  # for the system prompt, in place of today's
+    context_window: int | None = None  # for a replay: see `recorded_window`
     parent_run_id: str | None = None
     attributes: Json = {}
 
@@ -67,10 +77,10 @@ class Assembly:
     def __init__(self, settings: Settings, store: Store, options: Options) -> None:
         self.settings, self.store, self.options = settings, store, options
         self._closing, self._readying = ExitStack(), threading.Lock()
-        self._warnings: list[str] = []
+        self._notes: list[Noted] = []
         self._toolbox: Toolbox | None = None
         config = settings.config
-        self.router = Router([], config.model.retry_s, options.playback, options.on_text, options.throttle)
+        self.router = Router([], config.model.retry_s, options.on_text, options.throttle)
         self.use_model(options.model)
         self.workspace = Workspace(options.workspace, settings.project, settings.home, options.kind == "test")
         self.approvals = Approvals(config.allow, options.allow, options.ask)
@@ -82,10 +92,14 @@ class Assembly:
         if options.live_tools and "shell" in config.tools:
             self.sandbox = Sandbox(self.workspace, config.sandbox)
             self._closing.callback(self.sandbox.close)
-        context = ContextKeeper(config.context, self.router)
-        self.agent = Agent(
-            store, self.router, context, config.limits, self._describe_run, self.get_ready, options.listener
+        hooks = Hooks(
+            describe_run=self._describe_run,
+            get_ready=self._get_ready,
+            challenge=lambda answer, run_id: challenge_to(answer, store, run_id),
+            go_on=options.go_on,
+            listener=options.listener,
         )
+        self.agent = Agent(store, ContextKeeper(config.context, self.router), config.limits, hooks, options.playback)
 
     def __enter__(self) -> Self:
         return self
@@ -94,6 +108,7 @@ class Assembly:
         self._closing.close()
 
     def use_model(self, name: ModelName) -> None:
+        """Use this model, and the config's fallbacks, from the next turn on."""
         if self.options.live_model:
             self.router.models = models_for(self.settings, name, self._warn)
         self.model, self._model_ready = name, False
@@ -114,24 +129,39 @@ class Assembly:
                 self._warn(f"{error} It is left out of the prompt.")
         return {name: text for name, text in inputs.items() if text}
 
-    def get_ready(self) -> tuple[Toolbox, list[str]]:
-        """The slow part, which any thread may do ahead of the first turn. Each warning is returned once."""
+    def _get_ready(self) -> tuple[Toolbox, list[Noted]]:
+        """The tools, and the notes for this turn's record. Each warning is among them once."""
         toolbox = self.warm_up()
-        warnings, self._warnings = self._warnings, []
-        return toolbox, warnings
+        notes, self._notes = self._notes, []
+        if any(model.window for model in self.router.models[:1]):
+            window = self.agent.context.window
+            message = f"The model's window is {window:,} tokens."
+            notes.append(Noted(at=0, name=WINDOW_NOTE, message=message, attributes={"tokens": window}))
+        return toolbox, notes
 
     def warm_up(self) -> Toolbox:
+        """Load the model's SDK and connect the tools. Any thread may do this ahead of the first turn."""
         with self._readying:
             if not self._model_ready:
                 self._ready_model()
-            self._toolbox = self._toolbox or Toolbox(self._tools(), self.approvals, self._watcher)
+            self._toolbox = self._toolbox or Toolbox(
+                self._tools(), self.approvals, self._watcher, self.options.on_output
+            )
             return self._toolbox
 
     def _ready_model(self) -> None:
         config, name = self.settings.config, self.model
+        window = self.options.context_window or window_of(self.settings, name)
         for model in self.router.models[:1]:
             model.load()
-        self.agent.context.window = window_of(self.settings, name)
+            if model.window:
+                window = min(model.window, config.model.context_window or model.window)
+                if model.window < SMALL_WINDOW:
+                    self._warn(
+                        f"Ollama runs {name.model_id} with a window of {model.window:,} tokens, so long outputs will "
+                        "be cut short. Start it with OLLAMA_CONTEXT_LENGTH=32768 or more, if memory allows."
+                    )
+        self.agent.context.window = window
         book = self.store.price_book(str(self.settings.project))
         for model in self.router.models:
             provider, model_id = model.endpoint.provider, model.endpoint.model_id
@@ -187,12 +217,18 @@ class Assembly:
         )
 
     def _warn(self, message: str) -> None:
-        self._warnings.append(message)
+        self._notes.append(Noted(at=0, name="warning", message=message))
         if self.options.warn:
             self.options.warn(message)
 
 
+def recorded_window(run: Run) -> int | None:
+    """The window that the model's server reported during this run, if it did."""
+    return next((note.attributes.get("tokens") for note in run.notes if note.name == WINDOW_NOTE), None)
+
+
 def window_of(settings: Settings, name: ModelName) -> int:
+    """A model's window in tokens, from the config or the price list."""
     config = settings.config.model
     own = config.context_window if name.provider == config.provider else None
     return own or prices.context_window(*name) or UNKNOWN_WINDOW
@@ -203,7 +239,8 @@ def models_for(settings: Settings, primary: ModelName, warn: Callable[[str], Non
     models = [connect(settings, primary)]
     for name in dict.fromkeys(map(ModelName.parse, settings.config.model.fallback)):
         try:
-            models += [connect(settings, name)] if name != primary else []
+            if name != primary:
+                models.append(connect(settings, name))
         except MissingKey:
             warn(f"The fallback {name} has no key, so it cannot be used.")
     return models

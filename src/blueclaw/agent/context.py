@@ -1,15 +1,19 @@
 """Keeps the conversation cheap and inside the model's window. The record keeps what it takes out."""
 
+from __future__ import annotations
+
 from msgspec.structs import replace
 
 from blueclaw.agent import masking
-from blueclaw.agent.ledger import head_and_tail, transcript
 from blueclaw.agent.masking import BYTES_A_TOKEN, tokens_of
 from blueclaw.agent.models.base import Request
-from blueclaw.agent.routing import Router, Turn
+from blueclaw.agent.routing import Router
+from blueclaw.agent.run_text import conversation_as_text, head_and_tail
+from blueclaw.agent.turn import Turn
 from blueclaw.config.agent import ContextConfig
 from blueclaw.record.events import MAIN_PURPOSE, Compacted
-from blueclaw.record.messages import Block, Message, Text, ToolResult, shared_prefix, user
+from blueclaw.record.messages import Block, Message, Text, ToolResult, as_recorded, shared_prefix, user
+from blueclaw.record.redaction import Redactor
 from blueclaw.record.writer import short_id
 
 UNKNOWN_WINDOW = 128_000
@@ -24,15 +28,22 @@ SUMMARY_INSTRUCTIONS = (
 
 
 class ContextKeeper:
-    """Its choices depend only on the history and the replies, so a replay makes the same ones."""
+    """Masks, summarises and shortens one agent's history.
 
-    def __init__(self, config: ContextConfig, router: Router) -> None:
-        self.config, self.router = config, router
-        self.window = UNKNOWN_WINDOW
+    Its choices depend only on the history and the replies, so a replay makes the same ones.
+    """
+
+    def __init__(self, config: ContextConfig, router: Router, window: int = UNKNOWN_WINDOW) -> None:
+        self.config, self.router, self.window = config, router, window
         self._sent: list[Message] = []
         self._undercount = 0  # how far the estimate fell short of the provider's count on the last call
 
+    def fresh(self) -> ContextKeeper:
+        """Another with the same settings, for a subagent."""
+        return ContextKeeper(self.config, self.router, self.window)
+
     def request(self, history: list[Message]) -> Request:
+        """The request for this history, with the points at which to cache it."""
         # The cache is read back only from points that an earlier request marked. These four are the
         # system prompt, what this request shares with the last, what masking will leave, and the end.
         points = {0, shared_prefix(self._sent, history) - 1, masking.settled(history), len(history) - 1}
@@ -40,10 +51,11 @@ class ContextKeeper:
         return Request(self._sent, MAIN_PURPOSE, tuple(sorted(points - {-1})), masking.kept_out(history))
 
     def measured(self, history: list[Message], tokens: int) -> None:
+        """Learn the provider's own count of this history's tokens."""
         self._undercount = max(0, tokens - tokens_of(history)) if tokens > self.window * ROOMY else 0
 
     def tidied(self, turn: Turn, history: list[Message], task: str) -> list[Message]:
-        """What to send next."""
+        """The history to send next: masked, summarised or compacted, if it is time for that."""
         config = self.config
         if config.strategy != "summarize":
             history = self._noted(turn, "mask", "old output", history, masking.masked(history, config.mask_after))
@@ -54,7 +66,7 @@ class ContextKeeper:
         return history
 
     def compacted(self, turn: Turn, history: list[Message], task: str, reason: str, window: int) -> list[Message]:
-        """Makes room by the gentlest means that is enough."""
+        """Make room by the gentlest means that is enough."""
         window = max(window, tokens_of(history[:1]) * 2)
         if self.config.strategy != "summarize":
             bare = masking.masked(history, self.config.mask_after, force=True)
@@ -62,10 +74,12 @@ class ContextKeeper:
         if tokens_of(history) > window * ROOMY:
             history = self._summarized(turn, history, task, reason, window)
         if tokens_of(history) > window * NEARLY_FULL:
-            history = self._noted(turn, "shorten", reason, history, _shortened(history, int(window * ROOMY)))
+            shorter = _shortened(history, int(window * ROOMY), turn.recorder.store.redactor)
+            history = self._noted(turn, "shorten", reason, history, shorter)
         return history
 
     def summarized_whole(self, turn: Turn, history: list[Message]) -> list[Message]:
+        """The system message, and a summary in place of all the rest."""
         summary = self._summary(turn, history[1:], self.window)
         return self._noted(turn, "summarize", "asked for", history, [history[0], user(summary)])
 
@@ -80,8 +94,14 @@ class ContextKeeper:
         return self._noted(turn, "summarize", reason, history, [history[0], user(summary), *tail])
 
     def _summary(self, turn: Turn, messages: list[Message], window: int) -> str:
+        stored = [turn.recorder.store.redactor(as_recorded(message)) for message in messages]
+
+        def material(size: int) -> Text:
+            real, redacted = conversation_as_text(messages, size), conversation_as_text(stored, size)
+            return Text(real, None if redacted == real else redacted)
+
         size = min(LONGEST_TRANSCRIPT, window * 2)
-        text = self.router.side_call(turn, "summary", SUMMARY_INSTRUCTIONS, lambda n: transcript(messages, n), size)
+        text = self.router.side_call(turn, "summary", SUMMARY_INSTRUCTIONS, material, size)
         return f"{SUMMARY_HEADING}\n{text}"
 
     def _noted(
@@ -97,6 +117,7 @@ class ContextKeeper:
                     reason=reason,
                     tokens_before=tokens_of(before),
                     tokens_after=tokens_of(after),
+                    summary=after[1].text if strategy == "summarize" else None,
                 )
             )
         return after
@@ -117,21 +138,25 @@ def _tail_start(history: list[Message], outputs: int, tokens: int) -> int:
     return start if start < len(history) else 0
 
 
-def _shortened(history: list[Message], tokens: int) -> list[Message]:
-    """The last resort, when the newest outputs or the prompt are themselves too large."""
+def _shortened(history: list[Message], tokens: int, redactor: Redactor) -> list[Message]:
+    """The history with its longest texts cut: the last resort, when the newest outputs alone are too large."""
     size = max(tokens * BYTES_A_TOKEN, 400)
     while True:
-        cut = [history[0], *(replace(m, blocks=tuple(_cut(b, size) for b in m.blocks)) for m in history[1:])]
+        cut = [history[0]]
+        cut += [Message(m.role, tuple(_cut(block, size, redactor) for block in m.blocks)) for m in history[1:]]
         if tokens_of(cut) <= tokens or size < 400:
             return cut
         size = size * 2 // 3
 
 
-def _cut(block: Block, size: int) -> Block:
-    if isinstance(block, ToolResult) and len(block.text) > size:
-        text = f'{head_and_tail(block.text, size)}\n[shortened; recall_output(id="{block.id}")]'
-        return replace(block, text=text, size=len(text))
-    return Text(head_and_tail(block.text, size)) if isinstance(block, Text) else block
+def _cut(block: Block, size: int, redactor: Redactor) -> Block:
+    if not isinstance(block, Text | ToolResult) or len(block.redacted or block.text) <= size:
+        return block
+    hint = f'\n[shortened; recall_output(id="{block.id}")]' if isinstance(block, ToolResult) else ""
+    real = head_and_tail(block.text, size) + hint
+    stored = head_and_tail(block.redacted or redactor.text(block.text), size) + hint
+    cut = replace(block, text=real, redacted=None if stored == real else stored)
+    return replace(cut, size=len(stored)) if isinstance(cut, ToolResult) else cut
 
 
 def breakdown(history: list[Message]) -> dict[str, int]:

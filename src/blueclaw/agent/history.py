@@ -1,7 +1,11 @@
 """The conversation as the model sees it, kept in a form that every API accepts."""
 
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
 from blueclaw.record.events import StepEnded
-from blueclaw.record.messages import Block, Message, Text, Thinking, ToolResult
+from blueclaw.record.messages import Block, Image, Message, Text, Thinking, ToolResult
 from blueclaw.record.query import Filter
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run, Step
@@ -11,21 +15,24 @@ SHOWN_BYTES = 16_384
 EDGE_BYTES = 7_800
 NOT_RUN = "Not run: the turn ended first."
 OUTCOME_UNKNOWN = "blueclaw ended during this call, so it is not known whether it took effect."
+IMAGE_REFUSED = "[An image was left out here, since the model's API refused the request that held it.]"
 
 
-def result_of(step_id: str, outcome: StepEnded | Step, redactor: Redactor) -> ToolResult:
+def result_of(step_id: str, outcome: StepEnded | Step, redactor: Redactor, original: str | None = None) -> ToolResult:
+    """What the model is shown of a step. `original` is the real output, where the outcome's is a redacted one."""
     failed = outcome.status != "success"
-    text = "\n".join(part for part in (outcome.output, outcome.error) if part and part.strip())
-    text = text or (OUTCOME_UNKNOWN if failed else "(no output)")
-    # A cut could split a secret, and redaction would miss the half. So a long output is redacted first.
-    stored = redactor.text(text)
-    data = stored.encode()
-    if len(data) > SHOWN_BYTES:
+
+    def shown(output: str | None, prepare: Callable[[str], str]) -> str:
+        text = "\n".join(part for part in (output, outcome.error) if part and part.strip())
+        data = prepare(text or (OUTCOME_UNKNOWN if failed else "(no output)")).encode(errors="replace")
+        if len(data) <= SHOWN_BYTES:
+            return data.decode()
         gap = f'\n[{len(data) - 2 * EDGE_BYTES:,} bytes left out; recall_output(id="{step_id}", offset={EDGE_BYTES})]\n'
-        text = stored = data[:EDGE_BYTES].decode(errors="ignore") + gap + data[-EDGE_BYTES:].decode(errors="ignore")
-    elif len(text.encode(errors="replace")) > SHOWN_BYTES:
-        text = stored
-    return ToolResult(step_id, text, is_error=failed, size=len(stored.encode()))
+        return data[:EDGE_BYTES].decode(errors="ignore") + gap + data[-EDGE_BYTES:].decode(errors="ignore")
+
+    real, stored = shown(original or outcome.output, str), shown(outcome.output, redactor.text)
+    redacted = None if stored == real else stored
+    return ToolResult(step_id, real, failed, len(stored.encode()), images=outcome.images, redacted=redacted)
 
 
 def answers(reply: Message, results: dict[str, ToolResult]) -> list[Message]:
@@ -38,6 +45,18 @@ def spoken(reply: tuple[Block, ...], whole: bool) -> list[Message]:
     """What of a reply joins the conversation. One that was cut off keeps only its text."""
     blocks = reply if whole else tuple(block for block in reply if isinstance(block, Text))
     return [Message("assistant", blocks)] if any(not isinstance(block, Thinking) for block in blocks) else []
+
+
+def without_images(history: list[Message]) -> list[Message]:
+    """The conversation with a line of text in place of each image."""
+
+    def plain(block: Block) -> Block:
+        if isinstance(block, ToolResult) and block.images:
+            redacted = block.redacted and f"{block.redacted}\n{IMAGE_REFUSED}"
+            return replace(block, text=f"{block.text}\n{IMAGE_REFUSED}", redacted=redacted, images=())
+        return Text(IMAGE_REFUSED) if isinstance(block, Image) else block
+
+    return [Message(message.role, tuple(map(plain, message.blocks))) for message in history]
 
 
 def history_after(run: Run, redactor: Redactor) -> list[Message] | None:
@@ -53,6 +72,7 @@ def history_after(run: Run, redactor: Redactor) -> list[Message] | None:
 
 
 def session_history(store: Store, session_id: str) -> list[Message]:
+    """The conversation as its latest turn left it."""
     for summary in store.summaries(Filter(session=session_id)):
         if history := history_after(store.run(summary.run_id, messages=True), store.redactor):
             return history

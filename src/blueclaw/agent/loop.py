@@ -1,159 +1,141 @@
-"""The agent: ask the model, run the tools that it asks for, and record both, until it stops."""
+"""The loop: ask the model, run the tools that it asks for, and record both, until it answers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blueclaw.agent import history as conversation
-from blueclaw.agent.challenge import challenge_to
 from blueclaw.agent.context import ContextKeeper
+from blueclaw.agent.history import answers, result_of, spoken, without_images
 from blueclaw.agent.masking import tokens_of
-from blueclaw.agent.prompt import system_prompt
-from blueclaw.agent.routing import OVERFLOW, Router, Turn
-from blueclaw.agent.stop import Stop, Stopped
+from blueclaw.agent.routing import OVERFLOW
+from blueclaw.agent.stop import Stopped
 from blueclaw.agent.tools.toolbox import Toolbox
-from blueclaw.config.agent import Limits
-from blueclaw.errors import BlueclawError
-from blueclaw.record.events import CallEnded, RunEnded, RunStarted, StepStarted
-from blueclaw.record.messages import Message, ToolCall, ToolResult, system, text_of, user
-from blueclaw.record.writer import new_id
-from blueclaw.store.recorder import Listener, Recorder
-from blueclaw.store.store import Store
+from blueclaw.agent.turn import Turn
+from blueclaw.record.events import USER_MESSAGE, CallEnded, RunEnded
+from blueclaw.record.messages import Message, Text, ToolCall, ToolResult, text_of, user
 
 FINISHED = ("end_turn", "tool_use", "stop_sequence")
-COMPACTIONS_A_CALL = 4
+TRIES_A_CALL = 4  # each but the first follows a change to the history, such as a compaction
 PARALLEL_CALLS = 8
 
 
 class Outcome(Struct):
+    """How a turn ended."""
+
     run_id: str
     ended: RunEnded  # as it happened: the record's copy is redacted
 
 
-class Agent:
-    """One conversation. `assemble` makes these."""
+class Rejected(Stopped):
+    """The model or its API will not take this turn, and would not take a later one that followed it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("error", reason)
+
+
+class Loop:
+    """One agent's work on one task. It holds all the state of that, so that a tool can run another."""
 
     def __init__(
         self,
-        store: Store,
-        router: Router,
+        turn: Turn,
         context: ContextKeeper,
-        limits: Limits,
-        describe_run: Callable[[], RunStarted],
-        get_ready: Callable[[], tuple[Toolbox, list[str]]],
-        listener: Listener | None,
+        toolbox: Toolbox,
+        history: list[Message],
+        interjections: deque[str] | None = None,
     ) -> None:
-        self.store, self.router, self.context, self.limits = store, router, context, limits
-        self.describe_run, self.get_ready, self.listener = describe_run, get_ready, listener
-        self.session_id = new_id()
-        self.history: list[Message] = []
+        """The last message of `history` is the task. Another thread may add to `interjections` at any time."""
+        self.turn, self.history = turn, history
+        self.answer = ""  # so far, if the loop is stopped
+        self.steps = 0
+        self._context, self._toolbox = context, toolbox
+        self._task = history[-1].text
+        self._interjections = deque() if interjections is None else interjections
 
-    def turn(self, prompt: str, stop: Stop) -> Outcome:
-        started = replace(self.describe_run(), goal=prompt, session_id=self.session_id)
-        turn = Turn(Recorder.start(self.store, started, self.listener), self.session_id, stop)
-        self._task, self._steps, self._said = prompt, 0, ""
-        self.context.measured([], 0)
-        try:
-            self._toolbox, warnings = stop.call(self.get_ready)
-            for warning in warnings:
-                turn.note("warning", warning)
-            self.history = [system(system_prompt(started.inputs), self._toolbox.specs), *self.history[1:], user(prompt)]
-            turn.recorder.context(self.session_id, self.history)
-            seconds = self.limits.max_duration_s
-            with stop.after(seconds, f"Stopped at the limit of {seconds or 0:g} s (limits.max_duration_s)."):
-                self._work(turn)
-                self._answer_for_claims(turn)
-            ended = RunEnded(at=0, status="success", answer=self._said)
-        except Stopped as stopped:
-            ended = RunEnded(at=0, status=stopped.status, answer=self._said or None, error=stopped.reason)
-        except Exception as error:
-            reason = str(error) if isinstance(error, BlueclawError) else f"Internal error: {error!r}"
-            ended = RunEnded(at=0, status="error", error=reason)
-        if self.history:
-            turn.recorder.context(self.session_id, self.history)
-        return Outcome(turn.recorder.run_id, turn.recorder.write(replace(ended, at=turn.recorder.now())))
-
-    def _work(self, turn: Turn) -> None:
+    def run(self) -> None:
+        """Work until the model answers. Raises `Stopped` for any other end, and leaves the history valid."""
         while True:
-            self._said = ""
-            reply = self._ask(turn)
+            self.answer = ""
+            reply = self._ask()
+            self._check_accepted(reply)
             whole = not reply.error and reply.stop_reason in FINISHED
-            said = conversation.spoken(reply.reply, whole)
+            said = spoken(reply.reply, whole)
             self.history += said
             if not (whole and said and said[0].calls):
-                self._said = text_of(reply.reply)
-                if not whole:
-                    turn.stop.check()
-                    raise Stopped("error", reply.error or f"The reply was cut off ({reply.stop_reason}).")
-                if not self._said and not self._steps:
-                    raise Stopped("error", "The model's reply was empty.")
-                return
+                break
             results: dict[str, ToolResult] = {}
             try:
                 for calls in self._batches(said[0].calls):
-                    self._act(turn, calls, reply.id, results)
+                    self._act(calls, reply.id, results)
             finally:
-                self.history += conversation.answers(said[0], results)
+                self.history += answers(said[0], results)
+        self.answer = text_of(reply.reply)
+        if not whole:
+            self.turn.stop.check()
+            raise Stopped("error", reply.error or f"The reply was cut off ({reply.stop_reason}).")
+        if not self.answer and not self.steps:
+            raise Stopped("error", "The model's reply was empty.")
 
-    def _answer_for_claims(self, turn: Turn) -> None:
-        """Once only. If no second answer comes, the first stands."""
-        first, recorder = self._said, turn.recorder
-        challenge = self.router.playback.challenge(lambda: challenge_to(first, self.store, recorder.run_id))
-        if challenge is None:
-            return
-        recorder.write(replace(challenge, at=recorder.now(), attributes={**challenge.attributes, "answer": first}))
-        self.history.append(user(challenge.attributes["prompt"]))
-        try:
-            self._work(turn)
-        finally:
-            self._said = self._said or first
-
-    def _ask(self, turn: Turn) -> CallEnded:
-        if interjection := self.router.playback.interjection():
-            self.history.append(user(interjection))
-        self.history = self.context.tidied(turn, self.history, self._task)
-        for _ in range(COMPACTIONS_A_CALL):
-            self._check_cost(turn)
-            reply = self.router.call(turn, self.context.request(self.history))
-            if reply.stop_reason != OVERFLOW:
-                break
-            too_large, window = self.history, min(self.context.window, tokens_of(self.history))
-            self.history = self.context.compacted(turn, too_large, self._task, "overflow", window)
-            if self.history == too_large:
+    def _ask(self) -> CallEnded:
+        turn, context = self.turn, self._context
+        while text := turn.playback.interjection() or (self._interjections and self._interjections.popleft()):
+            turn.note(USER_MESSAGE, text)
+            self.history.append(user(text))
+        self.history = context.tidied(turn, self.history, self._task)
+        for _ in range(TRIES_A_CALL):
+            reply, sent = context.router.call(turn, context.request(self.history)), self.history
+            if reply.stop_reason == OVERFLOW:
+                window = min(context.window, tokens_of(sent))
+                self.history = context.compacted(turn, sent, self._task, "overflow", window)
+            elif reply.error_class == "schema":
+                self.history = without_images(sent)
+                if self.history != sent:
+                    turn.note("retry", f"{reply.error} Trying again without the images.")
+            if self.history is sent or self.history == sent:
                 break
         if reply.usage:
-            self.context.measured(self.history, reply.usage.prompt)
-        if reply.error_class == "schema" and self.history[-1] == user(self._task):
-            self.history.pop()  # a prompt that the API refuses would fail every later turn too
+            context.measured(self.history, reply.usage.prompt)
         return reply
+
+    def _check_accepted(self, reply: CallEnded) -> None:
+        if reply.stop_reason == "refusal":
+            texts = [block.text for block in reply.reply if isinstance(block, Text)]
+            explanation = f": {texts[-1][-1000:].strip().rstrip('.')}" if texts else ""
+            raise Rejected(f"The model refused{explanation}. The request was taken out of the conversation.")
+        if reply.error and reply.error_class == "schema" and self.history[-1] == user(self._task):
+            raise Rejected(reply.error)
 
     def _batches(self, calls: list[ToolCall]) -> Iterator[list[ToolCall]]:
         """Calls that only read run side by side. The others run alone, in the order asked for."""
         for read_only, group in groupby(calls, self._toolbox.is_read_only):
-            batch = list(group)
-            yield from [batch] if read_only else ([call] for call in batch)
+            if read_only:
+                yield list(group)
+            else:
+                yield from ([call] for call in group)
 
-    def _act(self, turn: Turn, calls: list[ToolCall], reply_id: str, results: dict[str, ToolResult]) -> None:
+    def _act(self, calls: list[ToolCall], reply_id: str, results: dict[str, ToolResult]) -> None:
+        turn, recorder = self.turn, self.turn.recorder
         turn.stop.check()
-        self._check_cost(turn)
-        most, recorder = self.limits.max_steps, turn.recorder
-        allowed = calls if most is None else calls[: max(0, most - self._steps)]
-        self._steps += len(allowed)
+        turn.check_cost()
+        allowed = calls[: turn.steps.take(len(calls))]
+        self.steps += len(allowed)
         # Taken in order, before anything runs: a playback may refuse a call, and that is then no step.
-        played = {call.id: self.router.playback.outcome(call) for call in allowed}
+        played = {call.id: turn.playback.outcome(call) for call in allowed}
         for call in allowed:
-            recorder.write(
-                StepStarted(at=recorder.now(), id=call.id, tool_name=call.name, input=call.input, call=reply_id)
-            )
+            recorder.write(replace(self._toolbox.started(call), at=recorder.now(), call=reply_id, parent=turn.parent))
 
         def run(call: ToolCall) -> None:
             outcome = played[call.id] or self._toolbox.run(turn, call)
-            results[call.id] = conversation.result_of(call.id, outcome, self.store.redactor)
+            redactor = recorder.store.redactor
+            results[call.id] = result_of(call.id, outcome, redactor, turn.originals.get(call.id))
+            if outcome.output and redactor.text(outcome.output) != outcome.output:
+                turn.originals.setdefault(call.id, outcome.output)
             recorder.write(replace(outcome, at=recorder.now(), id=call.id, recorded=bool(played[call.id])))
 
         if len(allowed) == 1:
@@ -162,9 +144,4 @@ class Agent:
             with ThreadPoolExecutor(PARALLEL_CALLS) as pool:
                 list(pool.map(run, allowed))
         if len(allowed) < len(calls):
-            raise Stopped("limit", f"Stopped at the limit of {most} steps (limits.max_steps).")
-
-    def _check_cost(self, turn: Turn) -> None:
-        most = self.limits.max_cost
-        if most is not None and turn.recorder.cost > most:
-            raise Stopped("limit", f"Stopped past the limit of ${most:g} (limits.max_cost).")
+            raise Stopped("limit", f"Stopped at the limit of {turn.steps.most} steps (limits.max_steps).")

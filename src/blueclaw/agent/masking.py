@@ -2,19 +2,25 @@
 
 from msgspec.structs import replace
 
-from blueclaw.record.messages import Block, Message, Text, Thinking, ToolCall, ToolResult
+from blueclaw.record.messages import Block, Image, Message, Text, Thinking, ToolCall, ToolResult
 
 BYTES_A_TOKEN = 4
+TOKENS_AN_IMAGE = 1600  # about what the APIs count for a screenshot
 WORTH_MASKING = 400  # bytes; a placeholder is about a quarter of this
 # A token written to the cache costs 1.25 times the input price, and one read from it 0.1 times.
 REWRITE_IN_READS = (1.25 - 0.1) / 0.1
 
 
 def tokens_in(block: Block) -> int:
-    """An estimate, which is the same live and in a replay."""
+    """Estimate a block's tokens, in a way that gives the same live and in a replay."""
     if isinstance(block, ToolResult):
         size = len(block.text) if block.masked or not block.size else block.size
-    elif isinstance(block, Text | Thinking):
+        size += len(block.images) * TOKENS_AN_IMAGE * BYTES_A_TOKEN
+    elif isinstance(block, Image):
+        return TOKENS_AN_IMAGE
+    elif isinstance(block, Text):
+        size = len((block.redacted or block.text).encode(errors="replace"))
+    elif isinstance(block, Thinking):
         size = len(block.text.encode(errors="replace"))
     else:
         size = len(str(block.input if isinstance(block, ToolCall) else block))
@@ -22,11 +28,13 @@ def tokens_in(block: Block) -> int:
 
 
 def tokens_of(messages: list[Message]) -> int:
+    """Estimate the tokens of some messages."""
     return sum(tokens_in(block) for message in messages for block in message.blocks)
 
 
 def kept_out(history: list[Message]) -> int:
-    return sum((r.size - len(r.text)) // BYTES_A_TOKEN for _, r in outputs(history) if r.masked)
+    """Estimate the tokens that masking has taken out."""
+    return sum(max(0, r.size - len(r.text)) // BYTES_A_TOKEN for _, r in outputs(history) if r.masked)
 
 
 def outputs(history: list[Message]) -> list[tuple[int, ToolResult]]:
@@ -35,7 +43,8 @@ def outputs(history: list[Message]) -> list[tuple[int, ToolResult]]:
 
 
 def is_maskable(result: ToolResult) -> bool:
-    return not result.masked and result.size >= WORTH_MASKING
+    """Whether a placeholder would be much smaller than this result."""
+    return not result.masked and (result.size >= WORTH_MASKING or bool(result.images))
 
 
 def masked(history: list[Message], keep: int, force: bool = False) -> list[Message]:
@@ -57,9 +66,9 @@ def masked(history: list[Message], keep: int, force: bool = False) -> list[Messa
         return history
     changed = list(history)
     for n, result, _ in old:
-        placeholder = replace(
-            result, text=f'[{result.size:,} bytes masked; recall_output(id="{result.id}")]', masked=True
-        )
+        what = "image" if result.images else f"{result.size:,} bytes"
+        text = f'[{what} masked; recall_output(id="{result.id}")]'
+        placeholder = ToolResult(result.id, text, result.is_error, result.size, masked=True)
         changed[n] = replace(changed[n], blocks=tuple(placeholder if b is result else b for b in changed[n].blocks))
     return changed
 

@@ -10,32 +10,23 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from blueclaw.agent.masking import BYTES_A_TOKEN, tokens_of
 from blueclaw.agent.models.base import Draft, Model, Request
 from blueclaw.agent.models.failures import CUT_SHORT, Failure, classify
-from blueclaw.agent.playback import Playback
-from blueclaw.agent.stop import Stop, Stopped
+from blueclaw.agent.stop import Stopped
+from blueclaw.agent.turn import Turn as Turn
+from blueclaw.error_log import log_internal_error
 from blueclaw.record.clock import to_datetime
-from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Noted, Route
-from blueclaw.record.messages import Block, ToolCall, system, text_of, user
+from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Route
+from blueclaw.record.messages import Block, Message, Text, ToolCall, system, text_of
 from blueclaw.record.usage import Usage
 from blueclaw.record.writer import short_id
 from blueclaw.store import switches
-from blueclaw.store.recorder import Recorder
 
 OVERFLOW = "context_overflow"
 FIRST_DELAY, LONGEST_DELAY = 0.5, 8.0
 BRIEF_RETRY_SECONDS = 2.0
 REST_SECONDS = 60.0  # how long a model that failed is passed over, so that each step need not wait on it
-
-
-class Turn:
-    """What every effect of one turn shares."""
-
-    def __init__(self, recorder: Recorder, session_id: str, stop: Stop) -> None:
-        self.recorder, self.session_id, self.stop = recorder, session_id, stop
-
-    def note(self, name: str, message: str) -> None:
-        self.recorder.write(Noted(at=self.recorder.now(), id=short_id(), name=name, message=message))
 
 
 class Throttle:
@@ -45,31 +36,34 @@ class Throttle:
 
 
 class Router:
+    """Sends each request to the first of its models that can answer."""
+
     def __init__(
         self,
         models: list[Model],
         retry_seconds: float,
-        playback: Playback | None = None,
         on_text: Callable[[str], None] | None = None,
         throttle: Throttle | None = None,
     ) -> None:
         self.models = models
-        self.playback = playback or Playback()
         self._retry_seconds = retry_seconds
         self._on_text = on_text or _ignore
         self._throttle = throttle or Throttle()
         self._resting: dict[Model, tuple[float, str]] = {}
 
     def call(self, turn: Turn, request: Request) -> CallEnded:
-        """Returns the last attempt, which has an `error` if no model gave a reply."""
+        """Get a reply. Returns the last attempt, which has an `error` if no model gave one."""
         turn.stop.check()
+        turn.check_cost()
+        side = request.purpose != MAIN_PURPOSE
         started = CallStarted(
             at=0,
             purpose=request.purpose,
-            context=turn.recorder.context(turn.session_id, request.messages, request.purpose != MAIN_PURPOSE),
+            context=turn.recorder.context(turn.session_id, request.messages, side, turn.parent),
             masked_tokens=request.masked_tokens,
+            parent=turn.parent,
         )
-        if played := self.playback.reply(request):
+        if played := turn.playback.reply(request):
             return self._play(turn, started, played)
         passed_over: list[str] = []
         ended = None
@@ -84,24 +78,28 @@ class Router:
             route: Route = "fallback" if passed_over else "primary"
             routed = replace(started, route=route, route_reason=" ".join(passed_over) or None)
             if passed_over and ended:
-                turn.note("fallback", f"Falling back to {_name(model)}. {passed_over[-1]}")
+                turn.note("fallback", f"Falling back to {model.endpoint.name}. {passed_over[-1]}")
             ended, try_next = self._persist(turn, model, request, routed, has_fallback)
             if not try_next:
                 return ended
-            passed_over.append(f"{_name(model)} failed: {(ended.error or '').rstrip('.')}.")
+            passed_over.append(f"{model.endpoint.name} failed: {(ended.error or '').rstrip('.')}.")
             self._resting[model] = (time.monotonic() + REST_SECONDS, passed_over[-1])
         if ended and len(passed_over) == 1:
             return ended
         raise Stopped("error", f"No model is left to use. {' '.join(passed_over)}")
 
-    def side_call(self, turn: Turn, purpose: str, instructions: str, material: Callable[[int], str], size: int) -> str:
-        """One answer, without tools. `material` is asked for at most `size` characters, and less on overflow."""
+    def side_call(
+        self, turn: Turn, purpose: str, instructions: str, material: Callable[[int], str | Text], size: int
+    ) -> str:
+        """Get one answer, without tools. `material` is asked for at most `size` characters, and less on overflow."""
         while True:
-            ended = self.call(turn, Request([system(instructions), user(material(size))], purpose))
+            given = material(size)
+            asked = Message("user", (Text(given) if isinstance(given, str) else given,))
+            ended = self.call(turn, Request([system(instructions), asked], purpose))
             turn.stop.check()
             if ended.stop_reason != OVERFLOW or size < 1000:
                 break
-            size = min(size, len(material(size))) // 2
+            size = min(size, len(asked.text)) // 2
         if ended.error or ended.stop_reason != "end_turn":
             raise Stopped("error", f"The {purpose} call failed: {ended.error or ended.stop_reason}")
         return text_of(ended.reply).strip()
@@ -109,7 +107,7 @@ class Router:
     def _persist(
         self, turn: Turn, model: Model, request: Request, started: CallStarted, has_fallback: bool
     ) -> tuple[CallEnded, bool]:
-        """Tries one model until it answers or the time for retries is up. Says whether another might help."""
+        """Try one model until it answers or the time for retries is up. Also says whether another might help."""
         give_up_at = None
         for attempt in count():
             if (pause := self._throttle.until - time.monotonic()) > 0 and not has_fallback:
@@ -126,6 +124,7 @@ class Router:
                 return replace(ended, error=f"{failure.message}{asked}"), True
             if failure.error_class == "rate_limit":
                 self._throttle.until = max(self._throttle.until, time.monotonic() + delay)
+            turn.check_cost()
             turn.note("retry", f"{failure.message.rstrip('.')}. Retrying in {delay:.1f} s.")
             turn.stop.sleep(delay)
             if reason := _disabled(switches.current(turn.recorder.store), model):
@@ -147,69 +146,83 @@ class Router:
                 effort=model.effort,
             )
         )
-        draft = Draft(self._on_text if request.purpose == MAIN_PURPOSE else _ignore)
+        draft = Draft(self._text_listener(started))
         failure = None
         try:
-            turn.stop.call(lambda: model.complete(request, draft))
+            turn.stop.call(lambda: model.complete(request, draft), endpoint.timeout, lambda: draft.progressed_at)
             failure = None if draft.stop_reason else CUT_SHORT
         except Stopped as stopped:
             draft.abandon()
             draft.stop_reason, failure = "interrupted", Failure(stopped.reason, "unknown", "none")
         except Exception as error:
+            draft.abandon()
             failure = classify(error)
+            if failure.is_internal:
+                log_internal_error("calling a model", error)
             if failure.error_class == "auth":
                 failure = replace(failure, message=f"{failure.message.rstrip('.')}. Check {endpoint.key_variable}.")
             draft.stop_reason = OVERFLOW if failure.remedy == "compact" else None
         unbilled = failure and (failure.refused or not draft.sent)
+        is_counted = bool(unbilled) or draft.usage_is_whole
         ended = CallEnded(
             at=recorder.now(),
             id=started.id,
             model_id=endpoint.model_id,
             provider=endpoint.provider,
             served_model=None if draft.served_model == endpoint.model_id else draft.served_model,
-            reply=_with_unique_ids(draft.reply, request),
+            reply=_with_unique_ids(draft.reply, request, turn.call_ids),
             stop_reason=draft.stop_reason,
             error=failure.message if failure else None,
             error_class=failure.error_class if failure and draft.stop_reason != "interrupted" else None,
             usage=draft.usage or (Usage() if unbilled else None),
+            usage_partial=draft.usage is not None and not is_counted,
             cache_write_1h_tokens=draft.cache_write_1h_tokens,
             web_searches=draft.web_searches,
             variant=dict(draft.variant),
         )
-        return recorder.write(ended), failure
+        recorder.write(ended)
+        if not is_counted:
+            recorder.count_estimate(ended, _estimated_usage(request, draft))
+        return ended, failure
+
+    def _text_listener(self, started: CallStarted) -> Callable[[str], None]:
+        """Only the main agent's words are shown as they come."""
+        return self._on_text if started.purpose == MAIN_PURPOSE and not started.parent else _ignore
 
     def _play(self, turn: Turn, started: CallStarted, played: CallEnded) -> CallEnded:
         recorder, call_id = turn.recorder, short_id()
         recorder.write(replace(started, at=recorder.now(), id=call_id, model_id=played.model_id, route="primary"))
-        if started.purpose == MAIN_PURPOSE:
-            self._on_text(text_of(played.reply))
+        self._text_listener(started)(text_of(played.reply))
         return recorder.write(replace(played, at=recorder.now(), id=call_id, recorded=True))
 
 
-def _with_unique_ids(reply: tuple[Block, ...], request: Request) -> tuple[Block, ...]:
-    """Some servers leave out the ids of tool calls, or reuse them; each step needs its own."""
-    taken = {"", *(b.id for message in request.messages for b in message.blocks if isinstance(b, ToolCall))}
+def _estimated_usage(request: Request, draft: Draft) -> Usage:
+    """What a call probably used, where the provider did not say all of it."""
+    known = draft.usage or Usage()
+    output = max(known.output_tokens, draft.characters // BYTES_A_TOKEN)
+    return replace(known, output_tokens=output) if known.prompt else Usage(tokens_of(request.messages), 0, 0, output)
+
+
+def _with_unique_ids(reply: tuple[Block, ...], request: Request, in_run: set[str]) -> tuple[Block, ...]:
+    """The reply with an id of its own for each tool call. Some servers leave the ids out, or reuse them."""
+    taken = {b.id for message in request.messages for b in message.blocks if isinstance(b, ToolCall)}
     blocks = []
     for block in reply:
         if isinstance(block, ToolCall):
             # A short id is probably a counter, which may come round again once the history is compacted.
-            if block.id in taken or len(block.id or "") < 8:
+            if block.id in taken or block.id in in_run or len(block.id) < 8:
                 block = replace(block, id=f"call_{os.urandom(12).hex()}")
-            taken.add(block.id)
+            in_run.add(block.id)
         blocks.append(block)
     return tuple(blocks)
 
 
 def _disabled(switched: dict[str, switches.Switch], model: Model) -> str | None:
-    switch = switches.governing(switched, _name(model))
+    switch = switches.governing(switched, model.endpoint.name)
     if not switch or not switch.disabled:
         return None
     why = f": {switch.why.rstrip('.')}" if switch.why else ""
     return f"{switch.model} was disabled by {switch.who} at {to_datetime(switch.at):%Y-%m-%d %H:%M} UTC{why}."
-
-
-def _name(model: Model) -> str:
-    return f"{model.endpoint.provider}/{model.endpoint.model_id}"
 
 
 def _ignore(_: str) -> None:

@@ -1,6 +1,7 @@
 """Ends a turn from outside: a key press, a signal or a time limit."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
@@ -12,29 +13,35 @@ T = TypeVar("T")
 
 
 class Stopped(Exception):
+    """The turn ends here, with this status."""
+
     def __init__(self, status: RunStatus, reason: str) -> None:
         super().__init__(reason)
         self.status, self.reason = status, reason
 
 
 class Stop:
-    """`request` takes no lock, so a signal handler may call it."""
+    """Asks one turn to stop, and wakes whatever it waits for."""
 
     def __init__(self) -> None:
         self.cause: Stopped | None = None
+        self.ends_program = False  # a signal asked the whole program to end, not only this turn
         self._callbacks: list[Callable[[], object]] = []
 
     def request(self, status: RunStatus = "interrupted", reason: str = "Interrupted.") -> None:
+        """Ask the turn to stop. This takes no lock, so a signal handler may call it."""
         self.cause = self.cause or Stopped(status, reason)
         for callback in self._callbacks[:]:
             callback()
 
     def check(self) -> None:
+        """Raise `Stopped` if a stop has been asked for."""
         if self.cause:
             raise Stopped(self.cause.status, self.cause.reason)
 
     @contextmanager
     def calling(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Have a request to stop call this, for as long as the block lasts."""
         self._callbacks.append(callback)
         try:
             if self.cause:
@@ -45,6 +52,7 @@ class Stop:
 
     @contextmanager
     def after(self, seconds: float | None, reason: str) -> Iterator[None]:
+        """Stop with the status `limit` if the block lasts longer than this."""
         timer = threading.Timer(seconds or 0, self.request, ("limit", reason))
         timer.daemon = True
         if seconds is not None:
@@ -55,13 +63,19 @@ class Stop:
             timer.cancel()
 
     def sleep(self, seconds: float) -> None:
+        """Wait, or raise `Stopped` as soon as a stop is asked for."""
         wake: SimpleQueue[None] = SimpleQueue()
         with self.calling(lambda: wake.put(None)), suppress(Empty):
             wake.get(timeout=max(0, seconds))
         self.check()
 
-    def call(self, blocking: Callable[[], T], timeout: float | None = None) -> T:
-        """Runs it on a thread, and leaves it behind when the turn stops or the time is up."""
+    def call(
+        self, blocking: Callable[[], T], timeout: float | None = None, since: Callable[[], float] | None = None
+    ) -> T:
+        """Run a function on a thread, and leave it behind when the turn stops or the time is up.
+
+        The time counts from the call, or from the latest `time.monotonic()` of progress that `since` gives.
+        """
         self.check()
         done: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
@@ -73,10 +87,15 @@ class Stop:
 
         threading.Thread(target=work, daemon=True).start()
         with self.calling(lambda: done.put((None, self.cause))):
-            try:
-                result, error = done.get(timeout=timeout)
-            except Empty:
-                raise TimeoutError(f"No answer in {timeout:g} s.") from None
+            left = timeout
+            while True:
+                try:
+                    result, error = done.get(timeout=left)
+                    break
+                except Empty:
+                    left = since() + timeout - time.monotonic() if since and timeout else 0
+                    if left <= 0:
+                        raise TimeoutError(f"No answer in {timeout:g} s.") from None
         if error:
             self.check()
             raise error

@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, get_args
 
+import msgspec
 from msgspec import Meta, Struct
 
 from blueclaw.config.values import Positive, Seconds, Url
+from blueclaw.errors import UsageError
 
 Provider = Literal["anthropic", "openai", "ollama", "litellm"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)
 TOOL_NAMES = {
     "web": ("web_search", "http_request"),
-    "shell": ("shell_command",),
+    "shell": ("shell_command", "command_output"),
     "files": ("file_read", "file_write", "file_edit"),
     "pdf": ("pdf_read", "pdf_search"),
 }
 BUILT_IN_TOOLS = tuple(TOOL_NAMES)
 DEFAULT_MODEL = "claude-sonnet-4-6"
+ASSIGNMENT = re.compile(r"([\w-]+)=(.*)", re.S)
+VARIABLE = re.compile(r"\$(?:\$|(?P<bare>[A-Za-z_]\w*)|\{(?P<braced>\w+)(?::-(?P<default>[^}]*))?\})")
+MAX_MCP_JSON_BYTES = 1_000_000
 
 
 class ModelName(NamedTuple):
+    """A model, as in `provider/id`."""
+
     provider: Provider
     model_id: str
 
     @classmethod
     def parse(cls, text: str) -> ModelName:
+        """Read `provider/id`. Raises ValueError."""
         prefix, _, model_id = text.strip().partition("/")
         provider = next((known for known in PROVIDERS if known == prefix.lower()), None)
         if provider is None or not model_id:
@@ -40,7 +51,89 @@ class ModelName(NamedTuple):
         return f"{self.provider}/{self.model_id}"
 
 
+class McpServer(Struct, frozen=True):
+    """An entry such as `mcp:NAME=value command argument` or `mcp:Header=value https://host/mcp`."""
+
+    words: list[str]  # the command, or the address alone
+    values: dict[str, str]  # variables for a command, or headers for an address
+
+    @classmethod
+    def parse(cls, entry: str) -> McpServer:
+        """Read an entry of `tools`. Its variables stay as they are written."""
+        import shlex
+
+        words, values = shlex.split(entry.removeprefix("mcp:")), {}
+        while len(words) > 1 and (assignment := ASSIGNMENT.fullmatch(words[0])):
+            values[assignment[1]] = assignment[2]
+            del words[0]
+        return cls(words, values)
+
+    @property
+    def url(self) -> str | None:
+        is_url = re.match(r"(\$\{\w+:-)?https?://", self.words[0], re.I)
+        return self.words[0] if is_url else None
+
+    @property
+    def name(self) -> str:
+        """The entry without its values, which may be secrets."""
+        import shlex
+
+        return f"mcp:{self.url or shlex.join(self.words)}"
+
+    def expanded(self, variables: Mapping[str, str]) -> McpServer:
+        """With `${NAME}` and `${NAME:-default}` filled in, and in values also `$NAME`. An unset one stays."""
+
+        def value_of(found: re.Match[str]) -> str:
+            if found[0] == "$$":
+                return "$"
+            unset = found[0] if found["default"] is None else found["default"]
+            return variables.get(found["bare"] or found["braced"], unset)
+
+        words = [VARIABLE.sub(lambda m: value_of(m) if m["braced"] else m[0], word) for word in self.words]
+        return McpServer(words, {name: VARIABLE.sub(value_of, value) for name, value in self.values.items()})
+
+
+class _ListedServer(Struct):
+    command: str = ""
+    args: list[str | int | float] = []
+    env: dict[str, str | int | float] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
+    disabled: bool = False
+
+
+class _McpJson(Struct, rename="camel"):
+    mcp_servers: dict[str, _ListedServer] = {}
+
+
+def mcp_json_entries(path: Path) -> list[str]:
+    """The servers of a `.mcp.json`, as entries of `tools`. Raises UsageError for a file that cannot be read."""
+    if not path.is_file():
+        return []
+    import json
+    import shlex
+
+    try:
+        if path.stat().st_size > MAX_MCP_JSON_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_MCP_JSON_BYTES:,} bytes")
+        listed = msgspec.convert(json.loads(path.read_bytes() or "{}"), _McpJson).mcp_servers
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read {path}: {error}.") from None
+    entries = []
+    for name, server in listed.items():
+        if not (server.url or server.command or server.disabled):
+            raise UsageError(f"Cannot read {path}: the server {name!r} has neither a command nor a url.")
+        values = server.headers if server.url else server.env
+        # In that file only `${NAME}` is a variable.
+        words = [key + "=" + re.sub(r"\$(?!\{)", "$$", str(value)) for key, value in values.items()]
+        words += [server.url] if server.url else [server.command, *map(str, server.args)]
+        if not server.disabled:
+            entries.append(f"mcp:{shlex.join(words)}")
+    return entries
+
+
 def check_tool(entry: str) -> str:
+    """An entry of `tools` in its usual form. Raises ValueError."""
     import shlex
 
     if entry.lower() in BUILT_IN_TOOLS:
@@ -55,6 +148,8 @@ ToolEntry = Annotated[str, Meta(extra={"check": check_tool})]
 
 
 class ModelConfig(Struct, frozen=True):
+    """The `model` section."""
+
     provider: Provider = "anthropic"
     model_id: str = DEFAULT_MODEL
     effort: Effort | None = None
@@ -73,6 +168,7 @@ class ModelConfig(Struct, frozen=True):
 
     @classmethod
     def from_text(cls, text: str) -> ModelConfig:
+        """Read the short form, `model: provider/id`."""
         return cls(*ModelName.parse(text))
 
     @property
@@ -81,18 +177,24 @@ class ModelConfig(Struct, frozen=True):
 
 
 class ContextConfig(Struct, frozen=True):
+    """The `context` section."""
+
     strategy: Literal["mask", "summarize", "hybrid"] = "mask"
     mask_after: Positive = 10
     summarize_after: Positive = 40
 
 
 class Limits(Struct, frozen=True):
+    """The `limits` section, which holds for each run."""
+
     max_steps: Annotated[int, Meta(ge=0)] | None = 100
     max_cost: Annotated[float, Meta(ge=0)] | None = 5.0
     max_duration_s: Seconds | None = None
 
 
 class Timeouts(Struct, frozen=True):
+    """The `timeouts` section."""
+
     command_s: Seconds = 600
     http_s: Seconds = 30
     mcp_connect_s: Seconds = 10

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from blueclaw.record.events import CallEnded, Context, Event, RunEnded, RunStarted
-from blueclaw.record.messages import Message, shared_prefix
+from blueclaw.record.messages import Message, as_recorded, shared_prefix
 from blueclaw.record.prices import with_list_rates
 from blueclaw.record.run import Run
+from blueclaw.record.usage import Usage
 from blueclaw.record.writer import EventWriter, short_id
 from blueclaw.store.store import Store
 
@@ -18,19 +20,20 @@ Listener = Callable[[Event], None]
 
 
 class Recorder(EventWriter):
-    """Each event is committed by the time that the method which writes it returns."""
+    """Writes one run. Each event is committed by the time that the method which writes it returns."""
 
     def __init__(self, store: Store, key: str, run_id: str, project: str | None, listener: Listener | None):
         super().__init__(self._commit)
         self.store, self.key, self.run_id = store, key, run_id
-        self.cost = 0.0
+        self.cost = 0.0  # for the cost limit, so it includes estimates
+        self._counting = threading.Lock()
         self._prices = store.price_book(project)
         self._listener = listener
-        self._sent: list[Message] = []
-        self._context_id: str | None = None
+        self._latest: dict[str | None, tuple[str, list[Message]]] = {}  # each agent's last context, by its step
 
     @classmethod
     def start(cls, store: Store, started: RunStarted, listener: Listener | None = None) -> Recorder:
+        """Begin a new run."""
         key = f"{started.source}:{os.urandom(12).hex()}"
         started = replace(started, process=store.this_process())
         store.append({key: [started]})
@@ -38,7 +41,7 @@ class Recorder(EventWriter):
 
     @classmethod
     def reopen(cls, store: Store, run: Run, listener: Listener | None = None) -> Recorder:
-        """For side calls that serve a run after it has ended."""
+        """Add to a run that has ended, as a side call does."""
         run_id = run.summary.run_id
         recorder = cls(store, store.key_of(run_id), run_id, run.summary.project, listener)
         recorder.latest = run.last_seen
@@ -47,26 +50,38 @@ class Recorder(EventWriter):
     def _commit(self, event: Event) -> None:
         if isinstance(event, CallEnded):
             event = with_list_rates(event)
-            self.cost += self._prices.cost(event) or 0.0
+            with self._counting:
+                self.cost += self._prices.cost(event) or 0.0
         self.store.append({self.key: [event]}, summarize=isinstance(event, RunEnded))
         if self._listener:
             self._listener(event)
 
-    def context(self, session_id: str, messages: list[Message], side: bool = False) -> str:
-        """Records a list of messages as its difference from the last one, and returns its id."""
-        keep = 0 if side else shared_prefix(self._sent, messages)
-        if self._context_id and not side and keep == len(messages) == len(self._sent):
-            return self._context_id
+    def count_estimate(self, call: CallEnded, usage: Usage) -> None:
+        """Count a written call at this estimate, in place of its incomplete usage. The record stays as it is."""
+        counted = self._prices.cost(with_list_rates(call)) or 0.0
+        estimated = self._prices.cost(with_list_rates(replace(call, usage=usage))) or 0.0
+        with self._counting:
+            self.cost += max(0.0, estimated - counted)
+
+    def context(self, session_id: str, messages: list[Message], side: bool = False, parent: str | None = None) -> str:
+        """Record a list of messages as its difference from the same agent's last one, and return its id.
+
+        `side` is for a side call, which follows from no other. `parent` is the step that started a subagent.
+        """
+        base, before = (None, []) if side else self._latest.get(parent, (None, []))
+        keep = shared_prefix(before, messages)
+        if base and keep == len(messages) == len(before):
+            return base
         context = Context(
             at=self.now(),
             id=short_id(),
             session_id=session_id,
-            base=self._context_id if keep else None,
+            base=base if keep else None,
             keep=keep,
-            added=tuple(messages[keep:]),
-            side=side,
+            added=tuple(map(as_recorded, messages[keep:])),
+            side=side or parent is not None,
         )
         self.write(context)
         if not side:
-            self._sent, self._context_id = list(messages), context.id
+            self._latest[parent] = (context.id, list(messages))
         return context.id

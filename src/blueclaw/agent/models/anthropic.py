@@ -1,15 +1,14 @@
 """Anthropic's Messages API."""
 
+import json
 import re
 from typing import Any
 
-import msgspec
-
-from blueclaw.agent.models.base import Draft, Endpoint, Request, post_streaming, sdk_client, tool_call
+from blueclaw.agent.models.base import NOT_IN_NAMES, Draft, Endpoint, Model, Request, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
-from blueclaw.record.messages import Block, Json, Text, Thinking, ToolCall, ToolResult
-from blueclaw.record.responses import billing_terms
-from blueclaw.record.usage import Usage
+from blueclaw.agent.models.sdk import post_streaming, sdk_client
+from blueclaw.providers.responses import billing_terms, get
+from blueclaw.record.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
 
 MAX_TOKENS = 32_000
 # Gateways add to either end of a name, and some write the version with a dot.
@@ -17,13 +16,14 @@ VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
 FIRST_ADAPTIVE, FIRST_THINKING_UNASKED, FIRST_BOUND = (4, 6), (5, 0), (5, 1)
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_000, "max": 24_000}
-NOT_IN_IDS = re.compile(r"[^\w-]", re.ASCII)
 CACHE = {"type": "ephemeral"}
 
 
-class AnthropicModel:
+class AnthropicModel(Model):
+    """A model behind the Messages API."""
+
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+        super().__init__(endpoint)
         named = VERSION.search(endpoint.model_id)
         self._version = (int(named[1]), int(named[2] or 0)) if named else None
         self._budgeted = self._version is not None and self._version < FIRST_ADAPTIVE
@@ -45,12 +45,8 @@ class AnthropicModel:
         return sdk_client("anthropic", "Anthropic", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
-        client, body = self.load(), self._parameters(request)
-        from anthropic import Stream
-        from anthropic.types import RawMessageStreamEvent
-
-        events, headers = Stream[RawMessageStreamEvent], {"anthropic-beta": BINDING_BETA} if self._bound else {}
-        with post_streaming(client, "/v1/messages", body, events, draft, headers=headers) as stream:
+        body, headers = self._parameters(request), {"anthropic-beta": BINDING_BETA} if self._bound else {}
+        with post_streaming(self.load(), "anthropic", "/v1/messages", body, draft, headers=headers) as stream:
             reader = _Reader(draft)
             for event in stream:
                 reader.take(event)
@@ -92,12 +88,16 @@ class AnthropicModel:
 
 def _wire(block: Block) -> Json | None:
     if isinstance(block, ToolResult):
-        result = {"type": "tool_result", "tool_use_id": _wire_id(block.id), "content": block.text}
+        result: Json = {"type": "tool_result", "tool_use_id": _wire_id(block.id), "content": block.text}
+        if block.images and not block.is_error:  # a failed result may hold only text
+            result["content"] = [{"type": "text", "text": block.text}, *map(_wire, block.images)]
         return {**result, "is_error": True} if block.is_error else result
     if isinstance(block, ToolCall):
         return {"type": "tool_use", "id": _wire_id(block.id), "name": block.name, "input": block.input}
     if isinstance(block, Text) and block.text.strip():
         return {"type": "text", "text": block.text}
+    if isinstance(block, Image):
+        return {"type": "image", "source": {"type": "base64", "media_type": block.media_type, "data": block.data}}
     if isinstance(block, Thinking) and block.signature and block.provider == "anthropic":
         if block.encrypted:
             return {"type": "redacted_thinking", "data": block.signature}
@@ -106,72 +106,63 @@ def _wire(block: Block) -> Json | None:
 
 
 def _wire_id(call_id: str) -> str:
-    return call_id if call_id.isascii() and call_id.isidentifier() else NOT_IN_IDS.sub("_", call_id)
+    return call_id if call_id.isascii() and call_id.isidentifier() else NOT_IN_NAMES.sub("_", call_id)
 
 
 class _Reader:
+    """Puts a reply together from its events."""
+
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.open_blocks: dict[int, tuple[Any, list[str], list[str]]] = {}
+        self.open_blocks: dict[str, tuple[Any, list[str], list[str]]] = {}  # each with its body and signature
         self.stop_reason: str | None = None
+        self.usage: Json = {}
 
     def take(self, event: Any) -> None:
-        match event.type:
+        draft, index = self.draft, str(get(event, "index"))
+        match get(event, "type"):
             case "message_start":
-                self.draft.served_model = event.message.model
-                self._count(event.message.usage)
+                draft.served_model = text_at(event, "message", "model") or None
+                self._count(get(event, "message", "usage"))
             case "content_block_start":
-                self.open_blocks[event.index] = (event.content_block, [], [])
-                if event.content_block.type == "text" and event.content_block.text:
-                    self.draft.add_text(event.content_block.text)
+                self.open_blocks[index] = (get(event, "content_block"), [], [])
+                draft.add_text(text_at(event, "content_block", "text"))
             case "content_block_delta":
-                self._extend(event.delta, *self.open_blocks[event.index][1:])
-            case "content_block_stop":
-                self._close(*self.open_blocks.pop(event.index))
+                _, body, signature = self.open_blocks.get(index, (None, [], []))
+                delta = get(event, "delta")
+                draft.add_text(text_at(delta, "text"))
+                body.append(draft.received(text_at(delta, "partial_json") or text_at(delta, "thinking")))
+                signature.append(text_at(delta, "signature"))
+            case "content_block_stop" if index in self.open_blocks:
+                self._close(*self.open_blocks.pop(index))
             case "message_delta":
-                self.stop_reason = event.delta.stop_reason or self.stop_reason
-                self._count(event.usage, getattr(event.delta, "stop_details", None))
+                self.stop_reason = text_at(event, "delta", "stop_reason") or self.stop_reason
+                stop_details = get(event, "delta", "stop_details")
+                self._count(get(event, "usage"), stop_details)
+                draft.has_final_count = get(event, "usage", "output_tokens") is not None
+                if explanation := text_at(stop_details, "explanation"):
+                    draft.end_text()
+                    draft.blocks.append(Text(explanation))
             case "message_stop":
                 if self.stop_reason == "model_context_window_exceeded":
-                    raise StreamError(self.stop_reason, "The reply filled the context window.")
-                self.draft.stop_reason = self.stop_reason
-
-    def _extend(self, delta: Any, body: list[str], signature: list[str]) -> None:
-        match delta.type:
-            case "text_delta":
-                self.draft.add_text(delta.text)
-            case "input_json_delta":
-                body.append(delta.partial_json)
-            case "thinking_delta":
-                body.append(delta.thinking)
-            case "signature_delta":
-                signature.append(delta.signature)
+                    raise StreamError({"code": self.stop_reason, "message": "The reply filled the context window."})
+                draft.stop_reason = self.stop_reason or "end_turn"
 
     def _close(self, block: Any, body: list[str], signature: list[str]) -> None:
         self.draft.end_text()
-        match block.type:
+        match get(block, "type"):
             case "tool_use":
-                arguments = "".join(body) or msgspec.json.encode(block.input or {}).decode()
-                self.draft.blocks.append(tool_call(block.id, block.name, arguments))
+                arguments = "".join(body) or json.dumps(get(block, "input") or {})
+                self.draft.blocks.append(tool_call(text_at(block, "id"), text_at(block, "name"), arguments))
             case "thinking":
-                text, signed = (block.thinking or "") + "".join(body), "".join(signature) or block.signature
-                self.draft.blocks.append(Thinking(text, signed or "", "anthropic"))
+                text = text_at(block, "thinking") + "".join(body)
+                self.draft.blocks.append(Thinking(text, "".join(signature) or text_at(block, "signature"), "anthropic"))
             case "redacted_thinking":
-                self.draft.blocks.append(Thinking("", block.data, "anthropic", encrypted=True))
+                self.draft.blocks.append(Thinking("", text_at(block, "data"), "anthropic", encrypted=True))
 
     def _count(self, usage: Any, stop_details: Any = None) -> None:
-        """Each report is a running total, and may leave out what has not changed."""
-        if usage is None:
-            return
-        draft, old = self.draft, self.draft.usage or Usage()
-        draft.usage = Usage(
-            usage.input_tokens or old.input_tokens,
-            usage.cache_read_input_tokens or old.cache_read_tokens,
-            usage.cache_creation_input_tokens or old.cache_write_tokens,
-            usage.output_tokens or old.output_tokens,
-        )
-        if split := getattr(usage, "cache_creation", None):
-            draft.cache_write_1h_tokens = dict(split).get("ephemeral_1h_input_tokens") or 0
-        if usage.server_tool_use:
-            draft.web_searches = usage.server_tool_use.web_search_requests or 0
-        draft.variant |= billing_terms(usage, stop_details)
+        """Each report is a running total, and may leave out what has not changed, or give it as 0."""
+        if isinstance(usage, dict):
+            self.usage |= {name: value for name, value in usage.items() if value or self.usage.get(name) is None}
+            self.draft.count(self.usage)
+            self.draft.variant |= billing_terms(usage, stop_details)

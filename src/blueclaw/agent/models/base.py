@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
-import importlib
+import re
 import socket
-import threading
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from blueclaw.record.messages import Block, Json, Message, Text, ToolCall, nests_too_deep
+from blueclaw.providers.responses import counted, get
+from blueclaw.record.messages import Block, Json, Message, Text, Thinking, ToolCall, nests_too_deep
 from blueclaw.record.usage import Usage
 
-CONNECT_SECONDS = 10
+NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)  # of tools and calls, as the APIs allow them
+LONGEST_NAME = 64
 
 
 class Request(Struct, frozen=True):
+    """What to send to a model."""
+
     messages: list[Message]
     purpose: str
     cache_points: tuple[int, ...] = ()  # the messages after which a prefix is worth caching
@@ -28,6 +32,8 @@ class Request(Struct, frozen=True):
 
 
 class Endpoint(Struct, frozen=True):
+    """Where a model is, and the settings to call it with."""
+
     provider: str
     model_id: str
     base_url: str | None
@@ -37,6 +43,10 @@ class Endpoint(Struct, frozen=True):
     max_tokens: int | None
     timeout: float
 
+    @property
+    def name(self) -> str:
+        return f"{self.provider}/{self.model_id}"
+
 
 class Draft:
     """A reply as it arrives, so that whatever came before a failure or an interrupt is still recorded."""
@@ -45,52 +55,97 @@ class Draft:
         self.blocks: list[Block] = []
         self.usage: Usage | None = None
         self.cache_write_1h_tokens = self.web_searches = 0
+        self.has_final_count = False  # the stream got as far as the count of the whole reply
         self.variant: dict[str, str] = {}
         self.served_model: str | None = None
         self.stop_reason: str | None = None
         self.sent = False
         self.response: Any = None
+        self.characters = 0  # of text, reasoning and arguments so far
+        self.progressed_at = time.monotonic()  # pings and empty chunks are no progress
         self._on_text = on_text
         self._text: list[str] = []
-        self._abandoned = False
-
-    def add_text(self, chunk: str) -> None:
-        self.ensure_wanted()
-        self._text.append(chunk)
-        self._on_text(chunk)
-
-    def end_text(self) -> None:
-        self.blocks, self._text = list(self.reply), []
+        self._abandoned = self._lacks_a_count = False
 
     @property
     def reply(self) -> tuple[Block, ...]:
-        text = whole_characters("".join(self._text))
-        return (*self.blocks, Text(text)) if text.strip() else tuple(self.blocks)
+        text = "".join(self._text)
+        blocks = [*self.blocks, Text(text)] if text.strip() else self.blocks
+        return tuple(replace(b, text=whole_characters(b.text)) if isinstance(b, Text | Thinking) else b for b in blocks)
+
+    @property
+    def usage_is_whole(self) -> bool:
+        return self.usage is not None and self.has_final_count and not self._lacks_a_count
+
+    def received(self, chunk: str) -> str:
+        """Count a piece of the reply as progress, and return it."""
+        self.ensure_wanted()
+        if chunk:
+            self.characters, self.progressed_at = self.characters + len(chunk), time.monotonic()
+        return chunk
+
+    def add_text(self, chunk: str) -> None:
+        """Add to the text that is being written, and show it."""
+        if self.received(chunk):
+            self._text.append(chunk)
+            self._on_text(chunk)
+
+    def end_text(self) -> None:
+        """Make a block of the text so far."""
+        self.blocks, self._text = list(self.reply), []
+
+    def count(self, usage: Any) -> None:
+        """Take an API's `usage` as the count so far. One that cannot be true leaves the count unknown."""
+        fields = counted(usage)
+        self.usage, self._lacks_a_count = fields["usage"], fields.get("usage_partial", False)
+        self.cache_write_1h_tokens = fields.get("cache_write_1h_tokens", 0)
+        self.web_searches = fields.get("web_searches", 0)
 
     def ensure_wanted(self) -> None:
+        """Raise if the reply has been abandoned, so that the thread which reads it ends."""
         if self._abandoned:
             raise ConnectionAbortedError
 
     def abandon(self) -> None:
-        """Hangs up, so that the provider stops generating and billing."""
+        """Hang up, so that the provider stops generating and billing."""
         self._abandoned = True
         with suppress(AttributeError, KeyError, OSError):
             if not self.response.is_closed:
                 self.response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
 
-class Model(Protocol):
-    endpoint: Endpoint
-    effort: str | None  # what is really sent: None for a model that has no such setting
+class Model(ABC):
+    """One model behind one protocol."""
 
-    def load(self) -> None:
-        """Imports the SDK. Any thread may call this ahead of time."""
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.effort: str | None = None  # what is really sent: None for a model that has no such setting
+        self.window: int | None = None  # in tokens, after `load`, where only the server knows it
 
+    @abstractmethod
+    def load(self) -> Any:
+        """Import the SDK and return its client. Any thread may call this ahead of time."""
+
+    @abstractmethod
     def complete(self, request: Request, draft: Draft) -> None:
-        """Streams a reply into the draft. Its stop reason stays None if the stream ends early."""
+        """Stream a reply into the draft. Its stop reason stays None if the stream ends early."""
+
+
+def text_at(value: Any, *path: str) -> str:
+    """The text at this path in a server's data. Anything else there, or nothing, counts as empty."""
+    found = get(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def list_at(value: Any, *path: str) -> list[Any]:
+    """The list at this path in a server's data. Anything else there, or nothing, counts as empty."""
+    found = get(value, *path)
+    return found if isinstance(found, list) else []
 
 
 def tool_call(id: str, name: str, arguments: str, extra: Json | None = None) -> ToolCall:
+    """A call as the model sent it, but with a name and id that every API takes back in the history."""
+    id, name = whole_characters(id), NOT_IN_NAMES.sub("_", name)[:LONGEST_NAME] or "unnamed"
     arguments = whole_characters(arguments)
     try:
         parsed = msgspec.json.decode(arguments.strip() or "{}", type=dict)
@@ -102,51 +157,5 @@ def tool_call(id: str, name: str, arguments: str, extra: Json | None = None) -> 
 
 
 def whole_characters(text: str) -> str:
-    """Joins surrogate pairs that a stream split, and replaces halves that have no partner."""
+    """Join surrogate pairs that a stream split, and replace halves that have no partner."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-_importing = threading.Lock()
-_imported: dict[str, Any] = {}
-
-
-def import_heavy(name: str) -> Any:
-    """The SDKs make so many long-lived objects that collecting garbage meanwhile costs a third more."""
-    if name not in _imported:
-        with _importing:
-            gc.disable()
-            try:
-                _imported[name] = importlib.import_module(name)
-            finally:
-                gc.freeze()
-                gc.enable()
-    return _imported[name]
-
-
-_clients: dict[tuple[object, ...], Any] = {}
-atexit.register(_clients.clear)  # any later, their finalisers print tracebacks
-
-
-def sdk_client(module: str, class_name: str, endpoint: Endpoint) -> Any:
-    """One client, and so one pool of connections, for each address and key. Retries are the loop's job."""
-    sdk = import_heavy(module)
-    key = (module, endpoint.base_url, endpoint.api_key, endpoint.timeout)
-    with _importing:
-        if key not in _clients:
-            _clients[key] = getattr(sdk, class_name)(
-                api_key=endpoint.api_key,
-                base_url=endpoint.base_url,
-                max_retries=0,
-                timeout=sdk.Timeout(endpoint.timeout, connect=min(CONNECT_SECONDS, endpoint.timeout)),
-            )
-    return _clients[key]
-
-
-def post_streaming(client: Any, path: str, body: Json, stream_type: Any, draft: Draft, **options: object) -> Any:
-    """The SDKs' `create` copies and encodes the whole history in Python, which would be most of a long run's time."""
-    content = msgspec.json.encode(body | {"stream": True})
-    draft.ensure_wanted()
-    draft.sent = True
-    stream = client.post(path, cast_to=object, content=content, options=options, stream=True, stream_cls=stream_type)
-    draft.response = stream.response
-    return stream

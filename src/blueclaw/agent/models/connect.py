@@ -1,27 +1,31 @@
 """Turns a model's name into something to call, with its address and key."""
 
 import os
+import re
 from urllib.parse import urlsplit
 
 from blueclaw.agent.models.anthropic import AnthropicModel
 from blueclaw.agent.models.base import Endpoint, Model
+from blueclaw.agent.models.litellm import LiteLLMModel
 from blueclaw.agent.models.ollama import OllamaModel
-from blueclaw.agent.models.openai_chat import ChatModel, LiteLLMModel
+from blueclaw.agent.models.ollama import ollama_address as ollama_address
+from blueclaw.agent.models.openai_chat import ChatModel
 from blueclaw.agent.models.openai_responses import ResponsesModel
 from blueclaw.config.agent import ModelConfig, ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.config.values import check_url
 from blueclaw.errors import BlueclawError, UsageError, require_extra
 
-OLLAMA_PORT = 11434
+AZURE_HOSTS = (".openai.azure.com", ".openai.azure.us", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+OPENAI_MODEL = re.compile(r"gpt-(?!oss)|\bo\d|codex", re.I)
 
 
 class MissingKey(BlueclawError):
-    pass
+    """A model needs a key that is not set."""
 
 
 def connect(settings: Settings, name: ModelName) -> Model:
-    """Makes no request and imports no SDK."""
+    """The model of this name. This makes no request and imports no SDK."""
     config, prefix = settings.config.model, name.provider.upper()
     # The address, key and sizes in blueclaw.yaml describe its own provider.
     own = config if name.provider == config.provider else ModelConfig()
@@ -38,31 +42,28 @@ def connect(settings: Settings, name: ModelName) -> Model:
     if name.provider == "litellm":
         require_extra("litellm", "litellm")
         return LiteLLMModel(endpoint)
-    at_openai = name.provider == "openai" and urlsplit(base_url or "//api.openai.com").hostname == "api.openai.com"
-    api = own.api or ("responses" if at_openai else "chat")
-    if api == "responses":
+    if (own.api or _usual_api(name.provider, base_url, name.model_id)) == "responses":
         return ResponsesModel(endpoint)
     return OllamaModel(endpoint) if name.provider == "ollama" else ChatModel(endpoint)
 
 
-def ollama_address() -> str:
-    """OLLAMA_HOST may leave out the scheme or the port, as it may for Ollama itself."""
-    host = os.environ.get("OLLAMA_HOST", "").strip().rstrip("/").removesuffix("/v1") or "127.0.0.1"
-    if "://" not in host:
-        host = f"http://{host}" if host.rpartition(":")[2].isdigit() else f"http://{host}:{OLLAMA_PORT}"
-    return _checked("OLLAMA_HOST", host.replace("//:", "//127.0.0.1:").replace("//0.0.0.0", "//127.0.0.1"))
+def _usual_api(provider: str, base_url: str | None, model_id: str) -> str:
+    """Responses where OpenAI's own models are served, since the newer ones refuse tools on Chat Completions."""
+    address = urlsplit(base_url or "https://api.openai.com/v1")
+    host = address.hostname or ""
+    at_openai = host == "api.openai.com" or host.endswith(".api.openai.com")
+    at_azure = host.endswith(AZURE_HOSTS) and address.path.rstrip("/").endswith("/openai/v1")
+    # A Foundry address also serves other makers' models, and a deployment may have any name.
+    openai_at_azure = at_azure and (".openai.azure." in host or OPENAI_MODEL.search(model_id))
+    return "responses" if provider == "openai" and (at_openai or openai_at_azure) else "chat"
 
 
 def _address(prefix: str) -> str | None:
     url = os.environ.get(f"{prefix}_BASE_URL")
-    return _checked(f"{prefix}_BASE_URL", url) if url else None
-
-
-def _checked(variable: str, url: str) -> str:
     try:
-        return check_url(url)
+        return check_url(url) if url else None
     except ValueError as error:
-        raise UsageError(f"{variable}: {error}.") from None
+        raise UsageError(f"{prefix}_BASE_URL: {error}.") from None
 
 
 def _key(name: ModelName, variable: str, optional: bool) -> str | None:

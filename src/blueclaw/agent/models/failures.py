@@ -1,5 +1,6 @@
 """Sorts what the SDKs raise into what the loop can do about it."""
 
+import json
 import re
 import time
 from contextlib import suppress
@@ -7,8 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from blueclaw.providers.responses import get
 from blueclaw.record.events import ErrorClass, class_of_http_status
-from blueclaw.record.responses import get
 
 OVERFLOW = re.compile(
     r"prompt is too long|context[ _](length|window|size|limit)|too many (input )?tokens|request_too_large"
@@ -27,29 +28,43 @@ STATUS_OF_TYPE = {
     "timeout_error": 504,
     **{str(status): status for status in range(400, 600)},  # gateways give the status as the code
 }
-OUT_OF_FUNDS = re.compile(r"insufficient_quota|(spend|usage)_limit_|billing_not_active|credit_balance")
+OUT_OF_FUNDS = re.compile(
+    r"insufficient_quota|(spend|usage)_limit_|billing_not_active|credit[_ ]balance|specified (\w+ )?API usage limits"
+)
 
 
 class Failure(Struct, frozen=True):
+    """Why a model call failed, and what might help."""
+
     message: str
     error_class: ErrorClass
     remedy: Literal["retry", "retry_briefly", "other_model", "compact", "none"]
     retry_after: float | None = None
     refused: bool = False  # the provider did no work, so it bills nothing
+    is_internal: bool = False  # no failure that a server or the network is known to cause
 
 
 class StreamError(Exception):
     """An error event in a stream that the SDK passes on as an ordinary event."""
 
-    def __init__(self, code: str | None, message: str) -> None:
-        super().__init__(message)
-        self.status_code, self.body = 200, {"code": code, "message": message}
+    def __init__(self, body: object) -> None:
+        """`body` is the error object, or just its message."""
+        super().__init__(body)
+        self.status_code, self.body = 200, body
 
 
+class PromptTooLong(Exception):
+    """A request was not sent, since it would not fit the model's window."""
+
+
+BROKEN_CONNECTION = {"APIConnectionError", "RequestError", "JSONDecodeError", "DecodeError", "ConnectionError"}
 CUT_SHORT = Failure("The stream ended before the reply did.", "network", "retry")
 
 
 def classify(error: Exception) -> Failure:
+    """Describe what a model call raised."""
+    if isinstance(error, PromptTooLong):
+        return Failure(str(error), "schema", "compact", refused=True)
     kinds = {kind.__name__ for cause in (error, error.__cause__) for kind in type(cause).__mro__}
     if kinds & {"ConnectError", "ConnectTimeout"}:
         url = getattr(getattr(error, "request", None), "url", None)
@@ -59,9 +74,9 @@ def classify(error: Exception) -> Failure:
         return Failure("The request timed out.", "timeout", "retry")
     if getattr(error, "status_code", None) or getattr(error, "body", None):
         return _from_response(error)
-    if kinds & {"APIConnectionError", "TransportError", "JSONDecodeError", "DecodingError", "ConnectionError"}:
+    if kinds & BROKEN_CONNECTION:
         return Failure(f"The connection broke: {error.__cause__ or error}", "network", "retry")
-    return Failure(f"{type(error).__name__}: {error}", "unknown", "none")
+    return Failure(f"{type(error).__name__}: {error}", "unknown", "none", is_internal=True)
 
 
 def _from_response(error: Any) -> Failure:
@@ -69,6 +84,8 @@ def _from_response(error: Any) -> Failure:
     detail = body.get("error", body) if isinstance(body, dict) else body
     fields = detail if isinstance(detail, dict) else {"message": detail}
     message = str(fields.get("message") or error)[:1000]
+    if inner := _message_in(get(fields, "metadata", "raw")):  # OpenRouter's own message is "Provider returned error"
+        message = f"{message.rstrip('.')} ({get(fields, 'metadata', 'provider_name') or 'upstream'}): {inner[:1000]}"
     labels = [str(fields.get("code")), str(get(fields, "details", "error_code")), str(fields.get("type"))]
     status = getattr(error, "status_code", 200)
     in_stream = status == 200
@@ -81,9 +98,22 @@ def _from_response(error: Any) -> Failure:
     told_not_to_retry = not in_stream and headers.get("x-should-retry") == "false"
     if status == 413 or (status != 429 and OVERFLOW.search(f"{message} {labels}")):
         remedy = "compact"
-    elif status == 402 or any(map(OUT_OF_FUNDS.search, labels)) or (remedy == "retry" and told_not_to_retry):
+    elif status == 402 or OUT_OF_FUNDS.search(f"{message} {labels}") or (remedy == "retry" and told_not_to_retry):
         remedy = "other_model"
     return Failure(text, error_class, remedy, _retry_after(headers), refused=not in_stream)
+
+
+def _message_in(error: Any) -> str:
+    """The message of an error that a gateway passes on: text, an object, or an object as JSON text."""
+    if isinstance(error, str):
+        with suppress(ValueError, RecursionError):
+            return _message_in(json.loads(error)) or error
+        return error
+    if isinstance(error, list) and error:
+        return _message_in(error[0])
+    if isinstance(error, dict):
+        return next(filter(None, (_message_in(error.get(key)) for key in ("message", "error", "detail"))), "")
+    return ""
 
 
 def _retry_after(headers: Any) -> float | None:

@@ -1,43 +1,45 @@
 """The Chat Completions API, which Ollama, LiteLLM and most compatible servers speak."""
 
-import os
 import re
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import Draft, Endpoint, Request, import_heavy, post_streaming, sdk_client, tool_call
+from blueclaw.agent.models.base import Draft, Endpoint, Model, Request, list_at, text_at, tool_call
+from blueclaw.agent.models.failures import StreamError
+from blueclaw.agent.models.sdk import post_streaming, sdk_client
+from blueclaw.providers.responses import STOP_REASONS, get
 from blueclaw.record.messages import Json, Message, Thinking
-from blueclaw.record.responses import STOP_REASONS, counted
 
 WITHOUT_REASONING = re.compile(r"(ft:)?gpt-[34]|chatgpt-|gpt-5-chat")
 NO_ADMIN_KEY = {"bearer_auth": True}
 REASONING_FIELDS = ("reasoning_content", "reasoning")
+DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}  # where each kind of detail has its text
+MISTRAL = re.compile(r"mistral|mixtral|magistral|devstral|codestral|ministral|pixtral", re.I)
+DONE = object()
 
 
-class ChatModel:
+class ChatModel(Model):
+    """A model behind Chat Completions."""
+
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+        super().__init__(endpoint)
         self.effort = None if WITHOUT_REASONING.match(endpoint.model_id) else endpoint.effort
+        self._details_name = f"{endpoint.name}:details"
 
     def load(self) -> Any:
         return sdk_client("openai", "OpenAI", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
-        client, body = self.load(), self._parameters(request)
-        from openai import Stream
-        from openai.types.chat import ChatCompletionChunk
-
-        chunks = Stream[ChatCompletionChunk]
-        with post_streaming(client, "/chat/completions", body, chunks, draft, security=NO_ADMIN_KEY) as stream:
-            self._read(stream, draft)
+        body = self._parameters(request)
+        with post_streaming(self.load(), "openai", "/chat/completions", body, draft, security=NO_ADMIN_KEY) as stream:
+            self._read(_chunks(stream.response), draft)
 
     def _parameters(self, request: Request) -> Json:
         parameters: Json = {
             "model": self.endpoint.model_id,
-            "messages": [wire for message in request.messages for wire in self._wire(message)],
+            "messages": self._messages(request),
             "stream": True,
             "stream_options": {"include_usage": True},
         }
@@ -53,8 +55,27 @@ class ChatModel:
             parameters[field] = self.endpoint.max_tokens
         return parameters
 
-    def _wire(self, message: Message) -> list[Json]:
+    def _messages(self, request: Request) -> list[Json]:
+        model_id = self.endpoint.model_id.lower()
+        wires: list[Json] = []
+        for index, message in enumerate(request.messages):
+            wires += [{"role": "tool", "tool_call_id": each.id, "content": each.text} for each in message.results]
+            if wire := self._wire(message):
+                if wire["role"] == "user" and wires[-1]["role"] == "tool" and MISTRAL.search(model_id):
+                    wires.append({"role": "assistant", "content": "…"})  # it refuses a user right after a tool
+                if wire["role"] == "assistant" and "deepseek" in model_id and message.calls:
+                    wire.setdefault("reasoning_content", "")  # it refuses a call without one
+                wires.append(wire)
+            if index in request.cache_points and "claude" in model_id:  # other models cache unasked
+                _mark_for_caching(wires)
+        return wires
+
+    def _wire(self, message: Message) -> Json | None:
+        """A message without its tool results. Their images come here, as a tool's message can hold only text."""
         wire: Json = {"role": message.role, "content": message.text}
+        if images := [*message.images, *(image for result in message.results for image in result.images)]:
+            wire["content"] = [{"type": "text", "text": message.text or "The images that those calls returned:"}]
+            wire["content"] += [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
         if message.calls:
             wire["tool_calls"] = [
                 {
@@ -66,83 +87,134 @@ class ChatModel:
                 for call in message.calls
             ]
         for block in message.blocks:
-            if isinstance(block, Thinking) and block.signature and block.provider == self._reader_name:
+            if isinstance(block, Thinking) and block.signature and block.provider == self.endpoint.name:
                 wire[block.signature] = block.text
-        results = [{"role": "tool", "tool_call_id": result.id, "content": result.text} for result in message.results]
-        return [*results, wire] if message.text or message.calls else results
+            elif isinstance(block, Thinking) and block.signature and block.provider == self._details_name:
+                detail = msgspec.json.decode(block.signature)
+                if field := DETAIL_TEXTS.get(text_at(detail, "type")):
+                    detail[field] = block.text
+                wire.setdefault("reasoning_details", []).append(detail)
+        return wire if wire["content"] or message.calls else None
 
-    @property
-    def _reader_name(self) -> str:
-        return f"{self.endpoint.provider}/{self.endpoint.model_id}"
-
-    def _read(self, stream: Iterable[Any], draft: Draft) -> None:
-        calls: list[Json] = []
-        thought, thought_field, finish, refused = [], "", None, False
-        for chunk in stream:
+    def _read(self, chunks: Iterable[Any], draft: Draft) -> None:
+        reader = _Reader(draft)
+        for chunk in chunks:
             draft.ensure_wanted()
-            draft.served_model = chunk.model or draft.served_model
-            if getattr(chunk, "usage", None):
-                draft.usage = counted(chunk.usage)["usage"]
-            if tier := getattr(chunk, "service_tier", None):
-                draft.variant["service_tier"] = tier
-            for choice in chunk.choices or ():
-                finish = choice.finish_reason or finish
-                if text := getattr(choice.delta, "content", None) or getattr(choice.delta, "refusal", None):
-                    draft.add_text(text)
-                    refused = refused or not getattr(choice.delta, "content", None)
-                if field := next((name for name in REASONING_FIELDS if getattr(choice.delta, name, None)), None):
-                    thought_field = field
-                    thought.append(getattr(choice.delta, field))
-                for piece in getattr(choice.delta, "tool_calls", None) or ():
-                    _add_piece(calls, piece)
-        if thought:  # there is no signature here: it holds the field that the server wants the text back in
-            draft.blocks.append(Thinking("".join(thought), thought_field, self._reader_name))
+            reader.take(chunk)
+        # A signature holds what the server needs beside the text: the rest of a detail, or the name of a field.
+        for detail, text in reader.details:
+            draft.blocks.append(Thinking("".join(text), msgspec.json.encode(detail).decode(), self._details_name))
+        if not reader.details and (reader.thought_field or reader.thought):
+            draft.blocks.append(Thinking("".join(reader.thought), reader.thought_field, self.endpoint.name))
+        reader.finish()
+
+
+def _chunks(response: Any) -> Iterator[Any]:
+    """A reply's chunks, then DONE if the server said so. The SDK's own iterator hides whether it did."""
+    import httpx2
+
+    if response.headers.get("content-type", "").startswith("application/json"):  # a server that does not stream
+        yield from (msgspec.json.decode(response.read()), DONE)
+        return
+    response.headers["content-type"] = "text/event-stream"  # some servers call it plain text
+    for event in httpx2.EventSource(response, max_event_size=None):
+        if event.data.startswith("[DONE]"):
+            yield DONE
+            return
+        if event.data.strip():
+            yield event.json()
+
+
+def _mark_for_caching(wires: list[Json]) -> None:
+    """Put a cache mark on the last message that has content, in the form that OpenRouter and LiteLLM pass on."""
+    wire = next(wire for wire in reversed(wires) if wire["content"])
+    if isinstance(wire["content"], str):
+        wire["content"] = [{"type": "text", "text": wire["content"]}]
+    wire["content"][-1]["cache_control"] = {"type": "ephemeral"}
+
+
+class _Reader:
+    """Puts a reply together from its chunks."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.thought: list[str] = []
+        self.thought_field = ""
+        self.details: list[tuple[Json, list[str]]] = []  # OpenRouter's reasoning: each item, and its text
+        self._calls: list[Json] = []
+        self._finish_reason, self._is_done, self._refused = "", False, False
+
+    def take(self, chunk: Any) -> None:
+        draft = self.draft
+        self._is_done = chunk is DONE
+        if error := get(chunk, "error") or next((get(choice, "error") for choice in list_at(chunk, "choices")), None):
+            raise StreamError(error)
+        draft.served_model = text_at(chunk, "model") or draft.served_model
+        if usage := get(chunk, "usage"):
+            draft.count(usage)
+        if tier := text_at(chunk, "service_tier"):
+            draft.variant["service_tier"] = tier
+        for choice in list_at(chunk, "choices"):
+            self._finish_reason = text_at(choice, "finish_reason") or self._finish_reason
+            delta = get(choice, "delta") or get(choice, "message")
+            self._take_content(delta)
+            self._take_reasoning(delta)
+            for piece in list_at(delta, "tool_calls"):
+                self._take_call(piece)
+
+    def finish(self) -> None:
+        draft, reason = self.draft, self._finish_reason
         draft.end_text()
-        draft.blocks += [tool_call(c["id"], c["name"], "".join(c["arguments"]), c["extra"]) for c in calls]
-        if finish and refused:
+        draft.blocks += [tool_call(c["id"], c["name"], "".join(c["arguments"]), c["extra"]) for c in self._calls]
+        if not (reason or self._is_done):
+            return
+        if reason == "error":
+            raise StreamError("The provider ended the reply with an error.")
+        draft.has_final_count = True
+        if self._refused:
             draft.stop_reason = "refusal"
-        elif finish:
-            draft.stop_reason = "tool_use" if calls and finish == "stop" else STOP_REASONS.get(finish, finish)
+        elif reason in ("", "stop"):
+            draft.stop_reason = "tool_use" if self._calls else "end_turn"
+        else:
+            draft.stop_reason = STOP_REASONS.get(reason, reason)
 
+    def _take_content(self, delta: Any) -> None:
+        self.draft.add_text(text_at(delta, "content"))
+        for part in list_at(delta, "content"):  # Mistral's form
+            self.draft.add_text(text_at(part, "text"))
+            for thought in list_at(part, "thinking"):
+                self.thought.append(self.draft.received(text_at(thought, "text")))
+        if refusal := text_at(delta, "refusal"):
+            self.draft.add_text(refusal)
+            self._refused = True
 
-class LiteLLMModel(ChatModel):
-    def load(self) -> Any:
-        # Otherwise importing it fetches a price list, and loads a .env that nobody has trusted.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        os.environ["LITELLM_MODE"] = "PRODUCTION"
-        warnings.filterwarnings("ignore", module="pydantic")  # about LiteLLM's own types, in the middle of a reply
-        litellm = import_heavy("litellm")
-        litellm.suppress_debug_info = True
-        return litellm
+    def _take_reasoning(self, delta: Any) -> None:
+        if field := next((name for name in REASONING_FIELDS if text_at(delta, name)), None):
+            self.thought_field = field
+            self.thought.append(self.draft.received(text_at(delta, field)))
+        elif get(delta, "reasoning_content") == "":  # DeepSeek wants even that back
+            self.thought_field = self.thought_field or "reasoning_content"
+        for piece in (each for each in list_at(delta, "reasoning_details") if isinstance(each, dict)):
+            text_field = DETAIL_TEXTS.get(text_at(piece, "type"), "")
+            rest = {key: value for key, value in piece.items() if key != text_field and value not in (None, "")}
+            last = self.details[-1][0] if self.details else {}
+            if not text_field or any(last.get(key) != rest.get(key) for key in ("type", "index")):
+                self.details.append(({}, []))
+            self.details[-1][0].update(rest)
+            self.details[-1][1].append(text_at(piece, text_field))
+            if not field:
+                self.draft.received(text_at(piece, text_field))
 
-    def complete(self, request: Request, draft: Draft) -> None:
-        litellm, endpoint = self.load(), self.endpoint
-        draft.ensure_wanted()
-        draft.sent = True
-        stream = litellm.completion(
-            **self._parameters(request),
-            base_url=endpoint.base_url,
-            api_key=endpoint.api_key,
-            timeout=endpoint.timeout,
-            max_retries=0,
-            drop_params=True,
-        )
-        self._read(stream, draft)
-        # LiteLLM makes up a finish reason when a stream just ends.
-        if getattr(stream, "received_finish_reason", "unknown") is None:
-            draft.stop_reason = draft.usage = None
-
-
-def _add_piece(calls: list[Json], piece: Any) -> None:
-    """Some servers give every call the index 0, or none; a new id then starts a new call."""
-    call = next((call for call in reversed(calls) if call["index"] == piece.index), None)
-    if call is None or (piece.id and call["id"] and piece.id != call["id"] and piece.function and piece.function.name):
-        call = {"index": piece.index, "id": "", "name": "", "arguments": [], "extra": None}
-        calls.append(call)
-    call["id"] = call["id"] or piece.id or ""
-    if extra := getattr(piece, "extra_content", None):
-        call["extra"] = {"extra_content": extra}
-    if piece.function:
-        arguments = piece.function.arguments or ""
-        call["name"] = call["name"] or piece.function.name or ""
-        call["arguments"].append(arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode())
+    def _take_call(self, piece: Any) -> None:
+        """Some servers give every call the index 0, or none; a new id then starts a new call."""
+        index, call_id, name = get(piece, "index"), text_at(piece, "id"), text_at(piece, "function", "name")
+        call = next((call for call in reversed(self._calls) if call["index"] == index), None)
+        if call is None or (call_id and name and call["id"] not in ("", call_id)):
+            call = {"index": index, "id": "", "name": "", "arguments": [], "extra": None}
+            self._calls.append(call)
+        call["id"], call["name"] = call["id"] or call_id, call["name"] or name
+        if extra := get(piece, "extra_content"):
+            call["extra"] = {"extra_content": extra}
+        arguments = get(piece, "function", "arguments") or ""
+        text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        call["arguments"].append(self.draft.received(text))

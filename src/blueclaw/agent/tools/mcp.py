@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from blueclaw.agent.models.base import import_heavy
+from blueclaw.agent.models.sdk import import_heavy
 from blueclaw.agent.tools.base import Scope, Tool, ToolError
 from blueclaw.config.settings import Settings
 from blueclaw.record.messages import Json, ToolSpec
