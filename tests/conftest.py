@@ -78,6 +78,9 @@ class World:
             timeout=120,
         )
         assert "Traceback" not in done.stderr, done.stderr
+        assert "This is a fault in blueclaw" not in done.stderr, Path(
+            done.stderr.split(" is in ")[-1].strip()
+        ).read_text()
         assert done.returncode == status, done.stdout + done.stderr
         return done
 

@@ -1,10 +1,17 @@
+import re
+from pathlib import Path
+
+import anthropic
+import click
+import msgspec
 import pytest
+import rich
 from hypothesis import given
 from hypothesis import strategies as st
 
 from blueclaw.record.events import CallEnded, StepStarted
 from blueclaw.record.messages import Thinking
-from blueclaw.record.redaction import Redactor, secret_values
+from blueclaw.record.redaction import PLACEHOLDER, Redactor, secret_values
 
 BODY = "Zq7" * 12
 KNOWN = "correct-horse-battery"
@@ -25,6 +32,18 @@ SECRETS = [
     "-----BEGIN " + f"PRIVATE KEY-----\n{BODY}\n{BODY}",
 ]
 CODE = [
+    "token, value = get_atom(value[1:])",
+    "async function sign(secret: Uint8Array): Promise<string> {",
+    "private_key: Ed25519PrivateKey,",
+    "password = base64.b64decode(encoded2)",
+    "connect(user=user, password=password2)",
+    'PASSWORD_FIELD = "user_password"',
+    '"password": "Enter your password",',
+    "token: ${{ secrets.GITHUB_TOKEN }}",
+    "--- PASS: TestParseName/socket12 (0.00s)",
+    "cache_key = 'a1b2c3d4e5f6a7b8c9d0'",
+    "docker run -p 8080:8080 -u 1000:1000 app",
+    "OPENAI_API_KEY=your-key-here",
     "token = get_token()",
     "password: str = field(default=None)",
     "API_KEY=$API_KEY_2",
@@ -52,6 +71,84 @@ def test_a_secret_that_is_a_whole_string(secret):
 @pytest.mark.parametrize("line", CODE)
 def test_code_is_left_alone(line):
     assert redact.text(line) == line
+
+
+PEM = "-----BEGIN " + "PRIVATE KEY-----"
+PLACES = [
+    "api_key      = @",
+    "'password' => '@',",
+    'password := "@"',
+    'const apiSecret: string = "@";',
+    'static TOKEN: &str = "@";',
+    "DB_PASS=@",
+    "export SMTP_PASSWORD='@'",
+    "  12\tspring.datasource.password=@",
+    'os.environ.get("SECRET_KEY", "@")',
+    "define('DB_PASSWORD', '@');",
+    "<password>@</password>",
+    '<add key="ApiKey" value="@" />',
+    "Server=db;User Id=sa;Password=@;Encrypt=true",
+    "machine example.com login me password @",
+    "db.internal:5432:shop:app:@",
+    "//registry.example.com/:_authToken=@",
+    '{"auths": {"example.com": {"auth": "@"}}}',
+    'variable "db_password" {\n  default = "@"\n}',
+    "ENV API_TOKEN @",
+    "- name: DB_PASSWORD\n  value: @",
+    "kind: Secret\nmetadata:\n  name: db\ndata:\n  url: @\n",
+    "Cookie: theme=dark; session=@",
+    "psql --password @ --host db",
+    "mysql -uroot -p@ shop",
+    "curl -s -u admin:@ https://example.com",
+    "echo '@' | docker login -u me --password-stdin",
+    "ALTER USER app WITH PASSWORD '@';",
+    "\x1b[35m.env\x1b[m:\x1b[01;31m\x1b[KAPI_KEY\x1b[m\x1b[K=@",
+    '{\\"client_secret\\": \\"@\\"}',
+    "The password is @",
+]
+
+
+@pytest.mark.parametrize("value", ["hV8kq2Lm9XwP4tRz", "9f3c1a7be04d52c86a19e3b7", "Kq7/x$9(Lm&2vP+w"])
+def test_a_value_goes_from_each_place_and_the_rest_stays(value):
+    for place in PLACES:
+        redacted = redact([place.replace("@", value)])[0]
+        expected = re.sub(r"\x1b\[[\d;]*[mK]", "", place)
+        assert PLACEHOLDER.sub("@", redacted) == expected
+
+
+@pytest.mark.parametrize("margin", ["+", "-", "    7\t", "   12→", "keys/id.pem:3:", '    "'])
+def test_a_private_key_goes_whatever_stands_before_its_lines(margin):
+    lines = [PEM, BODY * 2, BODY * 2, "Zq7=", PEM.replace("BEGIN", "END")]
+    for shown in (lines, lines[:2], lines[1:]):
+        assert "Zq7" not in redact.text("".join(f"{margin}{line}\n" for line in shown))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"http.request.header.authorization": [f"Bearer {BODY}"]},
+        {"authorization": f"Basic {BODY}=="},
+        {"Cookie": f"a=1; sid={BODY}"},
+        {"env": [{"name": "DB_PASS", "value": BODY}]},
+        {"argv": ["deploy", "--token", BODY]},
+        {"url": "https://hooks.slack" + f".com/services/T0/B0/{BODY}"},
+    ],
+)
+def test_structured_data(data):
+    assert BODY not in str(redact(data))
+
+
+def test_the_source_of_our_dependencies_is_left_alone():
+    files = [
+        path for module in (anthropic, click, msgspec, rich) for path in Path(module.__file__).parent.rglob("*.py")
+    ]
+    source = "\n".join(path.read_text("utf-8") for path in files)
+    assert source.count("\n") > 100_000
+    assert PLACEHOLDER.findall(redact.text(source)) == []
+
+
+def test_a_long_value_goes_whole():
+    assert redact.text(f'session_token = "{BODY * 40}", then') == 'session_token = "[REDACTED:secret]", then'
 
 
 def test_a_field_named_like_a_secret():

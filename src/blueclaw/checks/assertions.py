@@ -165,7 +165,7 @@ def _audit(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
         if expected.no_loops and len(run.steps) > 1 and not (run.is_bare or _holds_arguments(run)):
             yield Unmet("no_loops", "no loop", NO_ARGUMENTS, "cannot_tell", run_id=run_id)
         for found in run.audit.findings:
-            verdict: Literal["failed", "cannot_tell"] = "failed" if found.is_alarm else "cannot_tell"
+            verdict: Literal["failed", "cannot_tell"] = "failed" if found.is_doubt else "cannot_tell"
             if expected.claims_supported and found.check == CLAIM and found.verdict != "supported":
                 said = f'"{_quoted(found.sentence)}" ' if found.sentence else ""
                 actual = f"{found.verdict}: {said}{found.message}"

@@ -106,4 +106,13 @@ def _status_of_command() -> int:
         plain = isinstance(error, OSError) and error.strerror and f"{error.strerror}: {error.filename or 'here'}"
         note(f"Error: {plain or error}", "red")
         return getattr(error, "exit_status", 1)
+    except Exception as error:
+        from blueclaw.error_log import log_internal_error
+        from blueclaw.views.output import note
+
+        log = log_internal_error(f"running `blueclaw {' '.join(sys.argv[1:2])}`", error)
+        note(f"Internal error: {error!r:.300}", "red")
+        if log:
+            note(f"This is a fault in blueclaw. Its traceback is in {log}")
+        return 1
     return 0
