@@ -112,7 +112,8 @@ def opened(saved: Saved, pid: int) -> LiveConversation:
     """Describe a saved conversation as open in a process."""
     live = LiveConversation(session_id=saved.session_id, pid=pid, path=saved.path, cwd=saved.cwd, server=saved.server)
     if process := processes.find(pid):
-        return replace(live, birth=process.birth, started=process.started - SECOND)
+        is_resumed = saved.written < process.started - 2 * SECOND
+        return replace(live, birth=process.birth, started=process.started if is_resumed else 0)
     return live
 
 
