@@ -1,16 +1,15 @@
 """The contract of the folder that a command runs in."""
 
-from pathlib import Path
-
 from blueclaw.checks.terms import Contract
-from blueclaw.config.paths import CONFIG_FILE
+from blueclaw.config.location import has_config
 
 __all__ = ["Contract", "contract_here"]
 
 
 def contract_here() -> Contract:
-    if not Path(CONFIG_FILE).exists():
+    """The contract in the config that applies here, or the default one."""
+    if not has_config():
         return Contract()
     from blueclaw.config.settings import read_config
 
-    return read_config(Path.cwd().resolve()).contract
+    return read_config().contract
