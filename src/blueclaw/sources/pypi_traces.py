@@ -11,7 +11,7 @@ from blueclaw.record.clock import MILLISECOND, from_datetime
 from blueclaw.record.events import Batch, Event, RunEnded, RunStarted, StepEnded, StepStarted, StepStatus
 from blueclaw.record.messages import Json
 from blueclaw.record.usage import Count, Price
-from blueclaw.sources.common import error_class_of
+from blueclaw.sources.steps import error_class_of
 
 SOURCE = "blueclaw-pypi"
 FAILED_OUTPUT = re.compile(r"\AError: |\[exit code: -?[1-9]\d*\]\Z")

@@ -1,10 +1,6 @@
-"""Claude Code's transcripts.
-
-A run's key is the uuid of its prompt's row, which copies in forks keep. A call's id is its message's id.
-"""
+"""Reads a Claude Code transcript, a row at a time. A run is one prompt through to its stop."""
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,117 +9,206 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.record import clock
-from blueclaw.record.events import SUBAGENT, Alias, CallEnded, CallStarted, Compacted, Noted, RunStarted, Span
+from blueclaw.record.events import (
+    SUBAGENT,
+    USER_MESSAGE,
+    Alias,
+    CallEnded,
+    CallStarted,
+    Compacted,
+    Noted,
+    RunStarted,
+    Span,
+)
 from blueclaw.sources.base import ReadResult
-from blueclaw.sources.claude_code.rows import PASSED_OVER, Attachment, Part, Row, Said, decode_relayed, decode_row
+from blueclaw.sources.claude_code import prompts
+from blueclaw.sources.claude_code.keys import agent_key, prompt_key, row_key
+from blueclaw.sources.claude_code.prompts import Sender
+from blueclaw.sources.claude_code.rows import PASSED_OVER, ApiMessage, Attachment, Part, Row, decode_progress, decode_row
 from blueclaw.sources.claude_code.source import SOURCE
-from blueclaw.sources.claude_code.thread import INTERRUPT, Thread, agent_key, prompt_key, row_key
+from blueclaw.sources.claude_code.thread import Thread
+from blueclaw.sources.claude_code.tools import task_end
 from blueclaw.sources.common import as_text, digest
 
-NO_PROMPT = re.compile(
-    r"\s*<(local-command-|bash-(input|stdout|stderr)>|task-notification>|system-reminder>.*</system-reminder>\s*\Z)",
-    re.S,
-)
-TASK_ENDED, LONGEST_NOTE = "<task-notification>", 1000
-COMMAND = re.compile(r"<command-(name|args)>(.*?)</command-\1>", re.S)
+MAIN, SIDE_CALLS = "", "model-calls"  # the names of two threads; the others are subagents' ids
+LONGEST_NOTE, MOST_EARLY_NOTES = 20_000, 100
 
 
 class ClaudeTranscript(Struct):
+    """The state of reading one transcript."""
+
     fallback_time: int
     started_by: str | None = None  # the step that this subagent's file belongs to
     threads: dict[str, Thread] = {}
+    run: RunStarted | None = None  # the present run's start, without its prompt
+    folder: str | None = None  # where the conversation began
+    title: str | None = None
+    title_is_users: bool = False
     command: tuple[str, RunStarted, str | None] | None = None  # a slash command: a prompt only if the model answers it
+    early_notes: list[Noted] = []  # from before the first prompt
+    compaction: Compacted | None = None  # its summary follows in the next row
     side_call: tuple[int, str | None] | None = None
 
     @classmethod
     def of(cls, path: Path) -> "ClaudeTranscript":
+        """Return a reader for the start of this file."""
         transcript = cls(path.stat().st_mtime_ns // 1000)
         with suppress(OSError, ValueError, KeyError, TypeError):
             transcript.started_by = str(json.loads(path.with_suffix(".meta.json").read_bytes())["toolUseId"])
         return transcript
 
-    def take(self, line: bytes, harvest: ReadResult) -> None:
+    def take(self, line: bytes, result: ReadResult) -> None:
+        """Add one row's events."""
         row = decode_row(line)
         if row.type not in PASSED_OVER:
-            self._take(row, harvest)
+            self._take(row, result)
 
-    def pause(self, harvest: ReadResult) -> None:
+    def pause(self, result: ReadResult) -> None:
+        """Report how each thread stands."""
         for thread in self.threads.values():
-            thread.report(harvest, closing=False)
+            thread.report(result, closing=False)
 
-    def _take(self, row: Row, harvest: ReadResult) -> None:
-        if row.type == "user" and row.message:
-            self._user(row, row.message.parts, harvest)
-        elif row.type == "assistant" and row.message:
-            self._assistant(row, row.message, harvest)
+    def _take(self, row: Row, result: ReadResult) -> None:
+        if row.type == "assistant" and row.message:
+            self._assistant(row, row.message, result)
+        elif row.type == "user" and row.message:
+            self._user(row, row.message.parts, result)
         elif row.type == "attachment" and row.attachment:
-            self._attachment(row, row.attachment, harvest)
-        elif row.type == "system":
-            self._system(row, harvest)
-        elif row.type == "call-started":
-            if "" in self.threads and row.tool_use_id:
-                self.threads[""].running_tools.append(row.tool_use_id)
+            self._attachment(row, row.attachment, result)
         elif row.type == "progress":
-            relayed = decode_relayed(row.data) if row.data else None
-            if relayed and isinstance(relayed.message, Row):
-                agent = relayed.agent_id or row.parent_tool_use_id
-                moment = relayed.message.timestamp or row.timestamp
-                inner = replace(relayed.message, is_sidechain=True, agent_id=agent, timestamp=moment)
-                self._take(replace(inner, parent_tool_use_id=row.parent_tool_use_id), harvest)
+            self._progress(row, result)
+        elif row.type == "system":
+            self._system(row, result)
+        elif row.type == "call-started":
+            for thread in self.threads.values():
+                thread.mark_running(row.tool_use_id or "", None, result)
+        elif row.type in ("ai-title", "custom-title"):
+            self._retitle(row, result)
         else:
-            harvest.unknown[row.type[:40]] += 1
-        if row.uuid and not row.is_sidechain and "" in self.threads and not self.command:
-            self.threads[""].last_row = row.uuid
+            result.unknown[row.type[:40]] += 1
+        if row.uuid and not row.is_sidechain and MAIN in self.threads and not self.command:
+            self.threads[MAIN].last_row = row.uuid
 
-    def _user(self, row: Row, parts: list[Part], harvest: ReadResult) -> None:
-        results = [part for part in parts if part.type == "tool_result"]
-        for result in results:
-            self._advance(row, harvest)[0].take_result(row, result, harvest)
-        words = [part.text if part.type == "text" else f"[{part.type}]" for part in parts if part.type != "tool_result"]
-        typed = [word for word in words if not NO_PROMPT.match(word)]
-        text, injected = (
-            "\n".join(typed),
-            isinstance(row.origin, dict) and row.origin.get("kind") == "task-notification",
-        )
-        if text.startswith(INTERRUPT):
-            thread, _ = self._advance(row, harvest)
+    def _progress(self, row: Row, result: ReadResult) -> None:
+        progress = decode_progress(row.data) if row.data else None
+        if progress and isinstance(progress.message, Row):
+            inner = progress.message
+            inner.is_sidechain, inner.agent_id = True, progress.agent_id or row.parent_tool_use_id
+            inner.timestamp, inner.parent_tool_use_id = inner.timestamp or row.timestamp, row.parent_tool_use_id
+            self._take(inner, result)
+        elif progress and progress.elapsed_time_seconds is not None and row.parent_tool_use_id:
+            since = self._time(row) - round(progress.elapsed_time_seconds * clock.SECOND)
+            for thread in self.threads.values():
+                thread.mark_running(row.parent_tool_use_id, since, result)
+
+    def _user(self, row: Row, parts: list[Part], result: ReadResult) -> None:
+        texts: list[tuple[Sender, str]] = []
+        has_results = False
+        for part in parts:
+            if part.type == "tool_result":
+                has_results = True
+                self._advance(row, result).take_result(row, part, result)
+            else:
+                texts.append(prompts.classified(part.text) if part.type == "text" else ("person", f"[{part.type}]"))
+        if row.is_compact_summary:
+            self._summary(row, "\n".join(text for _, text in texts), result)
+        elif texts:
+            self._words(row, texts, has_results, result)
+
+    def _words(self, row: Row, texts: list[tuple[Sender, str]], has_results: bool, result: ReadResult) -> None:
+        """Read the text of a user's row, which a person may or may not have typed."""
+        senders = {sender for sender, _ in texts}
+        typed = "" if row.is_meta else "\n".join(text for sender, text in texts if sender == "person")
+        if isinstance(row.origin, dict) and row.origin.get("kind") == "task-notification":
+            senders, typed = {"task"}, ""
+        if "interrupt" in senders:
+            thread = self._advance(row, result)
             thread.status, thread.error = "interrupted", "Interrupted."
-        elif results:
+        if row.is_sidechain:
+            if not has_results and "interrupt" not in senders:
+                self._side_prompt(row, typed, result)
             return
-        elif row.is_sidechain:
-            self._side_prompt(row, text, harvest)
-        elif not typed or row.is_meta or row.is_compact_summary or injected:
-            if row.prompt_id and "" in self.threads and (injected or row.is_compact_summary):
-                harvest.add(self.threads[""].key, Alias(at=self.threads[""].latest, id=prompt_key(row.prompt_id)))
-            if injected:
-                self.command = None
-                self._advance(row, harvest)
-            self._note_task("\n".join(words), row, harvest)
-        elif text.startswith("<command-"):
-            goal = " ".join(found[2].strip() for found in COMMAND.finditer(text[:20_000])).strip()
-            self.command = (row_key(row.uuid or digest(row.timestamp, text)), self._start(row, goal), row.prompt_id)
+        key = row_key(row.uuid or digest(row.timestamp, typed))
+        if "slash_command" in senders and not row.is_meta and not has_results:
+            goal = prompts.slash_command(next(text for sender, text in texts if sender == "slash_command"))
+            self.command = (key, self._start(row, goal), row.prompt_id)
+        elif typed and not has_results:
+            self._begin(key, self._start(row, typed), row.prompt_id, result)
         else:
-            self._begin(
-                row_key(row.uuid or digest(row.timestamp, text)), self._start(row, text), row.prompt_id, harvest
-            )
+            if typed:
+                self._note(row, USER_MESSAGE, typed, result)
+            for sender, text in texts:
+                self._aside(row, sender, text, result)
+            if "task" in senders:
+                self.command = None
+                self._also_named(row.prompt_id and prompt_key(row.prompt_id), result)
+            if not has_results and not row.is_meta and not self.command:
+                self._also_named(key, result)  # other versions, and telemetry, may take the row for a prompt
 
-    def _note_task(self, text: str, row: Row, harvest: ReadResult) -> None:
-        """How a command that ran in the background ended."""
-        if text.lstrip().startswith(TASK_ENDED) and not row.is_sidechain and (main := self.threads.get("")):
-            note = Noted(at=self._time(row), id=row.uuid, name="task_notification", message=text[:LONGEST_NOTE])
-            harvest.add(main.key, note)
+    def _aside(self, row: Row, sender: Sender, text: str, result: ReadResult) -> None:
+        """Keep text that begins no run."""
+        if sender == "shell_command":
+            self._note(row, USER_MESSAGE, f"! {prompts.untagged(text)}", result)
+        elif sender == "shell_output" and (output := prompts.untagged(text)):
+            self._note(row, "shell_output", output[:LONGEST_NOTE], result)
+        elif sender == "hook":
+            self._note(row, "hook", text[:LONGEST_NOTE], result)
+        elif sender == "task" and (main := self.threads.get(MAIN)):
+            if ended := task_end(self._time(row), text):
+                result.add(main.key, ended)
+            else:
+                self._note(row, "notification", text[:LONGEST_NOTE], result)
 
-    def _side_prompt(self, row: Row, text: str, harvest: ReadResult) -> None:
-        if row.agent_id == "model-calls":  # one file holds the side calls of a whole session
-            key = prompt_key(row.prompt_id) if row.prompt_id else row_key(row.uuid)
-            self.threads[row.agent_id] = Thread(key, self._time(row), rank=1)
+    def _note(self, row: Row, name: str, message: str, result: ReadResult) -> None:
+        main = self.threads.get(MAIN)
+        at = max(self._time(row), main.latest + 1 if main else 0)
+        note = Noted(at=at, id=f"{row.uuid or digest(at, message)}:{name}", name=name, message=message)
+        if main:
+            result.add(main.key, note)
+        elif len(self.early_notes) < MOST_EARLY_NOTES:
+            self.early_notes.append(note)
+
+    def _also_named(self, key: str | None, result: ReadResult) -> None:
+        if key and (main := self.threads.get(MAIN)):
+            result.add(main.key, Alias(at=main.latest, id=key))
+
+    def _summary(self, row: Row, text: str, result: ReadResult) -> None:
+        """Keep the text that a compaction put in place of the conversation."""
+        thread = self.threads.get(_thread_name(row))
+        if thread is None:  # a conversation that goes on from another file
+            self._note(row, "summary", text, result)
             return
-        thread, _ = self._advance(row, harvest)
-        if thread.rows == 1 and "" not in self.threads:  # this stands only if its parent is never found
-            harvest.add(thread.key, replace(self._start(row, text), rank=1, part=thread.parent or ""))
+        compaction = self.compaction or Compacted(at=self._time(row), id=row.uuid, strategy="summarize")
+        result.add(thread.key, replace(compaction, part="summary", summary=text))
+        self.compaction = None
+        if not row.is_sidechain:
+            self._also_named(row.prompt_id and prompt_key(row.prompt_id), result)
+
+    def _retitle(self, row: Row, result: ReadResult) -> None:
+        title = row.custom_title or (None if self.title_is_users else row.ai_title)
+        if title and title != self.title:
+            self.title, self.title_is_users = title, bool(row.custom_title)
+            self._report_title(result)
+
+    def _report_title(self, result: ReadResult) -> None:
+        if self.title and self.run and MAIN in self.threads:
+            rank = 1 if self.title_is_users else 2
+            titled = RunStarted(at=self.run.at, part=f"title:{rank}", rank=rank, source=SOURCE, title=self.title)
+            result.add(self.threads[MAIN].key, titled)
+
+    def _side_prompt(self, row: Row, text: str, result: ReadResult) -> None:
+        if row.agent_id == SIDE_CALLS:  # one file holds the side calls of a whole session
+            key = prompt_key(row.prompt_id) if row.prompt_id else row_key(row.uuid)
+            self.threads[SIDE_CALLS] = Thread(key, self._time(row), rank=1)
+            return
+        thread = self._advance(row, result)
+        if thread.rows == 1 and MAIN not in self.threads:  # this stands only if its parent is never found
+            result.add(thread.key, replace(self._start(row, text), rank=1, part=thread.parent or ""))
 
     def _start(self, row: Row, goal: str) -> RunStarted:
         about = {name: value for name, value in (("version", row.version), ("git_branch", row.git_branch)) if value}
+        if row.cwd and not f"{row.cwd}/".startswith(f"{self.folder}/"):
+            self.folder = row.cwd
         return RunStarted(
             at=self._time(row),
             part=row.session_id or "",
@@ -131,39 +216,44 @@ class ClaudeTranscript(Struct):
             goal=goal,
             session_id=row.session_id,
             project=row.cwd,
+            repository=self.folder if row.git_branch and row.git_branch != "HEAD" else None,
+            branch=row.git_branch if row.git_branch != "HEAD" else None,
             attributes=about,
         )
 
-    def _begin(self, key: str, started: RunStarted, prompt_id: str | None, harvest: ReadResult) -> None:
+    def _begin(self, key: str, started: RunStarted, prompt_id: str | None, result: ReadResult) -> None:
         for thread in self.threads.values():
-            thread.report(harvest, closing=True)
-        self.threads = {"": Thread(key, started.at, started=replace(started, goal=""), prompt_id=prompt_id)}
-        self.command = None
-        harvest.add(key, started)
+            thread.report(result, closing=True)
+        self.run = replace(started, goal="")
+        self.threads = {MAIN: Thread(key, started.at, started=self.run, prompt_id=prompt_id)}
+        result.add(key, started, *self.early_notes)
+        self.command, self.early_notes = None, []
+        self._report_title(result)
 
-    def _answer_command(self, row: Row, harvest: ReadResult) -> None:
+    def _answer_command(self, row: Row, result: ReadResult) -> None:
         if self.command and not row.is_sidechain:
-            self._begin(*self.command, harvest)
+            self._begin(*self.command, result)
 
-    def _advance(self, row: Row, harvest: ReadResult) -> tuple[Thread, int]:
-        """The row's thread, and its time: later than the last row's, whatever the timestamps say."""
-        name = (row.agent_id or "sidechain") if row.is_sidechain else ""
-        thread = self.threads.get(name) or self.threads.setdefault(name, self._adopt(row, name, harvest))
+    def _advance(self, row: Row, result: ReadResult) -> Thread:
+        """Return the row's thread, with its time moved on: later than the last row's, whatever the timestamps say."""
+        name = _thread_name(row)
+        thread = self.threads.get(name) or self.threads.setdefault(name, self._adopt(row, name, result))
         thread.latest, thread.rows = max(self._time(row), thread.latest + 1), thread.rows + 1
-        return thread, thread.latest
+        return thread
 
-    def _adopt(self, row: Row, agent: str, harvest: ReadResult) -> Thread:
-        """For rows whose prompt is elsewhere: a subagent's, or those of a file that begins in mid-run."""
-        at, main = self._time(row) - 1, self.threads.get("")
+    def _adopt(self, row: Row, agent: str, result: ReadResult) -> Thread:
+        """Make a thread for rows whose prompt is elsewhere: a subagent's, or those of a file that begins in mid-run."""
+        at, main = self._time(row) - 1, self.threads.get(MAIN)
         if not agent:
             thread = Thread(row_key(row.parent_uuid or row.uuid), at, rank=1)
-            harvest.add(thread.key, replace(self._start(row, ""), rank=1, part="headless"))
+            result.add(thread.key, replace(self._start(row, ""), rank=1, part="headless"), *self.early_notes)
+            self.early_notes = []
             return thread
         thread = Thread(main.key if main else agent_key(row.agent_id or row.uuid), at, SUBAGENT + agent, rank=1)
         if step := row.parent_tool_use_id or self.started_by:
-            harvest.add(thread.key, Span(at=at, id=SUBAGENT + agent, parent=step), Alias(at=at, id=step))
+            result.add(thread.key, Span(at=at, id=SUBAGENT + agent, parent=step), Alias(at=at, id=step))
         if row.prompt_id and not main:
-            harvest.add(thread.key, Alias(at=at, id=prompt_key(row.prompt_id), rank=1))
+            result.add(thread.key, Alias(at=at, id=prompt_key(row.prompt_id), rank=1))
         return thread
 
     def _time(self, row: Row) -> int:
@@ -171,84 +261,82 @@ class ClaudeTranscript(Struct):
             return clock.checked(clock.from_datetime(row.timestamp))
         return max((thread.latest + 1 for thread in self.threads.values()), default=self.fallback_time)
 
-    def _assistant(self, row: Row, said: Said, harvest: ReadResult) -> None:
-        text = "\n\n".join([part.text for part in said.parts if part.type == "text" and part.text])
-        if said.model == "<synthetic>" and not row.is_api_error_message:
-            main = self.threads.get("")
+    def _assistant(self, row: Row, message: ApiMessage, result: ReadResult) -> None:
+        text = "\n\n".join([part.text for part in message.parts if part.type == "text" and part.text])
+        if message.model == "<synthetic>" and not row.is_api_error_message:
+            main = self.threads.get(MAIN)
             if main and main.status == "running" and not row.is_sidechain:  # a filler, written on resuming
-                main.status, main.error = "crashed", "Claude Code ended before the run did."
+                main.status, main.error = "unfinished", "Claude Code ended before the run did."
             return
-        self._answer_command(row, harvest)
-        earlier = self.threads.get((row.agent_id or "sidechain") if row.is_sidechain else "")
+        self._answer_command(row, result)
+        earlier = self.threads.get(_thread_name(row))
         asked_at = earlier.latest + 1 if earlier else None
-        thread, at = self._advance(row, harvest)
-        thread.settle_origin(row, harvest)
-        if row.is_api_error_message or said.model == "<synthetic>":
-            thread.take_failure(row.request_id or row.uuid, text, row.api_error_status, harvest)
+        thread = self._advance(row, result)
+        thread.settle_origin(row, result)
+        if row.is_api_error_message:
+            thread.take_failure(row.request_id or row.uuid, text, row.api_error_status, result)
             thread.status, thread.error = "error", text
-            return
-        thread.take_reply(row, said, text, asked_at or at, harvest)
+        else:
+            thread.take_reply(row, message, text, asked_at or thread.latest, result)
 
-    def _attachment(self, row: Row, attached: Attachment, harvest: ReadResult) -> None:
-        if attached.type == "queued_command":
-            self._note_task(as_text(attached.prompt), row, harvest)
-        if attached.type == "queued_command" and attached.command_mode in (None, "prompt") and not row.is_sidechain:
-            text, main = as_text(attached.prompt), self.threads.get("")
-            if text and not NO_PROMPT.match(text):
+    def _attachment(self, row: Row, attached: Attachment, result: ReadResult) -> None:
+        if attached.type == "queued_command" and not row.is_sidechain:
+            sender, text = prompts.classified(as_text(attached.prompt))
+            main = self.threads.get(MAIN)
+            if sender in ("person", "slash_command") and attached.command_mode in (None, "prompt"):
                 if main and main.status == "running":  # the work goes on, in the run of the new prompt
                     main.status = "success"
-                self._begin(row_key(row.uuid), self._start(row, text), None, harvest)
-        elif attached.type == "model_call" and attached.sent:
-            self.side_call = (self._time(row), attached.sent.model)
-        elif attached.type == "model_call" and attached.came and attached.came.usage:
-            came, at, thread = attached.came, self._time(row), self.threads.get("model-calls")
-            began, model = self.side_call or (at, None)
-            call: dict[str, Any] = {"id": came.request_id or row.uuid, "shared": True}
-            purpose = "summary" if attached.source == "compact" else str(attached.source)
-            harvest.add(
+                self._begin(row_key(row.uuid), self._start(row, text), None, result)
+            else:
+                self._aside(row, sender, text, result)
+                self._also_named(row_key(row.uuid), result)
+        elif attached.type == "hook_blocking_error":
+            for thread in self.threads.values():
+                if step := thread.open_steps.get(attached.tool_use_id or ""):
+                    step.was_blocked = True
+        elif attached.type == "model_call":
+            self._side_call(row, attached, result)
+
+    def _side_call(self, row: Row, attached: Attachment, result: ReadResult) -> None:
+        reply, at = attached.came, self._time(row)
+        if attached.sent:
+            self.side_call = (at, attached.sent.model)
+        elif reply and reply.usage:
+            thread, (began, model) = self.threads.get(SIDE_CALLS), self.side_call or (at, None)
+            call: dict[str, Any] = {"id": reply.request_id or row.uuid, "shared": True}
+            counts = reply.usage.fields()
+            result.add(
                 thread.key if thread else row_key(row.uuid),
                 replace(self._start(row, ""), rank=3, part=row.uuid, at=began),
-                CallStarted(at=began, purpose=purpose, **call),
-                CallEnded(
-                    at=at,
-                    model_id=model,
-                    provider="anthropic",
-                    stop_reason=came.stop_reason,
-                    **call,
-                    **attached.came.usage.fields(),
-                ),
+                CallStarted(at=began, purpose="summary" if attached.source == "compact" else str(attached.source), **call),
+                CallEnded(at=at, model_id=model, provider="anthropic", stop_reason=reply.stop_reason, **call, **counts),
             )
 
-    def _system(self, row: Row, harvest: ReadResult) -> None:
+    def _system(self, row: Row, result: ReadResult) -> None:
         if row.subtype == "api_error":
-            self._answer_command(row, harvest)
+            self._answer_command(row, result)
             error = row.error if isinstance(row.error, dict) else {}
             message, status = error.get("formatted") or error.get("message") or "API error", error.get("status")
-            thread, _ = self._advance(row, harvest)
-            thread.take_failure(
-                str(error.get("requestId") or row.uuid),
-                str(message),
-                status if isinstance(status, int) else None,
-                harvest,
-            )
+            call_id = str(error.get("requestId") or row.uuid)
+            self._advance(row, result).take_failure(call_id, str(message), _whole_number(status), result)
         elif row.subtype in ("compact_boundary", "microcompact_boundary"):
-            about, at = row.compact_metadata or {}, self._time(row)
-            thread = self.threads.get(row.agent_id or "" if row.is_sidechain else "") or self._advance(row, harvest)[0]
-            before, after = (
-                n if isinstance(n := about.get(name), int) else None for name in ("preTokens", "postTokens")
+            about = row.compact_metadata or {}
+            thread = self.threads.get(_thread_name(row)) or self._advance(row, result)
+            after = _whole_number(about.get("postTokens"))
+            self.compaction = Compacted(
+                at=self._time(row),
+                id=f"size:{after}" if after else row.uuid,
+                strategy="summarize" if row.subtype == "compact_boundary" else "mask",
+                reason=str(about.get("trigger", "")) or None,
+                tokens_before=_whole_number(about.get("preTokens")),
+                tokens_after=after,
             )
-            strategy, reason = (
-                "summarize" if row.subtype == "compact_boundary" else "mask",
-                str(about.get("trigger", "")),
-            )
-            harvest.add(
-                thread.key,
-                Compacted(
-                    at=at,
-                    id=f"size:{after}" if after else row.uuid,
-                    strategy=strategy,
-                    reason=reason or None,
-                    tokens_before=before,
-                    tokens_after=after,
-                ),
-            )
+            result.add(thread.key, self.compaction)
+
+
+def _thread_name(row: Row) -> str:
+    return (row.agent_id or "sidechain") if row.is_sidechain else MAIN
+
+
+def _whole_number(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**40 else None

@@ -1,54 +1,39 @@
 """One line of conversation in a Claude Code transcript: its calls, its steps, and how it stands."""
 
-import re
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.record.events import (
-    SUBAGENT,
+    USER_MESSAGE,
     Alias,
+    ApprovalAsked,
+    ApprovalDecided,
     CallEnded,
     CallStarted,
+    Noted,
     RunEnded,
     RunStarted,
     RunStatus,
-    Span,
+    StepEnded,
     StepStarted,
-    StepStatus,
     class_of_http_status,
 )
-from blueclaw.record.messages import Text, Thinking
+from blueclaw.record.messages import Block, Text, Thinking
 from blueclaw.record.usage import Usage
 from blueclaw.sources.base import ReadResult
-from blueclaw.sources.claude_code.rows import Part, Row, Said
-from blueclaw.sources.common import as_input, as_text, digest, error_class_of, step_ended
+from blueclaw.sources.claude_code import tools
+from blueclaw.sources.claude_code.keys import prompt_key, request_key, row_key
+from blueclaw.sources.claude_code.rows import ApiMessage, Part, Row, Tokens
+from blueclaw.sources.claude_code.tools import TOOLS, OpenStep
+from blueclaw.sources.steps import error_class_of, step_started
 
-INTERRUPT = "[Request interrupted by user"
-REFUSED = re.compile(
-    r"The user doesn't want to (proceed|take)|Permission to use .* denied|Claude requested permissions"
-)
-EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b")
-AGENT_ID = re.compile(rb'"agentId": ?"([\w-]{1,80})"')
 STOPS = ("end_turn", "stop_sequence", None)  # older versions give no stop reason
-
-
-def prompt_key(prompt_id: str) -> str:
-    return f"claude:prompt:{prompt_id}"
-
-
-def row_key(uuid: str) -> str:
-    return f"claude:row:{uuid}"
-
-
-def request_key(request_id: str | None, usage: Usage | None) -> str | None:
-    """How telemetry knows a call. Behind a gateway that gives no request id, only its counts tell it."""
-    return request_id or (f"usage:{digest(usage)}" if usage and usage.total else None)
-
-
-def agent_key(agent_id: str) -> str:
-    return f"claude:agent:{agent_id}"
+CUT_OFF = ("max_tokens", "refusal", "model_context_window_exceeded")
+COUNTS = ("usage", "cache_write_1h_tokens", "web_searches", "variant")
+EXTRA_CALLS = {"advisor_message": "advisor", "compaction": "summary"}  # iterations that a message's totals leave out
+WEAKEST_RANK = 9
 
 
 class Thread(Struct):
@@ -66,98 +51,117 @@ class Thread(Struct):
     started: RunStarted | None = None
     prompt_id: str | None = None  # not yet known to be its own: a fork gives its own id to every copied row
     call: CallEnded | None = None
-    running_tools: list[str] = []
+    call_characters: int = 0
+    open_steps: dict[str, OpenStep] = {}
 
-    def take_reply(self, row: Row, said: Said, text: str, asked_at: int, harvest: ReadResult) -> None:
-        at = self.latest
-        call_id, previous = said.id or row.request_id or row.uuid, self.call
-        if previous is None or previous.id != call_id:
+    def take_reply(self, row: Row, message: ApiMessage, text: str, asked_at: int, result: ReadResult) -> None:
+        """Read one of the rows that a reply is written in."""
+        call_id = message.id or row.request_id or row.uuid
+        if self.call is None or self.call.id != call_id:
+            if self.call:
+                result.add(self.key, self.call)
             effort = row.effort if isinstance(row.effort, str) else None
-            start = CallStarted(at=asked_at, id=call_id, shared=True, rank=self.rank, effort=effort, parent=self.parent)
-            harvest.add(self.key, *[previous] if previous else (), start)
-            previous, self.answer = None, ""
-        counted = said.usage.fields() if said.usage else {}
-        if previous and previous.usage and (not said.usage or previous.usage.total > counted["usage"].total):
-            counted = {
-                name: getattr(previous, name) for name in ("usage", "cache_write_1h_tokens", "web_searches", "variant")
-            }
-        thoughts = [Thinking(part.thinking) for part in said.parts if part.thinking]
-        self.call = CallEnded(
-            at=at,
-            id=call_id,
-            part=row.uuid[:8],
-            shared=True,
-            rank=self.rank,
-            model_id=said.model,
-            provider="anthropic",
-            alias=request_key(row.request_id, counted.get("usage")),
-            reply=(*(previous.reply if previous else ()), *thoughts, *[Text(text)] * bool(text)),
-            stop_reason="interrupted" if row.is_aborted_mid_stream else said.stop_reason,
-            **counted,
-        )
-        calls = [part for part in said.parts if part.type == "tool_use"]
-        for part in calls:
+            result.add(self.key, CallStarted(at=asked_at, effort=effort, parent=self.parent, **self._named(call_id)))
+            self.call, self.call_characters, self.answer = None, 0, ""
+        uses = [part for part in message.parts if part.type == "tool_use"]
+        self.call_characters += len(text) + sum(_characters(use.input) for use in uses)
+        self.call = self._grown_call(call_id, row, message, text)
+        if message.usage and message.usage.iterations:
+            self._add_extra_calls(self.call, message.usage.iterations, result)
+        for use in uses:
             self.latest += 1
-            harvest.add(
-                self.key,
-                StepStarted(
-                    at=self.latest,
-                    id=part.id,
-                    shared=True,
-                    rank=self.rank,
-                    tool_name=part.name,
-                    input=as_input(part.input),
-                    call=call_id,
-                    parent=self.parent,
-                ),
+            step = step_started(
+                self.latest, use.id, use.name, use.input, TOOLS, call=call_id, parent=self.parent, **self._copyable
             )
-        self.answer = "" if calls else "\n\n".join(filter(None, (self.answer, text)))
-        self.status, self.error = "success" if self.answer and said.stop_reason in STOPS else "running", None
-        if said.stop_reason == "end_turn" and not calls:
+            self.open_steps[use.id] = OpenStep(step)
+            result.add(self.key, step)
+        self.answer = "" if uses else "\n\n".join(filter(None, (self.answer, text)))
+        self.status, self.error = "running", None
+        if not uses and message.stop_reason in CUT_OFF:
+            self.status, self.error = "error", f"The reply was cut off ({message.stop_reason})."
+        elif not uses and (message.stop_reason == "end_turn" or (self.answer and message.stop_reason in STOPS)):
             self.status = "success"
-        elif said.stop_reason in ("max_tokens", "refusal", "model_context_window_exceeded") and not calls:
-            self.status, self.error = "error", f"The reply was cut off ({said.stop_reason})."
 
-    def take_result(self, row: Row, result: Part, harvest: ReadResult) -> None:
-        at = self.latest
-        output, step = as_text(result.content), result.tool_use_id
-        status: StepStatus = "error" if result.is_error else "success"
-        if result.is_error and (row.tool_denial_kind or REFUSED.match(output)):
-            status = "interrupted" if step in self.running_tools else "denied"
-        elif output.startswith(INTERRUPT):
-            status = "interrupted"
-        exited = EXIT_CODE.match(output) if result.is_error else None
-        ended = step_ended(
-            at, step, status, output, exit_code=int(exited[1]) if exited else None, shared=True, rank=self.rank
+    def _grown_call(self, call_id: str, row: Row, message: ApiMessage, text: str) -> CallEnded:
+        before, counts = self.call, message.usage.fields() if message.usage else {}
+        if before and before.usage and (not counts or before.usage.total > counts["usage"].total):
+            counts = {name: getattr(before, name) for name in COUNTS}
+        reply: list[Block] = [Thinking(part.thinking) for part in message.parts if part.thinking]
+        if text:
+            reply.append(Text(text))
+        usage: Usage | None = counts.get("usage")
+        # Older versions keep the count from the start of the stream. No text has as many as ten characters a token.
+        most_characters = (usage.output_tokens + 4) * (30 if message.stop_reason else 10) if usage else None
+        return CallEnded(
+            at=self.latest,
+            part=row.uuid[:8],
+            model_id=message.model,
+            provider="anthropic",
+            alias=request_key(row.request_id, usage),
+            reply=(*(before.reply if before else ()), *reply),
+            stop_reason="interrupted" if row.is_aborted_mid_stream else message.stop_reason,
+            usage_partial=most_characters is not None and self.call_characters > most_characters,
+            **self._named(call_id),
+            **counts,
         )
-        harvest.add(self.key, ended)
-        self.running_tools = [other for other in self.running_tools if other != step]
-        self.status, self.answer = "running", ""
-        if row.tool_use_result and (agent := AGENT_ID.search(row.tool_use_result)):
-            name = agent[1].decode()
-            harvest.add(self.key, Span(at=at, id=SUBAGENT + name, parent=step), Alias(at=at, id=agent_key(name)))
 
-    def settle_origin(self, row: Row, harvest: ReadResult) -> None:
-        """The first reply shows whether this run is a fork's copy, and so whose session and prompt id it has."""
+    def _add_extra_calls(self, call: CallEnded, iterations: list[Tokens], result: ReadResult) -> None:
+        for number, tokens in enumerate(iterations):
+            if purpose := EXTRA_CALLS.get(tokens.type or ""):
+                extra: dict[str, Any] = {"at": call.at, **self._named(f"{call.id}:{number}")}
+                ended = CallEnded(model_id=tokens.model or call.model_id, provider="anthropic", **tokens.fields(), **extra)
+                result.add(self.key, CallStarted(purpose=purpose, parent=self.parent, **extra), ended)
+
+    def take_result(self, row: Row, part: Part, result: ReadResult) -> None:
+        """Read a tool's result."""
+        step = self.open_steps.pop(part.tool_use_id, None)
+        step = step or OpenStep(StepStarted(at=self.latest, id=part.tool_use_id, tool_name=""))
+        *others, ended = tools.outcome(self.latest, row, part, step, **self._copyable)
+        assert isinstance(ended, StepEnded)
+        result.add(self.key, *others, ended)
+        if tools.was_refused_by_user(ended) and step.started.kind != "question":
+            asked = ApprovalAsked(
+                at=step.started.at, id=ended.id, step=ended.id, need="permission", subject=step.started.tool_name
+            )
+            decided = ApprovalDecided(at=ended.at, id=ended.id, granted=False, by="user")
+            result.add(self.key, *(replace(event, part="transcript", rank=WEAKEST_RANK, shared=True) for event in (asked, decided)))
+        if words := tools.words_on_refusing(row, ended):
+            result.add(self.key, Noted(at=ended.at, id=f"refusal:{ended.id}", name=USER_MESSAGE, message=words))
+        self.status, self.answer = "running", ""
+
+    def mark_running(self, step_id: str, since: int | None, result: ReadResult) -> None:
+        """Note that a tool has begun to run, and when, if the transcript says."""
+        if step := self.open_steps.get(step_id):
+            if not step.is_running:
+                granted = ApprovalDecided(at=since or self.latest, id=step_id, granted=True, by="")
+                result.add(self.key, replace(granted, part="transcript", rank=WEAKEST_RANK, shared=True))
+            step.is_running = True
+            if since and step.running_since is None:
+                step.running_since = max(since, step.started.at)
+
+    def settle_origin(self, row: Row, result: ReadResult) -> None:
+        """Learn from the first reply whether this run is a fork's copy, and so whose session and prompt id it has."""
         if self.started and row.request_session_id not in (None, self.started.session_id):
-            harvest.add(self.key, replace(self.started, part="!original", session_id=row.request_session_id))
+            result.add(self.key, replace(self.started, part="!original", session_id=row.request_session_id))
         elif self.started and self.prompt_id:
-            harvest.add(self.key, Alias(at=self.started.at, id=prompt_key(self.prompt_id)))
+            result.add(self.key, Alias(at=self.started.at, id=prompt_key(self.prompt_id)))
         self.started = None
 
-    def take_failure(self, call_id: str, message: str, status: int | None, harvest: ReadResult) -> None:
-        call: dict[str, Any] = {"at": self.latest, "id": call_id, "shared": True, "rank": self.rank}
+    def take_failure(self, call_id: str, message: str, status: int | None, result: ReadResult) -> None:
+        """Record a call that the API refused or that broke."""
+        call: dict[str, Any] = {"at": self.latest, **self._named(call_id)}
         error_class = class_of_http_status(status) if status else error_class_of(message)
         failure = CallEnded(
             error=message or "API error", error_class=error_class, usage=Usage(), provider="anthropic", **call
         )
-        harvest.add(self.key, CallStarted(parent=self.parent, **call), failure)
+        result.add(self.key, CallStarted(parent=self.parent, **call), failure)
 
-    def report(self, harvest: ReadResult, closing: bool) -> None:
+    def report(self, result: ReadResult, closing: bool) -> None:
+        """Report the last call and how the run stands. `closing` says that a new prompt has come."""
         if self.call:
-            harvest.add(self.key, self.call)
+            result.add(self.key, self.call)
         if self.last_row and not closing:
-            harvest.add(self.key, Alias(at=self.latest, id=row_key(self.last_row)))  # for a file that goes on from here
+            result.add(self.key, Alias(at=self.latest, id=row_key(self.last_row)))  # for a file that goes on from here
         if not self.rows and self.rank:
             return
         status, error = self.status, self.error
@@ -166,7 +170,19 @@ class Thread(Struct):
         # The part sorts a later report after an earlier one of the same moment. A subagent's end is not the run's.
         part = f"{self.rows:08}{status != 'running':d}{closing:d}{self.parent or ''}"
         rank = 2 if self.parent else 0
-        harvest.add(
+        result.add(
             self.key,
             RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=self.answer or None, error=error),
         )
+
+    @property
+    def _copyable(self) -> dict[str, Any]:
+        """Forks and subagents' files repeat calls and steps under the same ids."""
+        return {"shared": True, "rank": self.rank}
+
+    def _named(self, call_id: str) -> dict[str, Any]:
+        return {"id": call_id, "shared": True, "rank": self.rank}
+
+
+def _characters(given: Any) -> int:
+    return sum(len(value) for value in given.values() if isinstance(value, str)) if isinstance(given, dict) else 0
