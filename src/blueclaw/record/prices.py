@@ -45,7 +45,9 @@ class PriceBook(Struct):
             return call.rates
         names = (f"{call.provider}/{call.model_id}", call.model_id or "")
         own = next((self.overriding[name] for name in names if name in self.overriding), None)
-        return own or call.rates or next((self.filling[name] for name in names if name in self.filling), None)
+        if own or call.rates or _has_own_rate(call.variant):
+            return own or call.rates
+        return next((self.filling[name] for name in names if name in self.filling), None)
 
     def todays_rates(self, provider: str, model_id: str) -> Rates | None:
         return self.rates(with_list_rates(CallEnded(at=now(), provider=provider, model_id=model_id)))
@@ -108,7 +110,10 @@ def list_tiers(
     priority = {"service_tier": "priority"}
     if terms == priority and all(known.when != priority for known in model.price_variants or ()):
         terms = {"service_tier": "fast"}
-    listed = model.get_prices(to_datetime(period * PRICE_PERIOD), terms)
+    moment = to_datetime(period * PRICE_PERIOD)
+    listed = model.get_prices(moment, terms)
+    if _has_own_rate(terms) and vars(listed) == vars(model.get_prices(moment)):
+        return []
     factor = US_ONLY_FACTOR if terms.get("inference_geo") == "us" else 1
     prices = [getattr(listed, field) for field in LIST_FIELDS]
     if prices[0] is None:
@@ -120,6 +125,11 @@ def list_tiers(
         fresh, output, read, write, write_1h = (rate and rate * factor for rate in per_token)
         tiers.append((start, Rates(fresh or 0, output or 0, read, write, write_1h, search or 0)))
     return tiers
+
+
+def _has_own_rate(variant: dict[str, str]) -> bool:
+    """Tell whether a call was made on terms for which the model's standard rate would be wrong."""
+    return variant.get("speed") == "fast" or variant.get("service_tier") in ("priority", "fast", "flex")
 
 
 def _above(price: Any, start: int) -> float | None:

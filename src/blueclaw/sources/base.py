@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
 from blueclaw.record.events import Batch, Event
 from blueclaw.record.messages import Json
+
+if TYPE_CHECKING:
+    from blueclaw.sources.live import LiveConversation
 
 
 class Unreadable(Exception):
@@ -72,6 +76,18 @@ class AgentSource(ABC):
     def read_conversation(self, path: Path, session_id: str, cursor: bytes | None) -> Iterator[ReadResult]:
         """Read one conversation. Override this where a file holds many."""
         return self.read(path, cursor)
+
+    def read_end(self, path: Path, offset: int) -> Iterator[ReadResult]:
+        """Read a file from about this byte on, for a quick first look at a long one. A source need not be able to."""
+        return iter(())
+
+    def live(self, known: Sequence[str]) -> Iterable[LiveConversation]:
+        """Return the conversations that are open now. `known` has the files of those that were open before."""
+        return ()
+
+    def live_paths(self) -> list[str]:
+        """Return files or folders that change when a conversation opens, so that `watch` sees it at once."""
+        return []
 
 
 def stamp_of(path: str) -> str:

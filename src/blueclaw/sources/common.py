@@ -46,6 +46,13 @@ def _words(part: Json) -> str:
     return f"[{kind}]" if kind in ("image", "image_url", "input_image", "document") else str(part.get("tool_name", ""))
 
 
+def text_at(data: Any, *path: str) -> str | None:
+    """Follow names through nested objects, and return what is there if it is text."""
+    for name in path:
+        data = data.get(name) if isinstance(data, dict) else None
+    return data if isinstance(data, str) else None
+
+
 def digest(*parts: object) -> str:
     """Make an id for something that has none."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]

@@ -16,6 +16,7 @@ from msgspec import Struct
 from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
 
 MAX_LINE_BYTES, CHUNK_BYTES = 50_000_000, 4_000_000
+MAX_DECOMPRESSED_BYTES = 4_000_000_000
 CHECKED_BYTES = 2000
 HALF_A_CHARACTER = rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\\\|(\\u[dD][89a-fA-F]..)"
 BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, msgspec.MsgspecError)
@@ -61,12 +62,35 @@ class JsonLinesSource(AgentSource):
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file for reading, and turn the system's errors into Unreadable."""
+    """Open a file for reading, decompressed if it is a `.zst`. The system's errors become Unreadable."""
     try:
         with path.open("rb") as file:
-            yield file
+            if path.suffix == ".zst":
+                with _decompressed(file) as plain:
+                    yield plain
+            else:
+                yield file
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from None
+
+
+@contextmanager
+def _decompressed(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    from tempfile import SpooledTemporaryFile
+
+    import zstandard
+
+    with SpooledTemporaryFile(MAX_LINE_BYTES) as plain:
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        try:
+            while chunk := reader.read(CHUNK_BYTES):
+                if plain.tell() > MAX_DECOMPRESSED_BYTES:
+                    raise Unreadable(f"larger than the limit of {MAX_DECOMPRESSED_BYTES:,} bytes once decompressed")
+                plain.write(chunk)
+        except zstandard.ZstdError as error:
+            raise Unreadable(f"damaged: {error}") from None
+        plain.seek(0)
+        yield plain
 
 
 def lines(file: IO[bytes]) -> Iterator[bytes]:

@@ -141,9 +141,10 @@ class ClaudeTranscript(Struct):
                 self._aside(row, sender, text, result)
             if "task" in senders:
                 self.command = None
+                self._advance(row, result)
                 self._also_named(row.prompt_id and prompt_key(row.prompt_id), result)
-            if not has_results and not row.is_meta and not self.command:
-                self._also_named(key, result)  # other versions, and telemetry, may take the row for a prompt
+            if not has_results and not row.is_meta:
+                self._also_named(key, result, replaces=True)  # an earlier reader may have taken the row for a prompt
 
     def _aside(self, row: Row, sender: Sender, text: str, result: ReadResult) -> None:
         """Keep text that begins no run."""
@@ -168,9 +169,9 @@ class ClaudeTranscript(Struct):
         elif len(self.early_notes) < MOST_EARLY_NOTES:
             self.early_notes.append(note)
 
-    def _also_named(self, key: str | None, result: ReadResult) -> None:
+    def _also_named(self, key: str | None, result: ReadResult, replaces: bool = False) -> None:
         if key and (main := self.threads.get(MAIN)):
-            result.add(main.key, Alias(at=main.latest, id=key))
+            result.add(main.key, Alias(at=main.latest, id=key, replaces=replaces))
 
     def _summary(self, row: Row, text: str, result: ReadResult) -> None:
         """Keep the text that a compaction put in place of the conversation."""
@@ -289,7 +290,7 @@ class ClaudeTranscript(Struct):
                 self._begin(row_key(row.uuid), self._start(row, text), None, result)
             else:
                 self._aside(row, sender, text, result)
-                self._also_named(row_key(row.uuid), result)
+                self._also_named(row_key(row.uuid), result, replaces=True)
         elif attached.type == "hook_blocking_error":
             for thread in self.threads.values():
                 if step := thread.open_steps.get(attached.tool_use_id or ""):

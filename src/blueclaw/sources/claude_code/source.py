@@ -1,7 +1,10 @@
 """Where Claude Code keeps its history."""
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from blueclaw.record.messages import Json
@@ -21,7 +24,7 @@ def config_folders() -> list[Path]:
 class ClaudeCode(JsonLinesSource):
     """One transcript a conversation, with a folder of subagents' transcripts beside it."""
 
-    name, title = SOURCE, "Claude Code"
+    name, title, version = SOURCE, "Claude Code", 2
 
     def roots(self) -> list[Path]:
         return [folder / "projects" for folder in config_folders()]
@@ -31,7 +34,12 @@ class ClaudeCode(JsonLinesSource):
             yield from files_under(root, ENDINGS)
 
     def files_of(self, path: str) -> list[str]:
-        return [path, *files_under(f"{path.removesuffix('.jsonl')}/subagents", ENDINGS)]
+        found = [path, *files_under(f"{path.removesuffix('.jsonl')}/subagents", ENDINGS)]
+        for file in sorted(Path(path).parent.glob("agent-*.jsonl")):  # where versions before 2.1 keep subagents
+            with suppress(OSError, ValueError):
+                if _session_of(file) == Path(path).stem:
+                    found.append(str(file))
+        return found
 
     def recognises(self, path: Path, row: Json) -> bool:
         marked = any(name in row for name in ("sessionId", "parentUuid", "leafUuid", "snapshot"))
@@ -41,3 +49,13 @@ class ClaudeCode(JsonLinesSource):
         from blueclaw.sources.claude_code.reader import ClaudeTranscript
 
         return ClaudeTranscript.of(path)
+
+
+@lru_cache(maxsize=10_000)
+def _session_of(path: Path) -> str:
+    """Return the conversation that a subagent's file names. Raises ValueError, which is not cached, if it names none."""
+    with path.open("rb") as file:
+        found = re.search(rb'"sessionId": ?"([\w-]+)"', file.read(5000))
+    if not found:
+        raise ValueError("no session id")
+    return found[1].decode()

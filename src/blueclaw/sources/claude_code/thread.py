@@ -73,6 +73,8 @@ class Thread(Struct):
             step = step_started(
                 self.latest, use.id, use.name, use.input, TOOLS, call=call_id, parent=self.parent, **self._copyable
             )
+            if step.kind == "command":
+                step = replace(step, time_limit=tools.time_limit(step))
             self.open_steps[use.id] = OpenStep(step)
             result.add(self.key, step)
         self.answer = "" if uses else "\n\n".join(filter(None, (self.answer, text)))
@@ -174,6 +176,11 @@ class Thread(Struct):
             self.key,
             RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=self.answer or None, error=error),
         )
+
+    @property
+    def running_tools(self) -> list[str]:
+        """The steps that are past any question of permission."""
+        return [id for id, step in self.open_steps.items() if step.is_running]
 
     @property
     def _copyable(self) -> dict[str, Any]:

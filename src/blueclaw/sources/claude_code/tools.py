@@ -34,6 +34,7 @@ NOT_PERMITTED = re.compile(
     r"|This command requires approval",
     re.S,
 )
+DEFAULT_TIME_LIMIT = 120 * SECOND
 NEVER_STARTED = ("Sibling tool call errored", "Cancelled: parallel tool call")
 NO_OUTPUT = ("(no output)", "(No content)", "(no content)", "(Bash completed with no output)")
 EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b\n?")
@@ -78,6 +79,12 @@ def outcome(at: int, row: Row, result: Part, step: OpenStep, **common: Any) -> I
         if details.is_async:
             more["background_task"] = details.agent_id
     yield step_ended(at, started.id, status, output, **more, **common)
+
+
+def time_limit(step: StepStarted) -> int:
+    """Return how long Claude Code lets a command run."""
+    asked = step.input.get("timeout")
+    return round(min(asked, 1e9) * MILLISECOND) if isinstance(asked, int | float) and asked > 0 else DEFAULT_TIME_LIMIT
 
 
 def was_refused_by_user(ended: StepEnded) -> bool:

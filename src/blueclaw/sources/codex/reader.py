@@ -1,291 +1,390 @@
-"""Codex's rollouts. A run's key is its turn's id, which copies in forks keep."""
+"""Reads a Codex rollout, a row at a time. A run is a turn, and its key the turn's id, which copies in forks keep."""
 
 import re
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec import Struct, field
+from msgspec.structs import astuple, replace
 
 from blueclaw.record import clock
 from blueclaw.record.events import (
     SUBAGENT,
+    USER_MESSAGE,
     Alias,
     CallEnded,
     CallStarted,
     Compacted,
     Event,
+    Noted,
     RunEnded,
     RunStarted,
     RunStatus,
     Span,
-    StepStarted,
-    StepStatus,
 )
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.usage import Count, Usage
 from blueclaw.sources.base import ReadResult
 from blueclaw.sources.codex.source import ROW_TYPES, SOURCE
-from blueclaw.sources.common import as_input, as_text, error_class_of, parsed, step_ended
+from blueclaw.sources.codex.tools import REPORTS, Calls
+from blueclaw.sources.common import as_text, digest, parsed, text_at
+from blueclaw.sources.steps import error_class_of, script_of
 
-EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,4})$", re.M)
-FAILED = re.compile(r"Script failed|failed to parse|\w+ (verification )?failed|unsupported call|execution error")
-REFUSED = re.compile(r"rejected by user|reject command|exec command rejected|patch rejected")
-ABORTED = re.compile(r"^aborted( by user|$)", re.M)
 UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
+AFTER_EDITOR_CONTEXT = "## My request for Codex:\n"
+COPYING_PAUSE = clock.SECOND  # a fork writes its copy of the past with no longer gap than this
 
 
-class _Tokens(Struct, frozen=True):
+class Tokens(Struct, frozen=True):
+    """A call's counts, or a running total of them. The input includes the cache."""
+
     input_tokens: Count = 0
     cached_input_tokens: Count = 0
     cache_write_input_tokens: Count = 0
     output_tokens: Count = 0
 
 
-class _Info(Struct):
-    total_token_usage: _Tokens
-    last_token_usage: _Tokens | None = None
+class Totals(Struct):
+    """The `info` of a `token_count` event."""
+
+    total_token_usage: Tokens
+    last_token_usage: Tokens | None = None
     model_context_window: Count | None = None
 
 
-class _Row(Struct):
+class Row(Struct, gc=False):
+    """One line of a rollout."""
+
     type: str
     timestamp: datetime | None = None
+    ordinal: int | None = None
     payload: Json = {}
 
 
-_decode_row = msgspec.json.Decoder(_Row).decode
+_decode_row = msgspec.json.Decoder(Row).decode
+
+
+class Heading(Struct):
+    """What `session_meta` says of the file's own conversation."""
+
+    thread: str | None = None
+    forked_at: int | None = None
+    is_spawned: bool = False  # a subagent that a step started
+    has_parent: bool = False  # that, or one that Codex started itself, such as a reviewer
+    first_own_row: int = 0  # a subagent's rows before this ordinal are copies of its parent's
+
+
+class Turn(Struct):
+    """The turn being read."""
+
+    id: str
+    key: str
+    began: int
+    has_id: bool = True  # older versions mark neither a turn's start nor its end
+    is_open: bool = True
+    is_copy: bool = False
+    parent: str | None = None  # the span of the subagent whose turn it is
+    prompt: str | None = None  # a digest of it
+    answer: str | None = None
+    error: str | None = None
+    calls: Calls = field(default_factory=Calls)
 
 
 class CodexRollout(Struct):
+    """The state of reading one rollout."""
+
     latest: int = 0
-    thread: str | None = None  # this file's own
-    forked_at: int | None = None
-    is_subagent: bool = False
+    heading: Heading = field(default_factory=Heading)
+    copying: bool = False  # still in the burst of rows with which a fork begins
     session: str | None = None  # that of the rows being read, which a fork copies from another
+    ancestor: str | None = None  # the conversation that the oldest of those rows came from
     project: str | None = None
+    branch: str | None = None
+    title: str | None = None
     provider: str | None = None
     model: str | None = None
     effort: str | None = None
-    counted: _Tokens | None = None
-    turns: int = 0
-    turn: str | None = None
-    is_open: bool = False
-    has_id: bool = False
-    rank: int = 0
-    began: int = 0
-    asked_at: int = 0
-    goal: str | None = None
-    said: list[str] = []
-    answer: str | None = None
-    error: str | None = None
+    tier: str | None = None
+    may_ask: bool = True
     context_window: int | None = None
+    turns: int = 0
+    turn: Turn | None = None
+    asked_at: int = 0
+    said: list[str] = []
+    counted: Tokens | None = None
+    recorded: tuple[CallStarted, CallEnded] | None = None  # from a `token_usage_record`, until the totals repeat it
 
     @classmethod
     def midway(cls) -> "CodexRollout":
-        """For reading that begins in the middle of a turn."""
-        return cls(turn="unseen", is_open=True, has_id=True)
+        """Return a reader that begins in the middle of a turn."""
+        return cls(turn=Turn("unseen", _turn_key("unseen"), 0))
 
-    def take(self, line: bytes, harvest: ReadResult) -> None:
+    def take(self, line: bytes, result: ReadResult) -> None:
+        """Add one row's events."""
         row = _decode_row(line)
-        self.latest = max(self.latest + 1, clock.checked(clock.from_datetime(row.timestamp)) if row.timestamp else 0)
-        payload, kind = row.payload, row.payload.get("type")
-        if row.type == "session_meta":
-            self._meta(payload, harvest)
-        elif row.type == "turn_context":
-            self.model, self.effort = _text(payload, "model") or self.model, _text(payload, "effort")
-        elif row.type == "compacted":
-            self._add(harvest, Compacted(at=self.latest, id=f"{self.turns}", strategy="summarize", rank=self.rank))
-        elif row.type == "response_item":
-            self._item(str(kind), payload, harvest)
+        at = clock.checked(clock.from_datetime(row.timestamp)) if row.timestamp else 0
+        self.copying = self.copying and at < self.latest + COPYING_PAUSE
+        self.latest = max(self.latest + 1, at)
+        payload, kind = row.payload, str(row.payload.get("type"))
+        if row.ordinal and row.ordinal < self.heading.first_own_row:
+            return
+        if row.type == "response_item":
+            self._item(kind, payload, result)
         elif row.type == "event_msg":
-            self._event(str(kind), payload, harvest)
+            self._event(kind, payload, result)
+        elif row.type == "token_usage_record":
+            self._usage_record(payload, result)
+        elif row.type == "turn_context":
+            self._settings(payload)
+            self.effort = text_at(payload, "effort")
+        elif row.type == "session_meta":
+            self._meta(payload, result)
+        elif row.type == "compacted":
+            self._compacted(payload, result)
         elif row.type not in ROW_TYPES:
-            harvest.unknown[row.type[:40]] += 1
+            result.unknown[row.type[:40]] += 1
 
-    def pause(self, harvest: ReadResult) -> None:
-        if self.is_open and not self.has_id:  # older versions do not mark a turn's end
-            self._report_end("success" if self.answer else "running", harvest)
+    def pause(self, result: ReadResult) -> None:
+        """Report how the turn stands."""
+        if self.turn and self.turn.is_open:
+            self._report_end(self.turn, "success" if self.turn.answer and not self.turn.has_id else "running", result)
 
-    def _meta(self, meta: Json, harvest: ReadResult) -> None:
-        thread = _text(meta, "id")
-        if self.thread is None or (thread != self.session and meta.get("forked_from_id")) or self.forked_at is None:
-            self._close(harvest)
-            self.thread, self.counted = thread, self.counted if thread == self.thread else None
-            self.forked_at = _uuid_time(thread) if meta.get("forked_from_id") else None
-            self.is_subagent = isinstance(meta.get("source"), dict) and "thread_spawn" in str(meta["source"])
-        self.session, self.project, self.provider = thread, _text(meta, "cwd"), _text(meta, "model_provider")
-
-    def _event(self, kind: str, event: Json, harvest: ReadResult) -> None:
-        item = event.get("item") or {}
-        if kind == "task_started" and event.get("turn_id"):
-            self._begin(str(event["turn_id"]), harvest)
-        elif kind == "user_message" or (kind == "item_completed" and item.get("type") == "UserMessage"):
-            self._prompt(as_text(event.get("message") or item.get("content")), harvest)
-        elif kind == "token_count" and event.get("info"):
-            self._count(msgspec.convert(event["info"], _Info), harvest)
-        elif kind in ("error", "stream_error"):
-            message, call_id = _text(event, "message") or "API error", f"error:{self.turn}:{self.latest}"
-            self.error = message if kind == "error" else self.error
-            failure = CallEnded(
-                at=self.latest, id=call_id, error=message, error_class=error_class_of(message), usage=Usage()
+    def _meta(self, meta: Json, result: ReadResult) -> None:
+        """A fork's own heading is followed by copies of its ancestors'. Some files hold several conversations."""
+        thread, forked_from, own = text_at(meta, "id"), text_at(meta, "forked_from_id"), self.heading
+        is_ancestors = own.forked_at is not None and (thread in (self.session, self.ancestor) or not forked_from)
+        if not is_ancestors:
+            self._close(result)
+            self.counted, self.copying = self.counted if thread == own.thread else None, bool(forked_from)
+            self.heading = Heading(
+                thread,
+                forked_at=(_uuid_time(thread) or self.latest) if forked_from else None,
+                is_spawned=isinstance(meta.get("source"), dict) and "thread_spawn" in str(meta["source"]),
+                has_parent=bool(meta.get("parent_thread_id")),
+                first_own_row=int(meta.get("subagent_history_start_ordinal") or 0),
             )
-            self._add(harvest, *[failure] * (not self.rank))
-        elif kind == "task_complete":
-            self.answer = _text(event, "last_agent_message") or self.answer
-            self.error = as_text(event.get("error")) or (None if self.answer else self.error)
-            self._close(harvest, "error" if self.error else "success")
-        elif kind == "turn_aborted":
-            self.error = "Interrupted."
-            self._close(harvest, "interrupted")
+        self.session, self.ancestor = thread, forked_from or thread
+        self.project, self.provider = text_at(meta, "cwd"), text_at(meta, "model_provider")
+        self.branch = text_at(meta, "git", "branch")
 
-    def _begin(self, turn: str | None, harvest: ReadResult) -> None:
-        self._close(harvest)
-        self.turns, self.has_id, made = self.turns + 1, turn is not None, _uuid_time(turn)
-        copied = bool(made and self.forked_at and made < self.forked_at)
-        self.session = self.session if copied else self.thread
-        self.turn, self.rank, self.is_open = turn or f"{self.thread}:{self.turns}", int(copied), True
+    def _settings(self, settings: Json) -> None:
+        self.model = text_at(settings, "model") or self.model
+        self.may_ask = settings.get("approval_policy") != "never" and settings.get("approvals_reviewer") in (None, "user")
+        self.tier = text_at(settings, "service_tier") or self.tier
+
+    def _event(self, kind: str, event: Json, result: ReadResult) -> None:
+        if kind == "item_completed":
+            self._completed(str(event["item"].get("type")), event["item"], result)
+        elif kind == "token_count" and event.get("info"):
+            self._totals(msgspec.convert(event["info"], Totals), result)
+        elif kind in REPORTS:
+            self._completed(REPORTS[kind], event, result)
+        elif kind == "task_started" and event.get("turn_id"):
+            self.context_window = msgspec.convert(event.get("model_context_window"), Count | None)  # type: ignore[arg-type]
+            self._begin(str(event["turn_id"]), result, text_at(event, "root_turn_id"))
+        elif kind == "user_message":
+            self._prompt(as_text(event.get("message")), result)
+        elif kind == "thread_settings_applied":
+            self.tier = None
+            self._settings(event["thread_settings"])
+        elif kind == "thread_name_updated":
+            self.title = text_at(event, "thread_name")
+            if self.turn:
+                self._report_start(self.turn, "", 3, result)
+        elif kind in ("error", "stream_error"):
+            self._failure(text_at(event, "message") or "API error", kind == "error", result)
+        elif kind == "task_complete" and (turn := self.turn):
+            turn.answer = text_at(event, "last_agent_message") or turn.answer
+            error = text_at(event, "error", "message") or as_text(event.get("error"))
+            if error and not turn.error:
+                self._failure(error, True, result)
+            turn.error = error or (None if turn.answer else turn.error)
+            self._close(result, "error" if turn.error else "success")
+        elif kind == "turn_aborted" and self.turn:
+            self.turn.error = "Interrupted."
+            self._close(result, "interrupted")
+
+    def _completed(self, kind: str, item: Json, result: ReadResult) -> None:
+        if kind == "UserMessage":
+            self._prompt(as_text(item.get("content")), result)
+        elif kind == "CommandExecution" and item.get("source") == "user_shell":
+            self._prompt(f"! {script_of(item.get('command'))}", result)
+        elif kind in ("CommandExecution", "FileChange", "McpToolCall"):
+            self._add(result, *self._present_turn(result).calls.take_item(self.latest, kind, item))
+        elif kind == "SubAgentActivity" and item.get("kind") == "started":
+            self._spawned(str(item["id"]), str(item["agent_thread_id"]), result)
+
+    def _item(self, kind: str, item: Json, result: ReadResult) -> None:
+        if kind == "message" and item.get("role") == "assistant":
+            self.said.append(as_text(item.get("content")))
+            self._present_turn(result).answer = self.said[-1]
+        elif kind.endswith(("_call", "_output")):
+            turn = self._present_turn(result)
+            step = str(item.get("call_id") or item.get("id") or f"{turn.id}:{self.latest}")
+            if kind.endswith("_call"):
+                given = item.get("arguments") or item.get("input") or item.get("action")
+                name, turn.answer = text_at(item, "name") or kind.removesuffix("_call"), None
+                self._add(result, *turn.calls.start(self.latest, step, name, given, self.may_ask))
+            output = item.get("output")
+            if kind in ("web_search_call", "image_generation_call"):  # the provider runs it, so no output follows
+                output = "web_search failed" if item.get("status") == "failed" else ""
+            elif kind.endswith("_call"):
+                return
+            self._add(result, *turn.calls.take_output(self.latest, step, output))
+            if isinstance(output, str) and (agent := text_at(parsed(output[:500]), "agent_id")):
+                self._spawned(step, agent, result)
+
+    def _spawned(self, step: str, thread: str, result: ReadResult) -> None:
+        at = self.latest
+        self._add(result, Span(at=at, id=SUBAGENT + thread, parent=step), Alias(at=at, id=_thread_key(thread)))
+
+    def _begin(self, turn_id: str | None, result: ReadResult, root: str | None = None, prompt: str = "") -> Turn:
+        self._close(result)
+        own, made = self.heading, _uuid_time(turn_id)
+        self.turns, self.asked_at, self.said, self.recorded = self.turns + 1, self.latest, [], None
+        name = turn_id or f"{own.thread}:{self.turns}"
         # The id holds the turn's true start, even in a copy.
-        self.began, self.asked_at = min(made or self.latest, self.latest), self.latest
-        self.goal, self.said, self.answer, self.error = None, [], None, None
-        self._report_start("(no prompt)", 2, harvest)
+        turn = self.turn = Turn(name, _turn_key(name), min(made or self.latest, self.latest), turn_id is not None)
+        turn.is_copy = made < own.forked_at if made and own.forked_at else self.copying and not turn_id
+        self.session = self.session if turn.is_copy else own.thread
+        own_key, other_keys = turn.key, []
+        if not turn_id:  # it is known by its place in the oldest conversation, and by its prompt
+            turn.id, by_place = f"{self.ancestor}:{self.turns}", _turn_key(digest(self.ancestor, self.turns, prompt))
+            turn.key, other_keys = (by_place, []) if turn.is_copy else (own_key, [by_place])
+        if not turn.is_copy and (own.is_spawned or (own.has_parent and root not in (None, turn_id))):
+            turn.parent = f"{SUBAGENT}{own.thread}"
+            turn.key = _thread_key(own.thread) if own.is_spawned else _turn_key(str(root))
+        turn.calls = Calls(int(turn.is_copy), turn.parent, self.project)
+        self._add(result, *(Alias(at=turn.began, id=key) for key in other_keys))
+        if turn.key != own_key:
+            self._add(result, Alias(at=turn.began, id=own_key, replaces=True))
+        self._report_start(turn, "(no prompt)", 2, result)
+        return turn
 
-    def _prompt(self, text: str, harvest: ReadResult) -> None:
-        if not (self.is_open and self.has_id):
-            self._begin(None, harvest)
-        if self.goal is None:
-            self.goal = text[:1]
-            self._report_start(text, 0, harvest)
+    def _present_turn(self, result: ReadResult) -> Turn:
+        return self.turn or self._begin(None, result)
 
-    def _report_start(self, goal: str, rank: int, harvest: ReadResult) -> None:
-        rank += self.rank + self._is_nested
+    def _prompt(self, text: str, result: ReadResult) -> None:
+        turn, text = self.turn, text.rpartition(AFTER_EDITOR_CONTEXT)[2]
+        if not (turn and turn.is_open and turn.has_id):
+            turn = self._begin(None, result, prompt=text)
+        if turn.prompt is None:
+            turn.prompt = digest(text)
+            self._report_start(turn, text, 0, result)
+        elif turn.prompt != digest(text) and not turn.parent:
+            self._add(result, Noted(at=self.latest, id=digest(text), name=USER_MESSAGE, message=text))
+
+    def _report_start(self, turn: Turn, goal: str, rank: int, result: ReadResult) -> None:
+        rank += _weakness(turn)
         started = RunStarted(
-            at=self.began,
-            part=f"{rank}:{self.turn}",
+            at=turn.began,
+            part=f"{rank}:{turn.id}",
             rank=rank,
             source=SOURCE,
             goal=goal,
             session_id=self.session,
             project=self.project,
+            branch=self.branch,
+            title=self.title,
         )
-        self._add(harvest, started)
+        self._add(result, started)
 
-    def _close(self, harvest: ReadResult, status: RunStatus | None = None) -> None:
-        if self.is_open and (status or not self.has_id):
-            self._report_end(status or ("success" if self.answer else "interrupted"), harvest)
-        self.is_open = False
+    def _close(self, result: ReadResult, status: RunStatus | None = None) -> None:
+        if (turn := self.turn) and turn.is_open:
+            if status is None and turn.has_id:
+                status = "unfinished"
+            self._report_end(turn, status or ("success" if turn.answer else "interrupted"), result)
+            turn.is_open = False
 
-    def _report_end(self, status: RunStatus, harvest: ReadResult) -> None:
-        rank = self.rank + self._is_nested
-        ended = RunEnded(
-            at=self.latest,
-            part=f"{rank}:{self.latest}:{status}",
-            rank=rank,
-            status=status,
-            answer=self.answer,
-            error=self.error,
-        )
-        self._add(harvest, ended)
+    def _report_end(self, turn: Turn, status: RunStatus, result: ReadResult) -> None:
+        rank = _weakness(turn)
+        part = f"{rank}:{self.latest}:{status}"
+        self._add(result, RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=turn.answer, error=turn.error))
 
-    def _item(self, kind: str, item: Json, harvest: ReadResult) -> None:
-        step = str(item.get("call_id") or item.get("id") or f"{self.turn}:{self.latest}")
-        common: dict[str, Any] = {"part": str(self.rank or ""), "rank": self.rank}
-        if kind == "message" and item.get("role") == "assistant":
-            self.answer = as_text(item.get("content"))
-            self.said.append(self.answer)
-        elif kind.endswith("_call"):
-            given = as_input(item.get("arguments") or item.get("input") or item.get("action"))
-            name = _text(item, "name") or kind.removesuffix("_call")
-            self._add(
-                harvest,
-                StepStarted(at=self.latest, id=step, tool_name=name, input=given, parent=self._parent, **common),
-            )
-            self.answer = None
-            if kind == "web_search_call":  # the provider runs it, so no output follows
-                self._add(
-                    harvest,
-                    step_ended(
-                        self.latest, step, "error" if item.get("status") == "failed" else "success", None, **common
-                    ),
-                )
-        elif kind.endswith("_output"):
-            output, status, exit_code = _outcome(item.get("output"))
-            self._add(
-                harvest,
-                step_ended(
-                    self.latest,
-                    step,
-                    status,
-                    output,
-                    exit_code=exit_code,
-                    error=f"Exit status {exit_code}." if exit_code else None,
-                    **common,
-                ),
-            )
-            if isinstance(spawned := parsed(output[:500]), dict) and (agent := _text(spawned, "agent_id")):
-                self._add(
-                    harvest,
-                    Span(at=self.latest, id=SUBAGENT + agent, parent=step),
-                    Alias(at=self.latest, id=f"codex:thread:{agent}"),
-                )
+    def _failure(self, message: str, is_final: bool, result: ReadResult) -> None:
+        turn = self._present_turn(result)
+        turn.error = message if is_final else turn.error
+        if not turn.is_copy:
+            call: dict[str, Any] = {"at": self.latest, "id": f"error:{turn.id}:{self.latest}"}
+            failed = CallEnded(error=message, error_class=error_class_of(message), usage=Usage(), **call)
+            self._add(result, CallStarted(parent=turn.parent, **call), failed)
 
-    def _count(self, info: _Info, harvest: ReadResult) -> None:
-        """The counters are running totals, which are repeated, inherited by forks, and now and then reset."""
+    def _compacted(self, payload: Json, result: ReadResult) -> None:
+        turn = self._present_turn(result)
+        if self.recorded and payload.get("compaction_response_id"):
+            started = self.recorded[0]
+            self._add(result, replace(started, at=started.at - 1, part=f"summary{started.part}", purpose="summary"))
+        summary = text_at(payload, "message") or None
+        rank = int(turn.is_copy)
+        self._add(result, Compacted(at=self.latest, id=f"{self.turns}", strategy="summarize", rank=rank, summary=summary))
+
+    def _usage_record(self, record: Json, result: ReadResult) -> None:
+        """Newer versions write one for each call, compactions included, before the totals that leave those out."""
+        used = msgspec.convert(record["usage"], Tokens)
+        # A call is named by the total after it, as it is where there are only totals.
+        total = msgspec.convert(record.get("thread_token_usage") or {}, Tokens)
+        if total == Tokens():
+            total = Tokens(*map(sum, zip(astuple(self.counted or total), astuple(used), strict=True)))
+        self.model, self.tier = text_at(record, "model") or self.model, text_at(record, "service_tier") or self.tier
+        self.recorded = self._call(astuple(used), total, result)
+
+    def _totals(self, info: Totals, result: ReadResult) -> None:
+        """The running totals are repeated, inherited by forks, and now and then reset."""
         total, before = info.total_token_usage, self.counted
         self.context_window = info.model_context_window or self.context_window
         if total == before:
             return
-        self.counted = total
-        grown = [now - then for now, then in zip(astuple(total), astuple(before or _Tokens()), strict=True)]
-        counts = grown if before and min(grown) >= 0 else astuple(info.last_token_usage or total)
-        if not any(counts):
-            return
-        call: dict[str, Any] = {
-            "id": f"{self.turn}:{total.input_tokens}:{total.output_tokens}",
-            "part": str(self.rank or ""),
-            "rank": self.rank,
-        }
-        reply, usage = tuple(map(Text, self.said)), Usage.from_inclusive(*counts)
-        self._add(
-            harvest,
-            CallStarted(at=self.asked_at, effort=self.effort, parent=self._parent, **call),
-            CallEnded(at=self.latest, model_id=self.model, provider=self.provider, usage=usage, reply=reply, **call),
+        self.counted, recorded, self.recorded = total, self.recorded, None
+        grown = [now - then for now, then in zip(astuple(total), astuple(before or Tokens()), strict=True)]
+        counts = tuple(grown) if before and min(grown) >= 0 else astuple(info.last_token_usage or total)
+        if recorded:
+            self.asked_at = self.latest  # the totals are written once the call's tools have run
+        if recorded is None and any(counts):
+            self._call(counts, total, result)
+        elif recorded and self.turn and recorded[1].id != (by_total := _call_id(self.turn.id, total)):
+            self._add(result, replace(recorded[1], at=self.latest, part=f"total{recorded[1].part}", alias=by_total))
+
+    def _call(self, counts: tuple[int, ...], total: Tokens, result: ReadResult) -> tuple[CallStarted, CallEnded]:
+        turn = self._present_turn(result)
+        rank = int(turn.is_copy)
+        call: dict[str, Any] = {"id": _call_id(turn.id, total), "part": str(rank or ""), "rank": rank}
+        in_own_file = _call_id(turn.id if turn.has_id else f"{self.heading.thread}:{self.turns}", total)
+        started = CallStarted(at=self.asked_at, effort=self.effort, parent=turn.parent, **call)
+        ended = CallEnded(
+            at=self.latest,
+            model_id=self.model,
+            provider=self.provider,
+            alias=in_own_file if in_own_file != call["id"] else None,
+            usage=Usage.from_inclusive(*counts),
+            reply=tuple(map(Text, self.said)),
+            context_window=self.context_window,
+            variant={"service_tier": self.tier} if self.tier in ("priority", "fast", "flex") else {},
+            **call,
         )
+        self._add(result, started, ended)
         self.said, self.asked_at = [], self.latest
+        return started, ended
 
-    @property
-    def _is_nested(self) -> bool:
-        return self.is_subagent and not self.rank
-
-    @property
-    def _parent(self) -> str | None:
-        return f"{SUBAGENT}{self.thread}" if self._is_nested else None
-
-    def _add(self, harvest: ReadResult, *events: Event) -> None:
-        if events and self.turn is None:
-            self._begin(None, harvest)
-        harvest.add(f"codex:thread:{self.thread}" if self._is_nested else f"codex:turn:{self.turn}", *events)
+    def _add(self, result: ReadResult, *events: Event) -> None:
+        result.add(self._present_turn(result).key, *events)
 
 
-def _outcome(given: Any) -> tuple[str, StepStatus, int | None]:
-    wrapped = parsed(given)
-    if isinstance(wrapped, dict) and isinstance(wrapped.get("metadata"), dict):
-        output, code = as_text(wrapped.get("output")), wrapped["metadata"].get("exit_code")
-    else:
-        output = as_text(given)
-        code = found[1] if (found := EXIT_CODE.search(output[:400].partition("\nOutput:")[0])) else None
-    if code is not None:
-        return output, "error" if int(code) else "success", int(code)
-    head = output[:400]
-    if REFUSED.search(head):
-        return output, "denied", None
-    return output, "interrupted" if ABORTED.search(head) else "error" if FAILED.match(head) else "success", None
+def _weakness(turn: Turn) -> int:
+    """Return 1 where the turn's start and end stand only if the original, or the parent, is never found."""
+    return int(turn.is_copy or turn.parent is not None)
 
 
-def _text(data: Json, name: str) -> str | None:
-    value = data.get(name)
-    return value if isinstance(value, str) else None
+def _turn_key(turn: str) -> str:
+    return f"codex:turn:{turn}"
+
+
+def _thread_key(thread: str | None) -> str:
+    return f"codex:thread:{thread}"
+
+
+def _call_id(turn: str, total: Tokens) -> str:
+    return f"{turn}:{total.input_tokens}:{total.output_tokens}"
 
 
 def _uuid_time(uuid: str | None) -> int | None:

@@ -1,13 +1,21 @@
 """Where Codex keeps its history."""
 
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from blueclaw.record.messages import Json
-from blueclaw.sources.base import folder_from
+from blueclaw.sources.base import files_under, folder_from
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 SOURCE = "codex"
-ROW_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "compacted", "world_state")
+ROW_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "compacted", "world_state",
+"token_usage_record", "inter_agent_communication", "inter_agent_communication_metadata")
+ENDINGS = (".jsonl", ".jsonl.zst")
+HEADING_BYTES = 4000
 
 
 def home_folder() -> Path:
@@ -18,10 +26,26 @@ def home_folder() -> Path:
 class Codex(JsonLinesSource):
     """One rollout a conversation, and one for each subagent."""
 
-    name, title = SOURCE, "Codex"
+    name, title, version = SOURCE, "Codex", 2
 
     def roots(self) -> list[Path]:
         return [home_folder() / "sessions", home_folder() / "archived_sessions"]
+
+    def files(self) -> Iterator[str]:
+        for root in self.roots():
+            yield from files_under(root, ENDINGS)
+
+    def files_of(self, path: str) -> list[str]:
+        # Files are named by their time and their thread's id, in a folder a day.
+        top, found, threads = home_folder() / "sessions", [path], {path.removesuffix(".jsonl")[-36:]}
+        first_day = "/".join(Path(path).parts[-4:-1])
+        days = sorted(day for day in top.glob("*/*/*") if "/".join(day.parts[-3:]) >= first_day)
+        for file in (file for day in days for file in files_under(day, (".jsonl",))):
+            with suppress(OSError, ValueError):
+                if os.path.basename(file)[:27] >= os.path.basename(path)[:27] and _parent_thread(file) in threads:
+                    found.append(file)
+                    threads.add(file.removesuffix(".jsonl")[-36:])
+        return found
 
     def recognises(self, path: Path, row: Json) -> bool:
         return row.get("type") in ROW_TYPES and "payload" in row
@@ -30,3 +54,14 @@ class Codex(JsonLinesSource):
         from blueclaw.sources.codex.reader import CodexRollout
 
         return CodexRollout.midway() if midway else CodexRollout()
+
+
+@lru_cache(maxsize=10_000)
+def _parent_thread(path: str) -> str | None:
+    """Return the thread that a rollout is a subagent of. Raises ValueError, which is not cached, while it is empty."""
+    with open(path, "rb") as file:
+        heading = file.readline(HEADING_BYTES)
+    if not heading:
+        raise ValueError("nothing is written yet")
+    found = re.search(rb'"parent_thread_id": ?"([\w-]+)"', heading)
+    return found[1].decode() if found else None
