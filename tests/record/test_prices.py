@@ -45,9 +45,17 @@ def test_reused_rates_agree_with_the_price_library(model, fresh, read, short, lo
         output_tokens=output,
     )
     expected = genai_prices.calc_price(counts, model, genai_request_timestamp=to_datetime(at), price_context=variant)
-    assert cost(at=at, model_id=model, usage=usage, cache_write_1h_tokens=long, variant=variant) == pytest.approx(
-        float(expected.total_price)
-    )
+    standard = genai_prices.calc_price(counts, model, genai_request_timestamp=to_datetime(at))
+    found = cost(at=at, model_id=model, usage=usage, cache_write_1h_tokens=long, variant=variant)
+    if variant and vars(expected.model_price) == vars(standard.model_price):
+        assert found is None  # the list has no rate for these terms, and the standard one would be wrong
+    else:
+        assert found == pytest.approx(float(expected.total_price))
+
+
+def test_fast_mode_without_a_known_rate_is_not_filled_in_with_the_standard_one():
+    fast = CallEnded(at=20_800 * DAY, model_id="claude-opus-4-6", usage=Usage(1000), variant={"speed": "fast"})
+    assert PriceBook(filling={"claude-opus-4-6": Rates(5, 25)}).cost(with_list_rates(fast)) is None
 
 
 def test_unknown_is_not_zero():

@@ -1,14 +1,13 @@
 """Turns the loosely typed data in agents' records into text and tool inputs."""
 
 import hashlib
-import re
 from typing import Any
 
 import msgspec
 
-from blueclaw.record.events import ErrorClass, StepEnded, StepStatus, kept_output
 from blueclaw.record.messages import Json, nests_too_deep
 from blueclaw.sources.base import ReadResult as ReadResult
+
 
 def parsed(value: Any) -> Any:
     """Decode JSON that came as text. Anything else is returned as it is."""

@@ -39,7 +39,9 @@ def changes_asked_for(given: Json, is_new: bool = False) -> tuple[FileChange, ..
         return changes_in_patch(first_text(given, PATCH_KEYS) or "")
     content = first_text(given, CONTENT_KEYS)
     if content is not None:
-        return (whole_file(path, "created", content) if is_new else FileChange(path, "changed", diff=hunk("", content)),)
+        return (
+            whole_file(path, "created", content) if is_new else FileChange(path, "changed", diff=hunk("", content)),
+        )
     edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
     pairs = [(first_text(edit, OLD_KEYS), first_text(edit, NEW_KEYS)) for edit in edits if isinstance(edit, dict)]
     diff = "".join(hunk(old or "", new or "") for old, new in pairs if old or new)
@@ -105,7 +107,9 @@ def in_folder(changes: Iterable[FileChange], folder: str | None) -> tuple[FileCh
     if not folder or not folder.startswith("/"):
         return tuple(changes)
     return tuple(
-        change if change.path.startswith(("/", "~")) else replace(change, path=posixpath.normpath(f"{folder}/{change.path}"))
+        change
+        if change.path.startswith(("/", "~"))
+        else replace(change, path=posixpath.normpath(f"{folder}/{change.path}"))
         for change in changes
     )
 

@@ -1,5 +1,6 @@
 """blueclaw's own JSON export: a run's events, whole."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -19,7 +20,7 @@ class _Export(Struct):
     events: Annotated[list[Event], Meta(min_length=1)]
 
 
-def document(key: str, events: list[Event], view: Json, prices: PriceBook) -> Json:
+def document(key: str, events: list[Event], view: Mapping[str, Any], prices: PriceBook) -> Json:
     """The view is there for other readers. An import reads only the events."""
     whole = [portable(event, view["run_id"], prices) for event in events]
     return {"format": FORMAT, "version": 1, **view, "key": key, "events": whole}

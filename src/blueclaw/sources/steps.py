@@ -6,8 +6,16 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
-from blueclaw.record.events import TASK_ENDED, ErrorClass, Noted, StepEnded, StepKind, StepStarted, StepStatus
-from blueclaw.record.events import kept_output
+from blueclaw.record.events import (
+    TASK_ENDED,
+    ErrorClass,
+    Noted,
+    StepEnded,
+    StepKind,
+    StepStarted,
+    StepStatus,
+    kept_output,
+)
 from blueclaw.record.messages import Json
 from blueclaw.sources.common import as_input
 from blueclaw.sources.edits import PATH_KEYS, first_text, patched_paths

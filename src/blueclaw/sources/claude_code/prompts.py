@@ -25,7 +25,10 @@ SENDERS: list[tuple[Sender, re.Pattern[str]]] = [
             r"(hook (feedback|(blocking )?error|stopped|success|additional context)|operation (feedback|blocked)|\[)"
         ),
     ),
-    ("nobody", re.compile(r"<local-command-|Caveat: The messages below|(Tool loaded\.|Unknown (skill|slash command): \S+)\Z")),
+    (
+        "nobody",
+        re.compile(r"<local-command-|Caveat: The messages below|(Tool loaded\.|Unknown (skill|slash command): \S+)\Z"),
+    ),
 ]
 
 
@@ -34,7 +37,9 @@ def classified(text: str) -> tuple[Sender, str]:
     start, end = 0, len(text.rstrip())
     while (tag := OPENING.match(text, start)) and (closed := text.find(f"</{tag[1]}>", tag.end())) >= 0:
         start = closed + len(tag[1]) + 3
-    while (tag := CLOSING.search(text, max(start, end - 40), end)) and (opened := text.rfind(f"<{tag[1]}>", start, end)) >= 0:
+    while (tag := CLOSING.search(text, max(start, end - 40), end)) and (
+        opened := text.rfind(f"<{tag[1]}>", start, end)
+    ) >= 0:
         end = opened
         while end > start and text[end - 1].isspace():
             end -= 1
@@ -46,7 +51,9 @@ def classified(text: str) -> tuple[Sender, str]:
 
 def slash_command(text: str) -> str:
     """Return a slash command as it was typed."""
-    return " ".join(found[2].strip() for found in re.finditer(r"(?s)<command-(name|args)>(.*?)</command-\1>", text[:20_000])).strip()
+    return " ".join(
+        found[2].strip() for found in re.finditer(r"(?s)<command-(name|args)>(.*?)</command-\1>", text[:20_000])
+    ).strip()
 
 
 def untagged(text: str) -> str:

@@ -24,7 +24,15 @@ from blueclaw.sources.base import ReadResult
 from blueclaw.sources.claude_code import prompts
 from blueclaw.sources.claude_code.keys import agent_key, prompt_key, row_key
 from blueclaw.sources.claude_code.prompts import Sender
-from blueclaw.sources.claude_code.rows import PASSED_OVER, ApiMessage, Attachment, Part, Row, decode_progress, decode_row
+from blueclaw.sources.claude_code.rows import (
+    PASSED_OVER,
+    ApiMessage,
+    Attachment,
+    Part,
+    Row,
+    decode_progress,
+    decode_row,
+)
 from blueclaw.sources.claude_code.source import SOURCE
 from blueclaw.sources.claude_code.thread import Thread
 from blueclaw.sources.claude_code.tools import task_end
@@ -309,7 +317,9 @@ class ClaudeTranscript(Struct):
             result.add(
                 thread.key if thread else row_key(row.uuid),
                 replace(self._start(row, ""), rank=3, part=row.uuid, at=began),
-                CallStarted(at=began, purpose="summary" if attached.source == "compact" else str(attached.source), **call),
+                CallStarted(
+                    at=began, purpose="summary" if attached.source == "compact" else str(attached.source), **call
+                ),
                 CallEnded(at=at, model_id=model, provider="anthropic", stop_reason=reply.stop_reason, **call, **counts),
             )
 

@@ -53,7 +53,7 @@ class ClaudeCode(JsonLinesSource):
 
 @lru_cache(maxsize=10_000)
 def _session_of(path: Path) -> str:
-    """Return the conversation that a subagent's file names. Raises ValueError, which is not cached, if it names none."""
+    """Return the conversation that a subagent's file names. Raises ValueError, which is not cached, if none."""
     with path.open("rb") as file:
         found = re.search(rb'"sessionId": ?"([\w-]+)"', file.read(5000))
     if not found:

@@ -111,7 +111,9 @@ class Thread(Struct):
         for number, tokens in enumerate(iterations):
             if purpose := EXTRA_CALLS.get(tokens.type or ""):
                 extra: dict[str, Any] = {"at": call.at, **self._named(f"{call.id}:{number}")}
-                ended = CallEnded(model_id=tokens.model or call.model_id, provider="anthropic", **tokens.fields(), **extra)
+                ended = CallEnded(
+                    model_id=tokens.model or call.model_id, provider="anthropic", **tokens.fields(), **extra
+                )
                 result.add(self.key, CallStarted(purpose=purpose, parent=self.parent, **extra), ended)
 
     def take_result(self, row: Row, part: Part, result: ReadResult) -> None:
@@ -126,7 +128,10 @@ class Thread(Struct):
                 at=step.started.at, id=ended.id, step=ended.id, need="permission", subject=step.started.tool_name
             )
             decided = ApprovalDecided(at=ended.at, id=ended.id, granted=False, by="user")
-            result.add(self.key, *(replace(event, part="transcript", rank=WEAKEST_RANK, shared=True) for event in (asked, decided)))
+            result.add(
+                self.key,
+                *(replace(event, part="transcript", rank=WEAKEST_RANK, shared=True) for event in (asked, decided)),
+            )
         if words := tools.words_on_refusing(row, ended):
             result.add(self.key, Noted(at=ended.at, id=f"refusal:{ended.id}", name=USER_MESSAGE, message=words))
         self.status, self.answer = "running", ""

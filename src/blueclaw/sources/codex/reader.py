@@ -170,7 +170,10 @@ class CodexRollout(Struct):
 
     def _settings(self, settings: Json) -> None:
         self.model = text_at(settings, "model") or self.model
-        self.may_ask = settings.get("approval_policy") != "never" and settings.get("approvals_reviewer") in (None, "user")
+        self.may_ask = settings.get("approval_policy") != "never" and settings.get("approvals_reviewer") in (
+            None,
+            "user",
+        )
         self.tier = text_at(settings, "service_tier") or self.tier
 
     def _event(self, kind: str, event: Json, result: ReadResult) -> None:
@@ -181,7 +184,7 @@ class CodexRollout(Struct):
         elif kind in REPORTS:
             self._completed(REPORTS[kind], event, result)
         elif kind == "task_started" and event.get("turn_id"):
-            self.context_window = msgspec.convert(event.get("model_context_window"), Count | None)  # type: ignore[arg-type]
+            self.context_window = msgspec.convert(event.get("model_context_window"), Count | None)
             self._begin(str(event["turn_id"]), result, text_at(event, "root_turn_id"))
         elif kind == "user_message":
             self._prompt(as_text(event.get("message")), result)
@@ -248,7 +251,7 @@ class CodexRollout(Struct):
         turn = self.turn = Turn(name, _turn_key(name), min(made or self.latest, self.latest), turn_id is not None)
         turn.is_copy = made < own.forked_at if made and own.forked_at else self.copying and not turn_id
         self.session = self.session if turn.is_copy else own.thread
-        own_key, other_keys = turn.key, []
+        own_key, other_keys = turn.key, list[str]()
         if not turn_id:  # it is known by its place in the oldest conversation, and by its prompt
             turn.id, by_place = f"{self.ancestor}:{self.turns}", _turn_key(digest(self.ancestor, self.turns, prompt))
             turn.key, other_keys = (by_place, []) if turn.is_copy else (own_key, [by_place])
@@ -300,7 +303,9 @@ class CodexRollout(Struct):
     def _report_end(self, turn: Turn, status: RunStatus, result: ReadResult) -> None:
         rank = _weakness(turn)
         part = f"{rank}:{self.latest}:{status}"
-        self._add(result, RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=turn.answer, error=turn.error))
+        self._add(
+            result, RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=turn.answer, error=turn.error)
+        )
 
     def _failure(self, message: str, is_final: bool, result: ReadResult) -> None:
         turn = self._present_turn(result)
@@ -317,7 +322,9 @@ class CodexRollout(Struct):
             self._add(result, replace(started, at=started.at - 1, part=f"summary{started.part}", purpose="summary"))
         summary = text_at(payload, "message") or None
         rank = int(turn.is_copy)
-        self._add(result, Compacted(at=self.latest, id=f"{self.turns}", strategy="summarize", rank=rank, summary=summary))
+        self._add(
+            result, Compacted(at=self.latest, id=f"{self.turns}", strategy="summarize", rank=rank, summary=summary)
+        )
 
     def _usage_record(self, record: Json, result: ReadResult) -> None:
         """Newer versions write one for each call, compactions included, before the totals that leave those out."""

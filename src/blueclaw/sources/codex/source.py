@@ -12,8 +12,17 @@ from blueclaw.sources.base import files_under, folder_from
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 SOURCE = "codex"
-ROW_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "compacted", "world_state",
-"token_usage_record", "inter_agent_communication", "inter_agent_communication_metadata")
+ROW_TYPES = (
+    "session_meta",
+    "turn_context",
+    "event_msg",
+    "response_item",
+    "compacted",
+    "world_state",
+    "token_usage_record",
+    "inter_agent_communication",
+    "inter_agent_communication_metadata",
+)
 ENDINGS = (".jsonl", ".jsonl.zst")
 HEADING_BYTES = 4000
 

@@ -33,7 +33,9 @@ TOOLS: Tools = {
 SCRIPT, ESCALATION = "exec", "require_escalated"
 # Older versions report the same as events.
 REPORTS = {"exec_command_end": "CommandExecution", "patch_apply_end": "FileChange"}
-HEADER = re.compile(r"(?:(?:Chunk ID|Wall time|Process|Original token|Total output|Exit code|Script )[^\n]*\n)+Output:\n*")
+HEADER = re.compile(
+    r"(?:(?:Chunk ID|Wall time|Process|Original token|Total output|Exit code|Script )[^\n]*\n)+Output:\n*"
+)
 EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,4})$", re.M)
 RUNNING = re.compile(r"running with (?:session|cell) ID ([\w-]{1,80})")
 FAILED = re.compile(r"Script failed|failed to parse|\w+ (verification )?failed|unsupported call|execution error")
@@ -78,6 +80,7 @@ class Calls(Struct):
 
     def take_item(self, at: int, kind: str, item: Json) -> Iterator[Event]:
         """Read Codex's own report of a command, a patch or an MCP call."""
+        given: Any
         if kind == "CommandExecution":
             name, given = "exec_command", {"cmd": script_of(item.get("command"))}
         elif kind == "FileChange":
@@ -86,7 +89,7 @@ class Calls(Struct):
             name, given = f"mcp__{item.get('server')}__{item.get('tool')}", item.get("arguments") or {}
         id = str(item.get("id") or item["call_id"])
         ended = self._item_end(at, id, kind, item)
-        call = self.open.get(id) or self._script_for(given.get("cmd"))
+        call = self.open.get(id) or self._script_for(script_of(item.get("command")))
         if call is None or call.started.tool_name == SCRIPT:
             began = max(call.started.at + 1 if call else 0, at - (ended.tool_time or 0) - 1)
             step = step_started(began, id, name, given, TOOLS, parent=self.parent, **self._report)
@@ -235,4 +238,6 @@ def _file_changes(changes: Json) -> Iterator[FileChange]:
             diff = as_text(change.get("unified_diff")).partition("\n\nMoved to: ")[0]
             yield from updated(path, hunks_of(diff), first_text(change, ("move_path",)))
         else:
-            yield whole_file(path, "created" if change.get("type") == "add" else "deleted", as_text(change.get("content")))
+            yield whole_file(
+                path, "created" if change.get("type") == "add" else "deleted", as_text(change.get("content"))
+            )
