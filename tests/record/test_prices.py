@@ -7,7 +7,7 @@ from blueclaw.record.clock import DAY, to_datetime
 from blueclaw.record.events import CallEnded
 from blueclaw.record.prices import PriceBook, with_list_rates
 from blueclaw.record.responses import described
-from blueclaw.record.usage import Usage
+from blueclaw.record.usage import Rates, Usage
 
 MODELS = [
     "claude-sonnet-4-6",
