@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from blueclaw.ingest.importer import Importer
+from blueclaw.ingest.jobs import named_files
 from blueclaw.record import clock
-from blueclaw.sources.histories import ANY_FORMAT, files_in
 from blueclaw.views.shapes import run_shape
 
 START = 1_790_000_000_000_000
@@ -23,7 +23,7 @@ def write(path, rows):
 
 
 def load(store, *paths):
-    return Importer(store).read([file for path in paths for file in files_in(Path(path), ANY_FORMAT)], lambda *_: None)
+    return Importer(store).read(named_files(map(Path, paths)))
 
 
 def shapes(store):

@@ -8,17 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from blueclaw.background import in_background
+from blueclaw.checkouts import checkout_of
 from blueclaw.checks.judge import judge
-from blueclaw.config.location import store_url
-from blueclaw.config.paths import CONFIG_FILE, data_home
-from blueclaw.record.redaction import Redactor, secret_values
+from blueclaw.config.location import find_project, has_config, store_url
+from blueclaw.config.paths import CONFIG_FILE
+from blueclaw.errors import BlueclawError
+from blueclaw.home import data_home
 from blueclaw.store import prices, rules
 from blueclaw.store.store import Store
 
 if TYPE_CHECKING:
     from blueclaw.config.settings import Settings
+    from blueclaw.ingest.importer import Report
+    from blueclaw.record.redaction import Redactor
 
 Say = Callable[[str], None]
+NOTICEABLE_BYTES = 50_000_000
 
 
 def _stay_silent(message: str) -> None:
@@ -31,21 +36,29 @@ def opened_store(
     *,
     forwarding: bool = True,
     local: bool = False,
+    current: bool = False,
     warn: Say = _stay_silent,
     note: Say = _stay_silent,
 ) -> Iterator[Store]:
     """Open the store with the folder's prices and audit rules, and close it at the end.
 
     A caller that writes passes its settings, so that the keys in .env are known for secrets. Its runs are then
-    forwarded at the end, unless `forwarding` is off. `local` ignores a team's store. `note` hears of long waits.
+    forwarded at the end, unless `forwarding` is off. `local` ignores a team's store. With `current`, other agents'
+    histories are caught up with first.
     """
-    project = settings.project if settings else Path.cwd().resolve()
-    here = settings or _settings_if_configured(project, warn)
-    url = None if local else store_url(project, here)
-    with Store(data_home(), redactor_for(settings) if settings else None, url=url, judge=judge) as store:
+    here = settings or _settings_if_configured(warn)
+    project = here.project if here else find_project()
+    url = None if local else store_url(Path.cwd(), here)
+    with Store(data_home(), settings.redactor() if settings else None, url=url, judge=judge) as store:
+        store.warn, store.present_project = warn, _present_project
         store.caches.announce = lambda runs: note(f"Bringing {runs:,} runs up to date, this once…")
         prices.save(store.db, str(project), here.config.prices if here else {})
         rules.save(store.db, str(project), here.config.audit if here else None)
+        if current:
+            try:
+                _catch_up(store, here, warn, note)
+            except BlueclawError as error:  # a full or read-only store can still be read
+                warn(f"{error} The newest runs of other agents may be missing.")
         try:
             yield store
         finally:
@@ -53,16 +66,46 @@ def opened_store(
                 forward_in_background()
 
 
-def _settings_if_configured(project: Path, warn: Say) -> Settings | None:
+def _settings_if_configured(warn: Say) -> Settings | None:
     """Load settings only where there is a config file, since most reading commands start faster without."""
-    if not (project / CONFIG_FILE).exists():
+    if not has_config():
         return None
     from blueclaw.config.settings import load_settings
 
-    settings = load_settings(project)
+    settings = load_settings()
     if any(setting.name == "audit" for setting in settings.pending):
         warn(f"The `audit` section of {CONFIG_FILE} is not in effect until you run `blueclaw trust`.")
     return settings
+
+
+def _present_project() -> str:
+    folder = str(Path.cwd())
+    return checkout.repository if (checkout := checkout_of(folder)) else folder
+
+
+def _catch_up(store: Store, settings: Settings | None, warn: Say, note: Say) -> None:
+    from blueclaw.ingest import current
+
+    plan = current.pending(store)
+    if plan.jobs:
+        from blueclaw.config.settings import load_settings
+        from blueclaw.ingest.importer import Importer
+
+        settings = settings or load_settings()
+        store.redactor = settings.redactor()
+        if (size := sum(job.size for job in plan.jobs if not job.cursor)) > NOTICEABLE_BYTES:
+            note(f"Reading {size / 1e6:,.0f} MB of other agents' histories…")
+        after_import(store, settings, Importer(store).carry_out(plan))
+    for path, problem in plan.skipped.items():
+        warn(f"Skipped {path.encode(errors='replace').decode()}: {problem}.")
+    if offer := current.offer(store):
+        note(offer)
+
+
+def after_import(store: Store, settings: Settings, report: Report) -> None:
+    """Pass on the runs that an import has changed."""
+    if report.changed and settings.config.forward.endpoint:
+        forward_in_background()
 
 
 def forward_in_background() -> None:
@@ -72,6 +115,4 @@ def forward_in_background() -> None:
 
 def redactor_for(settings: Settings) -> Redactor:
     """Return a redactor that also knows the values in .env and the model's key."""
-    variable = settings.config.model.api_key_env or ""
-    named = {"NAMED_API_KEY": settings.variable(variable)}
-    return Redactor(secret_values({**settings.dotenv, **named}))
+    return settings.redactor()

@@ -1,179 +1,101 @@
-"""Reads files into the store. For a large import, other processes do all but the commits."""
+"""Reads files into the store."""
 
-from __future__ import annotations
-
-import gc
-import os
-import signal
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
 
-import msgspec
 from msgspec import Struct, field
 
-from blueclaw.errors import BlueclawError
-from blueclaw.record.redaction import Redactor
-from blueclaw.store import cursors, intake
-from blueclaw.store.reading import Reading
+from blueclaw.ingest import jobs, workers
+from blueclaw.ingest.jobs import Files, Plan
+from blueclaw.store import cursors
+from blueclaw.store.intake import Arrival
 from blueclaw.store.store import Store
 
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
 PARALLEL_ABOVE_BYTES = 8_000_000
-MOST_WORKERS = 4
 BYTES_A_COMMIT = 6_000_000
-
-
-class Job(Struct):
-    path: str
-    stamp: str
-    size: int
-    cursor: bytes | None
-
-
-class Piece(Struct):
-    """Part of a file, ready to commit. The last of a file is empty, and says how the reading ended."""
-
-    arrivals: list[intake.Arrival] = []
-    cursor: bytes | None = None
-    damaged: int = 0
-    unknown: dict[str, int] = {}
-    is_last: bool = False
-    problem: str | None = None
+Progress = Callable[[int, int], None]  # hears the bytes done and the bytes in all
 
 
 class Report(Struct):
+    """What an import did."""
+
     files: int = 0
     unchanged: int = 0
-    changed: set[str] = set()
-    damaged: Counter[str] = field(default_factory=Counter)
-    unknown: Counter[str] = field(default_factory=Counter)
-    skipped: dict[str, str] = {}
+    changed: set[str] = set()  # the runs' ids
+    damaged: Counter[str] = field(default_factory=Counter)  # lines, by file
+    unknown: Counter[str] = field(default_factory=Counter)  # rows, by type
+    skipped: dict[str, str] = {}  # files, with the reason
 
 
 class Importer:
-    def __init__(self, store: Store, again: bool = False) -> None:
-        self._store, self._again = store, again
-        self._stamps = {} if again else cursors.stamps(store.db)
+    """Imports files, and on each later call what they have gained."""
 
-    def read(self, paths: list[str], progress: Callable[[int, int], None]) -> Report:
-        report, jobs = Report(), self._jobs(paths)
-        report.unchanged = len(paths) - len(jobs)
-        total, done, waiting_bytes = sum(job.size for job in jobs), 0, 0
-        arrivals: list[intake.Arrival] = []
-        reached: dict[str, tuple[str, bytes]] = {}
+    def __init__(self, store: Store, again: bool = False, may_fork: bool = True) -> None:
+        """With `again`, the first call reads from the start and brings back purged runs. Threads must not fork."""
+        self._store, self._again, self._may_fork = store, again, may_fork
+        self._tried: dict[str, str] = {}  # the stamps of what the store does not count as read, such as documents
 
-        def commit() -> None:
-            report.changed.update(self._store.commit(arrivals, imported=True, reached=reached).values())
-            arrivals.clear()
-            reached.clear()
-
-        cursor = None
-        for job, piece in self._pieces(jobs, total):
-            arrivals += piece.arrivals
-            report.unknown.update(piece.unknown)
-            report.damaged.update({job.path: piece.damaged} if piece.damaged else {})
-            if cursor := piece.cursor or cursor:
-                reached[_name(job.path)] = (job.stamp if piece.is_last and not piece.problem else "", cursor)
-            if piece.is_last:
-                cursor, done, self._stamps[_name(job.path)] = None, done + job.size, job.stamp
-                report.skipped.update({job.path: piece.problem} if piece.problem else {})
-                report.files += not piece.problem
-                progress(done, total)
-            waiting_bytes += sum(len(row.body) for arrival in piece.arrivals for row in arrival.rows)
-            if waiting_bytes > BYTES_A_COMMIT:
-                waiting_bytes = 0
-                commit()
-        if jobs:
-            commit()
-            self._store.refresh(index=True)
+    def read(self, files: Files | Iterable[str], progress: Progress | None = None) -> Report:
+        """Import whichever of these files have changed."""
+        files = files if isinstance(files, dict) else dict.fromkeys(files)
+        plan = jobs.plan(self._store.db, files, cursors.stamps(self._store.db) | self._tried, self._again)
         self._again = False
+        return self.carry_out(plan, progress)
+
+    def carry_out(self, plan: Plan, progress: Progress | None = None) -> Report:
+        """Read a plan's files. A file's cursor moves only together with its events."""
+        report = Report(unchanged=plan.unchanged, skipped=plan.skipped)
+        if not plan.jobs:
+            return report
+        total, done = sum(job.size for job in plan.jobs), 0
+        is_large = self._may_fork and sum(job.size for job in plan.jobs if not job.cursor) > PARALLEL_ABOVE_BYTES
+        prepare = workers.in_other_processes if is_large else workers.in_this_process
+        pending, cursor = _Pending(self._store, report), None
+        for job, piece in prepare(workers.Preparer(self._store, plan.files), plan.jobs):
+            # Naming an export or a log is asking for all that is in it, purged or not.
+            pending.add(piece.arrivals, revive=plan.again or not job.source)
+            report.unknown.update(piece.unknown)
+            if piece.damaged:
+                report.damaged[job.path] += piece.damaged
+            cursor, is_done = piece.cursor or cursor, piece.is_last and not piece.problem and job.source
+            if cursor or is_done:
+                pending.reached[job.name] = (job.stamp if is_done else "", cursor or b"")
+            if piece.is_last:
+                cursor, done = None, done + job.size
+                if not is_done:
+                    self._tried[job.name] = job.stamp
+                if piece.problem:
+                    report.skipped[job.path] = piece.problem
+                else:
+                    report.files += 1
+                if progress:
+                    progress(done, total)
+            if pending.size > BYTES_A_COMMIT:
+                pending.commit()
+        pending.commit()
+        self._store.refresh(index=True)
         return report
 
-    def _jobs(self, paths: list[str]) -> list[Job]:
-        jobs = []
-        for path in paths:
-            with suppress(FileNotFoundError):  # its owner has just cleaned it up
-                stat = os.stat(path)
-                stamp = f"{stat.st_size}:{stat.st_mtime_ns}"
-                if self._stamps.get(_name(path)) != stamp:
-                    cursor = None if self._again else cursors.state(self._store.db, _name(path))
-                    jobs.append(Job(path, stamp, stat.st_size, cursor))
-        return jobs
 
-    def _pieces(self, jobs: list[Job], total: int) -> Iterator[tuple[Job, Piece]]:
-        """In the order of the jobs, however many processes work on them."""
-        redactor, reading = self._store.redactor, self._store.caches.reading()
-        workers = min(os.cpu_count() or 1, MOST_WORKERS, len(jobs))
-        if total < PARALLEL_ABOVE_BYTES:
-            yield from ((job, piece) for job in jobs for piece in _prepared(job, redactor, reading))
-            return
-        import multiprocessing
+class _Pending:
+    """Events and cursors that are gathered for one commit."""
 
-        decode, pipes = msgspec.msgpack.Decoder(Piece).decode, []
-        with ExitStack() as stack:
-            for number in range(workers):
-                ours, theirs = multiprocessing.Pipe(duplex=False)
-                pipes.append(stack.enter_context(ours))
-                work = (theirs, pipes, jobs[number::workers], redactor, reading)
-                worker = multiprocessing.get_context("fork").Process(target=_work, args=work, daemon=True)
-                worker.start()
-                theirs.close()
-                stack.callback(worker.join)
-                stack.callback(worker.kill)
-            for number, job in enumerate(jobs):
-                piece = Piece()
-                while not piece.is_last:
-                    try:
-                        piece = decode(pipes[number % workers].recv_bytes())
-                    except EOFError:
-                        raise BlueclawError(f"The process that was reading {job.path} has died.") from None
-                    yield job, piece
+    def __init__(self, store: Store, report: Report) -> None:
+        self._store, self._report = store, report
+        self._arrivals: list[Arrival] = []
+        self._revive = False
+        self.reached: dict[str, tuple[str, bytes]] = {}
+        self.size = 0
 
+    def add(self, arrivals: list[Arrival], revive: bool) -> None:
+        if revive != self._revive:
+            self.commit()
+        self._revive = revive
+        self._arrivals += arrivals
+        self.size += sum(len(row.body) for arrival in arrivals for row in arrival.rows)
 
-def _name(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def _prepared(job: Job, redactor: Redactor, reading: Reading) -> Iterator[Piece]:
-    from blueclaw.sources import files
-
-    try:
-        for harvest, cursor in files.read_file(Path(job.path), job.cursor):
-            arrivals = intake.prepare(harvest.batch, redactor, reading)
-            # It holds the reply that was being read, so it is redacted like all else that is stored.
-            stored_cursor = msgspec.msgpack.encode(redactor(cursor)) if cursor else None
-            yield Piece(arrivals, stored_cursor, harvest.damaged, dict(harvest.unknown))
-        yield Piece(is_last=True)
-    except (files.Unreadable, RecursionError) as problem:
-        yield Piece(is_last=True, problem=str(problem))
-
-
-def _work(pipe: Connection, others: list[Connection], jobs: list[Job], redactor: Redactor, reading: Reading) -> None:
-    import queue
-    import threading
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.freeze()
-    for other in others:  # held open here, they would keep this process alive after its parent
-        other.close()
-    # A short queue lets it work ahead while the parent is busy with another worker's file.
-    ready: queue.Queue[bytes | None] = queue.Queue(6)
-
-    def send() -> None:
-        with suppress(OSError):
-            for data in iter(ready.get, None):
-                pipe.send_bytes(data)
-        os._exit(0)
-
-    sender = threading.Thread(target=send, daemon=True)
-    sender.start()
-    for job in jobs:
-        for piece in _prepared(job, redactor, reading):
-            ready.put(msgspec.msgpack.encode(piece))
-    ready.put(None)
-    sender.join()
+    def commit(self) -> None:
+        if self._arrivals or self.reached:
+            changed = self._store.commit(self._arrivals, imported=True, reached=self.reached, revive=self._revive)
+            self._report.changed.update(changed.values())
+        self._arrivals, self.reached, self.size = [], {}, 0

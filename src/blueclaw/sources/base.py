@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from stat import S_ISDIR, S_ISREG
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct, field
 
@@ -35,6 +36,16 @@ class ReadResult(Struct):
         self.batch.setdefault(key, []).extend(events)
 
 
+class Model(Protocol):
+    """A model as a test names it."""
+
+    @property
+    def provider(self) -> str: ...
+
+    @property
+    def model_id(self) -> str: ...
+
+
 class AgentSource(ABC):
     """One agent: where it keeps its history, how to read that, and which of its conversations are open.
 
@@ -43,11 +54,12 @@ class AgentSource(ABC):
 
     name: str  # as in `--source`
     title: str  # as people write it
+    project_files: tuple[str, ...] = ()  # a project's files and folders of instructions that the agent reads
     version = 1  # raise it when the reader's events change, and files that were imported are read again
 
     @abstractmethod
     def roots(self) -> list[Path]:
-        """Return the files or folders that hold the history, whether or not they exist."""
+        """Return the folders that hold the history, whether or not they exist."""
 
     @abstractmethod
     def read(self, path: Path, cursor: bytes | None) -> Iterator[ReadResult]:
@@ -73,6 +85,17 @@ class AgentSource(ABC):
         """Tell whether a file that the user names is this agent's, from one of its first rows, or an empty one."""
         return False
 
+    def checkout_of(self, path: str) -> str | None:
+        """Return the folder that a conversation began in, if a quick look shows that git knew it."""
+        return None
+
+    def headless_command(self, prompt: str, options: list[str], model: Model | None, resume: str | None) -> list[str] | None:
+        """Return the command that runs one prompt in the present folder and exits, for `blueclaw test`.
+
+        The prompt is also on its standard input. `options` are the user's, and `resume` is a session id.
+        """
+        return None
+
     def read_conversation(self, path: Path, session_id: str, cursor: bytes | None) -> Iterator[ReadResult]:
         """Read one conversation. Override this where a file holds many."""
         return self.read(path, cursor)
@@ -93,22 +116,51 @@ class AgentSource(ABC):
 def stamp_of(path: str) -> str:
     """Return a file's size and time of change."""
     stat = os.stat(path)
+    if not S_ISREG(stat.st_mode):  # to open a pipe would be to wait for ever
+        raise Unreadable("this folder cannot be listed" if S_ISDIR(stat.st_mode) else "not a regular file")
     return f"{stat.st_size}:{stat.st_mtime_ns}"
 
 
 def files_under(root: Path | str, endings: tuple[str, ...]) -> Iterator[str]:
-    """Yield `root` if it is a file, or else the files below it with these endings. Linked folders are not entered."""
-    top = os.path.abspath(root)
-    if os.path.isfile(top):
-        yield top
-    for folder, folders, names in os.walk(top):
-        # Claude Code saves long outputs in `tool-results`, and older versions keep `agent-*` beside their parents.
-        folders[:] = sorted(name for name in folders if name != "tool-results")
-        for name in sorted(names, key=lambda name: (name.startswith("agent-"), name)):
-            if name.lower().endswith(endings) and not name.endswith(".meta.json"):
-                yield f"{folder}/{name}"
+    """Yield the files below a folder that have these endings, and any folder that cannot be listed."""
+    return _files_under(os.path.abspath(root), endings, set())
+
+
+def _files_under(folder: str, endings: tuple[str, ...], linked: set[str]) -> Iterator[str]:
+    try:
+        with os.scandir(folder) as listing:
+            # Claude Code's older versions keep subagents, `agent-*`, beside the conversations that they belong to.
+            entries = sorted(listing, key=lambda entry: (entry.name.startswith("agent-"), entry.name))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError:
+        yield folder
+        return
+    folders = []
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and _leads_elsewhere(entry.path, linked)):
+            folders.append(entry.path)
+        elif entry.name.lower().endswith(endings) and not entry.name.endswith(".meta.json"):
+            yield entry.path
+    for inner in folders:
+        if not inner.endswith("/tool-results"):  # where Claude Code saves long outputs
+            yield from _files_under(inner, endings, linked)
+
+
+def _leads_elsewhere(link: str, linked: set[str]) -> bool:
+    """Tell whether a link names a folder that is not above it and has not been entered through another link."""
+    target = os.path.realpath(link)
+    if target in linked or not os.path.isdir(target) or Path(link).parent.resolve().is_relative_to(target):
+        return False
+    linked.add(target)
+    return True
 
 
 def folder_from(variable: str, default: str) -> Path:
     """Return the folder that an environment variable names, or else the default."""
     return Path(os.environ.get(variable) or default).expanduser()
+
+
+def unless_chosen(options: list[str], choices: tuple[str, ...], default: list[str]) -> list[str]:
+    """Return a command's default options, unless the user's own have one of these choices."""
+    return [] if any(option.partition("=")[0] in choices for option in options) else default

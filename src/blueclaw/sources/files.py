@@ -41,7 +41,7 @@ def source_of(path: Path) -> AgentSource | None:
     return next((source for source in all_sources() if source.recognises(path, {})), None)
 
 
-def read_documents(path: Path) -> Iterator[ReadResult]:
+def read_documents(path: Path, cursor: bytes | None = None) -> Iterator[ReadResult]:
     """Read the whole of a file that is no agent's history: telemetry, a chat log or an export."""
     with opened(path) as file:
         yield from _documents(file, path, len(list(islice(_first_rows(file), 2))))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TRANSCRIPTS = (".jsonl", ".jsonl.record")
-ANY_FORMAT = (*TRANSCRIPTS, ".json", ".ndjson", ".pb", ".binpb")
+ANY_FORMAT = (*TRANSCRIPTS, ".jsonl.zst", ".db", ".json", ".ndjson", ".pb", ".binpb")
 
 
 def claude_folders() -> list[Path]:

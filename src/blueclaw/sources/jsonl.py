@@ -17,7 +17,7 @@ from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
 
 MAX_LINE_BYTES, CHUNK_BYTES = 50_000_000, 4_000_000
 MAX_DECOMPRESSED_BYTES = 4_000_000_000
-CHECKED_BYTES = 2000
+CHECKED_BYTES, HEAD_BYTES = 2000, 64_000
 HALF_A_CHARACTER = rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\\\|(\\u[dD][89a-fA-F]..)"
 BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, msgspec.MsgspecError)
 
@@ -50,6 +50,13 @@ class JsonLinesSource(AgentSource):
     def read(self, path: Path, cursor: bytes | None) -> Iterator[ReadResult]:
         with opened(path) as file:
             yield from _results(file, _resumed(file, cursor, self.new_reader(path)))
+
+    def checkout_of(self, path: str) -> str | None:
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            head = file.read(HEAD_BYTES)
+            if re.search(rb'"(gitB|b)ranch": ?"(?!HEAD"|")', head) and (found := re.search(rb'"cwd": ?("[^"]+")', head)):
+                return msgspec.json.decode(found[1], type=str)
+        return None
 
     def read_end(self, path: Path, offset: int) -> Iterator[ReadResult]:
         """Read from the first line that begins at `offset` or after it."""

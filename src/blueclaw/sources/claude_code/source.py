@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from blueclaw.record.messages import Json
-from blueclaw.sources.base import files_under
+from blueclaw.sources.base import Model, files_under, unless_chosen
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 SOURCE = "claude-code"
@@ -25,6 +25,7 @@ class ClaudeCode(JsonLinesSource):
     """One transcript a conversation, with a folder of subagents' transcripts beside it."""
 
     name, title, version = SOURCE, "Claude Code", 2
+    project_files = ("CLAUDE.md", ".claude/skills")
 
     def roots(self) -> list[Path]:
         return [folder / "projects" for folder in config_folders()]
@@ -34,6 +35,8 @@ class ClaudeCode(JsonLinesSource):
             yield from files_under(root, ENDINGS)
 
     def files_of(self, path: str) -> list[str]:
+        if not path.endswith(".jsonl"):
+            return [path]
         found = [path, *files_under(f"{path.removesuffix('.jsonl')}/subagents", ENDINGS)]
         for file in sorted(Path(path).parent.glob("agent-*.jsonl")):  # where versions before 2.1 keep subagents
             with suppress(OSError, ValueError):
@@ -44,6 +47,11 @@ class ClaudeCode(JsonLinesSource):
     def recognises(self, path: Path, row: Json) -> bool:
         marked = any(name in row for name in ("sessionId", "parentUuid", "leafUuid", "snapshot"))
         return marked and isinstance(row.get("type"), str)
+
+    def headless_command(self, prompt: str, options: list[str], model: Model | None, resume: str | None) -> list[str]:
+        command = ["claude", "--print", *(["--resume", resume] if resume else [])]
+        command += unless_chosen(options, ("--permission-mode", "--dangerously-skip-permissions"), ["--permission-mode", "acceptEdits"])
+        return [*command, *(["--model", model.model_id] if model else []), *options]
 
     def new_reader(self, path: Path, midway: bool = False) -> LineReader:
         from blueclaw.sources.claude_code.reader import ClaudeTranscript

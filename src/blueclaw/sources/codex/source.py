@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from blueclaw.record.messages import Json
-from blueclaw.sources.base import files_under, folder_from
+from blueclaw.sources.base import Model, files_under, folder_from, unless_chosen
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 SOURCE = "codex"
@@ -36,6 +36,7 @@ class Codex(JsonLinesSource):
     """One rollout a conversation, and one for each subagent."""
 
     name, title, version = SOURCE, "Codex", 2
+    project_files = ("AGENTS.md", ".agents/skills", ".codex/skills")
 
     def roots(self) -> list[Path]:
         return [home_folder() / "sessions", home_folder() / "archived_sessions"]
@@ -45,10 +46,12 @@ class Codex(JsonLinesSource):
             yield from files_under(root, ENDINGS)
 
     def files_of(self, path: str) -> list[str]:
+        if not os.path.basename(path).startswith("rollout-"):
+            return [path]
         # Files are named by their time and their thread's id, in a folder a day.
-        top, found, threads = home_folder() / "sessions", [path], {path.removesuffix(".jsonl")[-36:]}
+        top, found, threads = Path(path).parent.parent.parent.parent, [path], {path.removesuffix(".jsonl")[-36:]}
         first_day = "/".join(Path(path).parts[-4:-1])
-        days = sorted(day for day in top.glob("*/*/*") if "/".join(day.parts[-3:]) >= first_day)
+        days = sorted(day for day in top.glob("2???/??/??") if "/".join(day.parts[-3:]) >= first_day)
         for file in (file for day in days for file in files_under(day, (".jsonl",))):
             with suppress(OSError, ValueError):
                 if os.path.basename(file)[:27] >= os.path.basename(path)[:27] and _parent_thread(file) in threads:
@@ -58,6 +61,12 @@ class Codex(JsonLinesSource):
 
     def recognises(self, path: Path, row: Json) -> bool:
         return row.get("type") in ROW_TYPES and "payload" in row
+
+    def headless_command(self, prompt: str, options: list[str], model: Model | None, resume: str | None) -> list[str]:
+        modes = ("--sandbox", "-s", "--full-auto", "--yolo", "--dangerously-bypass-approvals-and-sandbox")
+        command = ["codex", "exec", "--skip-git-repo-check", *unless_chosen(options, modes, ["--sandbox", "workspace-write"])]
+        command += [*(["--model", model.model_id] if model else []), *options]
+        return [*command, *(["resume", resume] if resume else []), "-"]
 
     def new_reader(self, path: Path, midway: bool = False) -> LineReader:
         from blueclaw.sources.codex.reader import CodexRollout

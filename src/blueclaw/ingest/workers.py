@@ -1,0 +1,132 @@
+"""Makes files ready to commit. For a large import, other processes do that."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from blueclaw.error_log import log_internal_error
+from blueclaw.errors import BlueclawError
+from blueclaw.ingest.jobs import Files, Job
+from blueclaw.ingest.repositories import Repositories
+from blueclaw.sources.base import ReadResult, Unreadable
+from blueclaw.store import intake
+from blueclaw.store.store import Store
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+MOST_WORKERS = 4
+PIECES_AHEAD = 6  # that a worker makes while the parent is busy with another worker's file
+
+
+class Piece(Struct):
+    """Part of a file, ready to commit. The last of a file is empty, and says how the reading ended."""
+
+    arrivals: list[intake.Arrival] = []
+    cursor: bytes | None = None
+    damaged: int = 0
+    unknown: dict[str, int] = {}
+    is_last: bool = False
+    problem: str | None = None
+
+
+class Preparer:
+    """Reads, prices, redacts and summarises, without touching the database."""
+
+    def __init__(self, store: Store, files: Files) -> None:
+        self._redactor, self._reading = store.redactor, store.caches.reading()
+        self._repositories = Repositories(
+            lambda: filter(None, (source.checkout_of(path) for path, source in files.items() if source))
+        )
+
+    def pieces(self, job: Job) -> Iterator[Piece]:
+        """Yield a file's pieces. Whatever goes wrong costs only the rest of that file."""
+        problem = None
+        try:
+            yield from (self._piece(job, result) for result in _results(job))
+        except (Unreadable, RecursionError) as error:
+            problem = str(error)
+        except Exception as error:  # the reader may be another package's
+            log_internal_error("reading a file to import", error)
+            problem = f"its reader failed with {type(error).__name__}; `blueclaw doctor` names the log"
+        yield Piece(is_last=True, problem=problem)
+
+    def _piece(self, job: Job, result: ReadResult) -> Piece:
+        if job.source:
+            self._repositories.locate(result.batch)
+        arrivals = intake.prepare(result.batch, self._redactor, self._reading, reader=job.source.version if job.source else 0)
+        # A cursor may hold the reply that was being read, so it is redacted like all else that is stored.
+        cursor = msgspec.msgpack.encode(self._redactor(result.cursor)) if result.cursor else None
+        return Piece(arrivals, cursor, result.damaged, dict(result.unknown))
+
+
+def _results(job: Job) -> Iterator[ReadResult]:
+    if job.source:
+        return job.source.read(Path(job.path), job.cursor)
+    from blueclaw.sources.files import read_documents
+
+    return read_documents(Path(job.path), job.cursor)
+
+
+def in_this_process(preparer: Preparer, jobs: list[Job]) -> Iterator[tuple[Job, Piece]]:
+    """Yield each job's pieces."""
+    return ((job, piece) for job in jobs for piece in preparer.pieces(job))
+
+
+def in_other_processes(preparer: Preparer, jobs: list[Job]) -> Iterator[tuple[Job, Piece]]:
+    """Yield each job's pieces, in the same order, from forked processes."""
+    import multiprocessing
+
+    workers = min(os.cpu_count() or 1, MOST_WORKERS, len(jobs))
+    decode, pipes = msgspec.msgpack.Decoder(Piece).decode, []
+    with ExitStack() as stack:
+        for number in range(workers):
+            ours, theirs = multiprocessing.Pipe(duplex=False)
+            pipes.append(stack.enter_context(ours))
+            work = (theirs, pipes, preparer, jobs[number::workers])
+            worker = multiprocessing.get_context("fork").Process(target=_work, args=work, daemon=True)
+            worker.start()
+            theirs.close()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)
+        for number, job in enumerate(jobs):
+            piece = Piece()
+            while not piece.is_last:
+                try:
+                    piece = decode(pipes[number % workers].recv_bytes())
+                except EOFError:
+                    raise BlueclawError(f"The process that was reading {job.path} has died.") from None
+                yield job, piece
+
+
+def _work(pipe: Connection, others: list[Connection], preparer: Preparer, jobs: list[Job]) -> None:
+    import queue
+    import threading
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    for other in others:  # held open here, they would keep this process alive after its parent
+        other.close()
+    ready: queue.Queue[bytes | None] = queue.Queue(PIECES_AHEAD)
+
+    def send() -> None:
+        with suppress(OSError):
+            for data in iter(ready.get, None):
+                pipe.send_bytes(data)
+        os._exit(0)
+
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
+    for _, piece in in_this_process(preparer, jobs):
+        ready.put(msgspec.msgpack.encode(piece))
+    ready.put(None)
+    sender.join()
