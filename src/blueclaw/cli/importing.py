@@ -16,7 +16,6 @@ from blueclaw.ingest import jobs
 from blueclaw.ingest.importer import Importer, Report
 from blueclaw.sources.registry import all_sources, load_problems
 from blueclaw.store import cursors
-from blueclaw.store.store import Store
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, show, warn
 

@@ -16,11 +16,15 @@ if TYPE_CHECKING:
     from blueclaw.config.settings import Settings
 
 
-def open_store(settings: Settings | None = None, forwarding: bool = True, local: bool = False, current: bool | None = None) -> Store:
+def open_store(
+    settings: Settings | None = None, forwarding: bool = True, local: bool = False, current: bool | None = None
+) -> Store:
     """Open the store as `opened_store` does, until the present command ends.
 
     A command that passes no settings only reads, and so by default catches up with other agents first.
     """
     current = settings is None if current is None else current
-    opening = opened_store(settings, forwarding=forwarding, local=local, current=current, warn=warn, note=lambda text: note(text, "dim"))
+    opening = opened_store(
+        settings, forwarding=forwarding, local=local, current=current, warn=warn, note=lambda text: note(text, "dim")
+    )
     return click.get_current_context().with_resource(opening)

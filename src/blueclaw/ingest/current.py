@@ -35,7 +35,9 @@ def offer(store: Store) -> str | None:
     """Say which histories are not in the record, unless the user has chosen whether to follow them."""
     if cursors.following(store.db) != "unasked" or not (files := jobs.history_files()[0]):
         return None
-    missing = Counter(job.source.title for job in jobs.plan(store.db, files, cursors.stamps(store.db)).jobs if job.source)
+    missing = Counter(
+        job.source.title for job in jobs.plan(store.db, files, cursors.stamps(store.db)).jobs if job.source
+    )
     if not missing:
         return None
     found = ", ".join(f"{title} ({count:,} {'file' if count == 1 else 'files'})" for title, count in missing.items())

@@ -25,7 +25,7 @@ class Repositories:
     """Locates the runs of one import."""
 
     def __init__(self, find_checkouts: Callable[[], Iterable[str]]) -> None:
-        """`find_checkouts` gives the folders in repositories that conversations began in. It is called only if needed."""
+        """`find_checkouts` gives the folders in repositories that conversations began in. It is seldom called."""
         self._find_checkouts = find_checkouts
         self._found: dict[tuple[str, str | None], Checkout | None] = {}
 
@@ -64,4 +64,6 @@ class Repositories:
     @cached_property
     def _known(self) -> list[str]:
         folders = {folder for folder in self._find_checkouts() if folder.startswith("/")}
-        return sorted(f for f in folders if not (re.fullmatch(f"{HOME}/?", f) or re.match(NEAR, f) or re.match(APART, f)))
+        return sorted(
+            f for f in folders if not (re.fullmatch(f"{HOME}/?", f) or re.match(NEAR, f) or re.match(APART, f))
+        )

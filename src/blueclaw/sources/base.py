@@ -16,6 +16,7 @@ from blueclaw.record.events import Batch, Event
 from blueclaw.record.messages import Json
 
 if TYPE_CHECKING:
+    from blueclaw.sources.hooks import Hooks
     from blueclaw.sources.live import LiveConversation
 
 
@@ -89,7 +90,9 @@ class AgentSource(ABC):
         """Return the folder that a conversation began in, if a quick look shows that git knew it."""
         return None
 
-    def headless_command(self, prompt: str, options: list[str], model: Model | None, resume: str | None) -> list[str] | None:
+    def headless_command(
+        self, prompt: str, options: list[str], model: Model | None, resume: str | None
+    ) -> list[str] | None:
         """Return the command that runs one prompt in the present folder and exits, for `blueclaw test`.
 
         The prompt is also on its standard input. `options` are the user's, and `resume` is a session id.
@@ -111,6 +114,14 @@ class AgentSource(ABC):
     def live_paths(self) -> list[str]:
         """Return files or folders that change when a conversation opens, so that `watch` sees it at once."""
         return []
+
+    def hooks(self) -> Hooks | None:
+        """Return the agent's hooks: `HOOKS()` from the module `hooks` beside this source's own, if there is one."""
+        from importlib import import_module, util
+
+        package = type(self).__module__.rpartition(".")[0]
+        found = import_module(f"{package}.hooks") if package and util.find_spec(f"{package}.hooks") else None
+        return found.HOOKS() if found and hasattr(found, "HOOKS") else None
 
 
 def stamp_of(path: str) -> str:

@@ -8,6 +8,8 @@ import msgspec
 from blueclaw.record.messages import Json, nests_too_deep
 from blueclaw.sources.base import ReadResult as ReadResult
 
+GUARD_OPENING = "This is blueclaw's audit, not the user."
+
 
 def parsed(value: Any) -> Any:
     """Decode JSON that came as text. Anything else is returned as it is."""
@@ -43,6 +45,11 @@ def _words(part: Json) -> str:
     if kind in ("text", "input_text", "output_text"):
         return as_text(part.get("text", part.get("content")))
     return f"[{kind}]" if kind in ("image", "image_url", "input_image", "document") else str(part.get("tool_name", ""))
+
+
+def is_from_guard(text: str) -> bool:
+    """Tell whether a user's message is really blueclaw's stop hook sending an answer back, which begins no run."""
+    return GUARD_OPENING in text[:200]
 
 
 def text_at(data: Any, *path: str) -> str | None:

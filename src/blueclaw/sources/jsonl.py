@@ -54,7 +54,9 @@ class JsonLinesSource(AgentSource):
     def checkout_of(self, path: str) -> str | None:
         with suppress(OSError, ValueError), open(path, "rb") as file:
             head = file.read(HEAD_BYTES)
-            if re.search(rb'"(gitB|b)ranch": ?"(?!HEAD"|")', head) and (found := re.search(rb'"cwd": ?("[^"]+")', head)):
+            if re.search(rb'"(gitB|b)ranch": ?"(?!HEAD"|")', head) and (
+                found := re.search(rb'"cwd": ?("[^"]+")', head)
+            ):
                 return msgspec.json.decode(found[1], type=str)
         return None
 

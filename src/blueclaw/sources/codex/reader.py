@@ -28,7 +28,7 @@ from blueclaw.record.usage import Count, Usage
 from blueclaw.sources.base import ReadResult
 from blueclaw.sources.codex.source import ROW_TYPES, SOURCE
 from blueclaw.sources.codex.tools import REPORTS, Calls
-from blueclaw.sources.common import as_text, digest, parsed, text_at
+from blueclaw.sources.common import as_text, digest, is_from_guard, parsed, text_at
 from blueclaw.sources.steps import error_class_of, script_of
 
 UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
@@ -270,6 +270,9 @@ class CodexRollout(Struct):
 
     def _prompt(self, text: str, result: ReadResult) -> None:
         turn, text = self.turn, text.rpartition(AFTER_EDITOR_CONTEXT)[2]
+        if turn and is_from_guard(text):
+            self._add(result, Noted(at=self.latest, id=digest(text), name="hook", message=text))
+            return
         if not (turn and turn.is_open and turn.has_id):
             turn = self._begin(None, result, prompt=text)
         if turn.prompt is None:

@@ -1,15 +1,21 @@
 """Where Codex keeps its history."""
 
+from __future__ import annotations
+
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from blueclaw.record.messages import Json
 from blueclaw.sources.base import Model, files_under, folder_from, unless_chosen
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
+
+if TYPE_CHECKING:
+    from blueclaw.sources.live import LiveConversation
 
 SOURCE = "codex"
 ROW_TYPES = (
@@ -49,14 +55,13 @@ class Codex(JsonLinesSource):
         if not os.path.basename(path).startswith("rollout-"):
             return [path]
         # Files are named by their time and their thread's id, in a folder a day.
-        top, found, threads = Path(path).parent.parent.parent.parent, [path], {path.removesuffix(".jsonl")[-36:]}
-        first_day = "/".join(Path(path).parts[-4:-1])
-        days = sorted(day for day in top.glob("2???/??/??") if "/".join(day.parts[-3:]) >= first_day)
-        for file in (file for day in days for file in files_under(day, (".jsonl",))):
+        found, threads = [path], {_thread_of(path)}
+        top, *own = path.rsplit("/", 4)
+        for file in _later_files(top, own) if len(own) == 4 and own[0].isdecimal() else ():
             with suppress(OSError, ValueError):
-                if os.path.basename(file)[:27] >= os.path.basename(path)[:27] and _parent_thread(file) in threads:
+                if _parent_thread(file) in threads:
                     found.append(file)
-                    threads.add(file.removesuffix(".jsonl")[-36:])
+                    threads.add(_thread_of(file))
         return found
 
     def recognises(self, path: Path, row: Json) -> bool:
@@ -64,14 +69,43 @@ class Codex(JsonLinesSource):
 
     def headless_command(self, prompt: str, options: list[str], model: Model | None, resume: str | None) -> list[str]:
         modes = ("--sandbox", "-s", "--full-auto", "--yolo", "--dangerously-bypass-approvals-and-sandbox")
-        command = ["codex", "exec", "--skip-git-repo-check", *unless_chosen(options, modes, ["--sandbox", "workspace-write"])]
+        command = [
+            "codex",
+            "exec",
+            "--skip-git-repo-check",
+            *unless_chosen(options, modes, ["--sandbox", "workspace-write"]),
+        ]
         command += [*(["--model", model.model_id] if model else []), *options]
         return [*command, *(["resume", resume] if resume else []), "-"]
+
+    def live(self, known: Sequence[str]) -> Iterable[LiveConversation]:
+        from blueclaw.sources.codex.live import live
+
+        return live(known)
+
+    def live_paths(self) -> list[str]:
+        from blueclaw.sources.codex.live import live_paths
+
+        return live_paths()
 
     def new_reader(self, path: Path, midway: bool = False) -> LineReader:
         from blueclaw.sources.codex.reader import CodexRollout
 
         return CodexRollout.midway() if midway else CodexRollout()
+
+
+def _thread_of(path: str) -> str:
+    return path.removesuffix(".zst").removesuffix(".jsonl")[-36:]
+
+
+def _later_files(folder: str, first: list[str]) -> Iterator[str]:
+    """Yield the rollouts from the one whose year, month, day and name are `first` on."""
+    with suppress(OSError):
+        for name in sorted(name for name in os.listdir(folder) if name >= first[0]):
+            if len(first) > 1:
+                yield from _later_files(f"{folder}/{name}", first[1:] if name == first[0] else [""] * (len(first) - 1))
+            elif name.endswith(".jsonl"):
+                yield f"{folder}/{name}"
 
 
 @lru_cache(maxsize=10_000)
