@@ -15,6 +15,7 @@ from blueclaw.sources.base import Model, files_under, unless_chosen
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 if TYPE_CHECKING:
+    from blueclaw.sources.hooks import Hooks
     from blueclaw.sources.live import LiveConversation
 
 SOURCE = "claude-code"
@@ -68,6 +69,11 @@ class ClaudeCode(JsonLinesSource):
         from blueclaw.sources.claude_code.live import live
 
         return live(known)
+
+    def hooks(self) -> Hooks:
+        from blueclaw.sources.claude_code.hooks import ClaudeCodeHooks
+
+        return ClaudeCodeHooks()
 
     def live_paths(self) -> list[str]:
         from blueclaw.sources.claude_code.live import live_paths
