@@ -87,8 +87,8 @@ def test_approvals_once_no_and_for_the_conversation(world):
     chat = world.terminal()
     chat.say("Go")
     for number, answer in enumerate("ync", 1):
-        chat.wait_for("Allow?", number)
-        chat.send(f"{answer}\r")
+        chat.wait_until(lambda n=number: chat.text.count("Allow?") == n and chat.text.endswith("[n] no"))
+        chat.send(f"{answer}\r" if number == 2 else answer)
     chat.wait_for(" tokens · $")
     decisions = [(approval.granted, approval.by) for approval in world.store().run("last").approvals]
     assert decisions == [(True, "user"), (False, "user"), (True, "user"), (True, "conversation")]

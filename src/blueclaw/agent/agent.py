@@ -57,6 +57,7 @@ class Agent:
     def begin(self, session_id: str, history: list[Message]) -> None:
         """Start a conversation, or take up an old one."""
         self.session_id, self.history = session_id, history
+        self.notices: list[Message] = []  # these join the history before the next prompt
         self._originals: dict[str, str] = {}
 
     def turn(
@@ -97,7 +98,8 @@ class Agent:
         for note in notes:
             turn.note(note.name, note.message or "", **note.attributes)
         self._system_prompt = system_prompt(started.inputs)
-        self.history = [system(self._system_prompt, toolbox.specs), *self.history[1:]]
+        self.history = [system(self._system_prompt, toolbox.specs), *self.history[1:], *self.notices]
+        self.notices = []
         history = [*self.history, *(preface(turn, toolbox) if preface else ()), user(started.goal)]
         turn.recorder.context(self.session_id, history)
         self.context.measured([], 0)

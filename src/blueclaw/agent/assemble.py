@@ -16,22 +16,25 @@ from blueclaw.agent.approval import Approvals, Asker
 from blueclaw.agent.challenge import challenge_to
 from blueclaw.agent.changes import ChangeWatcher
 from blueclaw.agent.context import UNKNOWN_WINDOW, ContextKeeper
+from blueclaw.agent.history import SKILL_TOOL
 from blueclaw.agent.memory import Memory, for_prompt, read_notes, recent_runs
 from blueclaw.agent.models.base import Model
 from blueclaw.agent.models.connect import MissingKey, connect
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.routing import Router, Throttle
 from blueclaw.agent.sandbox.sandbox import Sandbox
+from blueclaw.agent.skills import Skill, find_skills, listing, skill_tool
 from blueclaw.agent.stop import Stop
 from blueclaw.agent.tools.base import OutputListener, Tool
 from blueclaw.agent.tools.files import file_tools
 from blueclaw.agent.tools.pdf import pdf_tools
 from blueclaw.agent.tools.recall import recall_tool
 from blueclaw.agent.tools.shell import shell_tools
+from blueclaw.agent.tools.task import task_tool
 from blueclaw.agent.tools.toolbox import Toolbox
 from blueclaw.agent.tools.web import web_tools
 from blueclaw.agent.workspace import INSTRUCTIONS_FILE, Workspace
-from blueclaw.config.agent import ModelName
+from blueclaw.config.agent import McpServer, ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock, prices
@@ -65,6 +68,9 @@ class Options(Struct, kw_only=True):
     live_model: bool = True
     live_tools: bool = True
     mcp_tools: list[Tool] | None = None  # in place of connecting to the config's servers
+    more_servers: list[str] = []  # MCP entries that the caller vouches for
+    more_tools: list[Tool] = []
+    skills: list[Skill] | None = None  # by default, for work, the project's and the user's
     inputs: dict[str, str] | None = None  # for the system prompt, in place of today's
     context_window: int | None = None  # for a replay: see `recorded_window`
     parent_run_id: str | None = None
@@ -84,7 +90,7 @@ class Assembly:
         self.use_model(options.model)
         self.workspace = Workspace(options.workspace, settings.project, settings.home, options.kind == "test")
         self.approvals = Approvals(config.allow, options.allow, options.ask)
-        self.inputs = options.inputs or self.read_inputs()
+        self._read_inputs()
         self._watcher = self.sandbox = None
         if options.live_tools:
             self._watcher = ChangeWatcher(self.workspace.root)
@@ -105,7 +111,29 @@ class Assembly:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the sandbox and the MCP servers."""
         self._closing.close()
+
+    def forget_conversation(self) -> None:
+        """Drop what held for one conversation only, and read the instructions and skills again."""
+        self._read_inputs()
+        self.approvals.forget_conversation()
+
+    def _read_inputs(self) -> None:
+        """Read what the system prompt is made of, once a conversation: a prompt that changed would void the cache."""
+        options = self.options
+        self.skills = options.skills or []
+        if options.skills is None and options.kind == "work":
+            self.skills = find_skills(dict.fromkeys([self.workspace.root, self.settings.project]), True, self._warn)
+        self.inputs = options.inputs or self.read_inputs()
+        if not options.inputs and (listed := listing(self.skills)):
+            self.inputs["skills"] = listed
+        if self._toolbox:
+            self._toolbox = self._toolbox.only(lambda tool: tool.spec.name != SKILL_TOOL)
+            self._toolbox.tools |= {tool.spec.name: tool for tool in self._skill_tools()}
 
     def use_model(self, name: ModelName) -> None:
         """Use this model, and the config's fallbacks, from the next turn on."""
@@ -181,24 +209,34 @@ class Assembly:
             "shell": lambda: shell_tools(self.workspace, self.sandbox, config),
             "files": lambda: file_tools(self.workspace),
             "pdf": lambda: pdf_tools(self.workspace),
+            "task": lambda: [task_tool(self.warm_up, self.agent.subagent)],
         }
         tools = [tool for name, make in groups.items() if name in config.tools for tool in make()]
-        servers = [entry for entry in config.tools if entry not in groups]
-        if self.options.mcp_tools is not None:
-            tools += self.options.mcp_tools
-        elif servers:
-            from blueclaw.agent.tools.mcp import McpServers
+        tools += self.options.more_tools
+        taken = {"recall_output", SKILL_TOOL, *(tool.spec.name for tool in tools)}
+        tools += self._mcp_tools(taken) if self.options.mcp_tools is None else self.options.mcp_tools
+        return [*tools, recall_tool(), *self._skill_tools()] if tools else self._skill_tools()
 
-            connections = McpServers(servers, self.settings)
-            self._closing.callback(connections.close)
-            offered, problems = connections.tools({"recall_output", *(tool.spec.name for tool in tools)})
-            tools += offered
-            for entry, problem in problems.items():
-                message = self.store.redactor.text(f"The MCP server {entry} is not available: {problem}.")
-                if self.options.kind == "test":
-                    raise BlueclawError(message)
-                self._warn(f"{message} Going on without it.")
-        return [*tools, recall_tool()] if tools else []
+    def _skill_tools(self) -> list[Tool]:
+        return [skill_tool(self.skills)] if self.inputs.get("skills") else []
+
+    def _mcp_tools(self, taken: set[str]) -> list[Tool]:
+        entries = [entry for entry in self.settings.config.tools if entry.startswith("mcp:")]
+        entries += self.options.more_servers
+        if not entries:
+            return []
+        from blueclaw.agent.tools.mcp import McpServers
+
+        servers = McpServers(entries, self.settings)
+        self._closing.callback(servers.close)
+        tools, problems = servers.tools(taken)
+        for entry, problem in problems.items():
+            name = McpServer.parse(entry).name
+            message = self.store.redactor.text(f"The MCP server {name} is not available: {problem}. {problem.fix}")
+            if self.options.kind == "test":
+                raise BlueclawError(message)
+            self._warn(f"{message} Going on without it.")
+        return tools
 
     def _describe_run(self) -> RunStarted:
         options, at = self.options, clock.now()

@@ -13,26 +13,30 @@ from blueclaw.store.store import Store
 
 SHOWN_BYTES = 16_384
 EDGE_BYTES = 7_800
+SKILL_TOOL = "skill"  # what it returns is instructions, so it is neither cut nor masked
 NOT_RUN = "Not run: the turn ended first."
 OUTCOME_UNKNOWN = "blueclaw ended during this call, so it is not known whether it took effect."
 IMAGE_REFUSED = "[An image was left out here, since the model's API refused the request that held it.]"
 
 
-def result_of(step_id: str, outcome: StepEnded | Step, redactor: Redactor, original: str | None = None) -> ToolResult:
+def result_of(
+    step_id: str, tool_name: str, outcome: StepEnded | Step, redactor: Redactor, original: str | None = None
+) -> ToolResult:
     """What the model is shown of a step. `original` is the real output, where the outcome's is a redacted one."""
-    failed = outcome.status != "success"
+    failed, pinned = outcome.status != "success", tool_name == SKILL_TOOL
 
     def shown(output: str | None, prepare: Callable[[str], str]) -> str:
         text = "\n".join(part for part in (output, outcome.error) if part and part.strip())
         data = prepare(text or (OUTCOME_UNKNOWN if failed else "(no output)")).encode(errors="replace")
-        if len(data) <= SHOWN_BYTES:
+        if len(data) <= SHOWN_BYTES or pinned:
             return data.decode()
         gap = f'\n[{len(data) - 2 * EDGE_BYTES:,} bytes left out; recall_output(id="{step_id}", offset={EDGE_BYTES})]\n'
         return data[:EDGE_BYTES].decode(errors="ignore") + gap + data[-EDGE_BYTES:].decode(errors="ignore")
 
     real, stored = shown(original or outcome.output, str), shown(outcome.output, redactor.text)
     redacted = None if stored == real else stored
-    return ToolResult(step_id, real, failed, len(stored.encode()), images=outcome.images, redacted=redacted)
+    size = len(stored.encode())
+    return ToolResult(step_id, real, failed, size, pinned=pinned, images=outcome.images, redacted=redacted)
 
 
 def answers(reply: Message, results: dict[str, ToolResult]) -> list[Message]:
@@ -67,7 +71,9 @@ def history_after(run: Run, redactor: Redactor) -> list[Message] | None:
     if history is None or call is None:
         return history
     reply = spoken(call.reply, whole=True)
-    results = {step.id: result_of(step.id, step, redactor) for step in run.steps if step.call == call.id}
+    results = {
+        step.id: result_of(step.id, step.tool_name, step, redactor) for step in run.steps if step.call == call.id
+    }
     return [*history, *reply, *(answers(reply[0], results) if reply else [])]
 
 

@@ -32,11 +32,15 @@ class Outcome(Struct):
     ended: RunEnded  # as it happened: the record's copy is redacted
 
 
-class Rejected(Stopped):
-    """The model or its API will not take this turn, and would not take a later one that followed it."""
+class NoAnswer(Stopped):
+    """The model gave no whole answer."""
 
     def __init__(self, reason: str) -> None:
         super().__init__("error", reason)
+
+
+class Rejected(NoAnswer):
+    """The model or its API will not take this turn, and would not take a later one that followed it."""
 
 
 class Loop:
@@ -78,9 +82,9 @@ class Loop:
         self.answer = text_of(reply.reply)
         if not whole:
             self.turn.stop.check()
-            raise Stopped("error", reply.error or f"The reply was cut off ({reply.stop_reason}).")
+            raise NoAnswer(reply.error or f"The reply was cut off ({reply.stop_reason}).")
         if not self.answer and not self.steps:
-            raise Stopped("error", "The model's reply was empty.")
+            raise NoAnswer("The model's reply was empty.")
 
     def _ask(self) -> CallEnded:
         turn, context = self.turn, self._context
@@ -133,7 +137,7 @@ class Loop:
         def run(call: ToolCall) -> None:
             outcome = played[call.id] or self._toolbox.run(turn, call)
             redactor = recorder.store.redactor
-            results[call.id] = result_of(call.id, outcome, redactor, turn.originals.get(call.id))
+            results[call.id] = result_of(call.id, call.name, outcome, redactor, turn.originals.get(call.id))
             if outcome.output and redactor.text(outcome.output) != outcome.output:
                 turn.originals.setdefault(call.id, outcome.output)
             recorder.write(replace(outcome, at=recorder.now(), id=call.id, recorded=bool(played[call.id])))

@@ -44,7 +44,7 @@ def outputs(history: list[Message]) -> list[tuple[int, ToolResult]]:
 
 def is_maskable(result: ToolResult) -> bool:
     """Whether a placeholder would be much smaller than this result."""
-    return not result.masked and (result.size >= WORTH_MASKING or bool(result.images))
+    return not (result.masked or result.pinned) and (result.size >= WORTH_MASKING or bool(result.images))
 
 
 def masked(history: list[Message], keep: int, force: bool = False) -> list[Message]:

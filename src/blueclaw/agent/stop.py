@@ -1,5 +1,6 @@
 """Ends a turn from outside: a key press, a signal or a time limit."""
 
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 from blueclaw.record.events import RunStatus
 
 T = TypeVar("T")
+STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Stopped(Exception):
@@ -100,3 +102,26 @@ class Stop:
             self.check()
             raise error
         return result  # type: ignore[no-any-return]
+
+
+@contextmanager
+def stoppable(stop: Stop | None = None) -> Iterator[Stop]:
+    """Have a signal ask the turn to stop while this lasts, so that the record is closed properly."""
+    stop = stop or Stop()
+    wanted = [
+        number for number in STOPPING_SIGNALS if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
+    ]
+
+    def on_signal(number: int, _: object) -> None:
+        if number == signal.SIGINT:
+            stop.request()
+        else:
+            stop.ends_program = True
+            stop.request(reason=f"Ended by {signal.Signals(number).name}.")
+
+    before = {number: signal.signal(number, on_signal) for number in wanted}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

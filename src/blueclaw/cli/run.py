@@ -16,7 +16,8 @@ PATIENCE_SECONDS = 3
 @click.argument("words", metavar="PROMPT", nargs=-1)
 @agent_options
 @json_option
-def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
+@click.option("--stream", is_flag=True, help="Print each event as a line of JSON, as it happens.")
+def run(words: tuple[str, ...], as_json: bool, stream: bool, **given: Any) -> None:
     """Do one task and print only the answer, for scripts.
 
     Piped input is added to the prompt. What needs approval is denied, unless --allow or the config grants it.
@@ -26,10 +27,14 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
       git diff | blueclaw run "Write a commit message for this"
     """
     from blueclaw.agent.memory import WORTH_REMEMBERING
+    from blueclaw.agent.stop import stoppable
+    from blueclaw.app.memory import update_memory
     from blueclaw.cli import turns
-    from blueclaw.cli.memory import update_memory
+    from blueclaw.cli.run_events import EventPrinter
     from blueclaw.views.output import note, warn
 
+    if as_json and stream:
+        raise UsageError("Choose one of --json and --stream.")
     asked = " ".join(word for word in words if word != "-").encode(errors="surrogateescape").decode(errors="replace")
     settings, piped = turns.trusted_settings(), ""
     if sys.stdin and not sys.stdin.isatty():
@@ -39,11 +44,16 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
     prompt = "\n\n".join(part for part in (asked, piped) if part.strip())
     if not prompt:
         raise UsageError('Give a prompt, as in: blueclaw run "List the files here"')
-    assembly = turns.open_conversation(settings, **given, warn=warn, listener=turns.report_progress)
-    with turns.stoppable() as stop:
-        outcome = assembly.agent.turn(prompt, stop)
-        if not as_json:
+    events = EventPrinter(settings)
+    listener = events.print if stream else turns.report_progress
+    conversation = turns.open_conversation(settings, **given, warn=warn, listener=listener)
+    note(f"Working in {conversation.assembly.workspace.root}", "dim")
+    with stoppable(events.stop) as stop:
+        outcome = conversation.send(prompt, stop, typed=asked)
+        if not (as_json or stream):
             turns.print_answer(outcome)
         if outcome.ended.status == "success" and WORTH_REMEMBERING.search(asked or piped):
-            update_memory(settings, assembly.store, outcome.run_id, stop, warn)
-    turns.finish(assembly, outcome, as_json, answered=True)
+            update_memory(settings, conversation.store, outcome.run_id, stop, warn)
+    if stream:
+        events.print_summary(conversation.store.run(outcome.run_id))
+    turns.finish(conversation.assembly, outcome, as_json, answered=True)

@@ -21,6 +21,7 @@ TOOL_NAMES = {
     "shell": ("shell_command", "command_output"),
     "files": ("file_read", "file_write", "file_edit"),
     "pdf": ("pdf_read", "pdf_search"),
+    "task": ("task",),
 }
 BUILT_IN_TOOLS = tuple(TOOL_NAMES)
 DEFAULT_MODEL = "claude-sonnet-4-6"
@@ -80,17 +81,21 @@ class McpServer(Struct, frozen=True):
 
         return f"mcp:{self.url or shlex.join(self.words)}"
 
-    def expanded(self, variables: Mapping[str, str]) -> McpServer:
-        """With `${NAME}` and `${NAME:-default}` filled in, and in values also `$NAME`. An unset one stays."""
+    def expanded(self, variables: Mapping[str, str]) -> tuple[McpServer, list[str]]:
+        """With `${NAME}` and `${NAME:-default}` filled in, and in values also `$NAME`; and the names not set."""
+        unset = []
 
         def value_of(found: re.Match[str]) -> str:
             if found[0] == "$$":
                 return "$"
-            unset = found[0] if found["default"] is None else found["default"]
-            return variables.get(found["bare"] or found["braced"], unset)
+            name = found["bare"] or found["braced"]
+            if name not in variables and found["default"] is None:
+                unset.append(name)
+                return found[0]
+            return variables.get(name) or found["default"] or ""
 
         words = [VARIABLE.sub(lambda m: value_of(m) if m["braced"] else m[0], word) for word in self.words]
-        return McpServer(words, {name: VARIABLE.sub(value_of, value) for name, value in self.values.items()})
+        return McpServer(words, {name: VARIABLE.sub(value_of, value) for name, value in self.values.items()}), unset
 
 
 class _ListedServer(Struct):

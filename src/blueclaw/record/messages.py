@@ -59,6 +59,7 @@ class ToolResult(_Block, frozen=True, tag="tool_result"):
     is_error: bool = False
     size: int = 0  # characters before masking, counted after redaction so that replay counts the same
     masked: bool = False
+    pinned: bool = False  # it is never masked
     images: tuple[Image, ...] = ()
     redacted: str | None = None  # never stored: see `as_recorded`
 

@@ -37,7 +37,10 @@ class Recorder(EventWriter):
         key = f"{started.source}:{os.urandom(12).hex()}"
         started = replace(started, process=store.this_process())
         store.append({key: [started]})
-        return cls(store, key, store.id_of(key) or "", started.project, listener)
+        recorder = cls(store, key, store.id_of(key) or "", started.project, listener)
+        if listener:
+            listener(replace(started, run_id=recorder.run_id))
+        return recorder
 
     @classmethod
     def reopen(cls, store: Store, run: Run, listener: Listener | None = None) -> Recorder:

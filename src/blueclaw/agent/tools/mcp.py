@@ -1,141 +1,101 @@
-"""Tools from MCP servers, over stdio, streamable HTTP or SSE."""
+"""Tools from MCP servers."""
 
 from __future__ import annotations
 
 import asyncio
+import base64
 import logging
-import os
-import re
-import shlex
-import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from string import Template
-from typing import IO, Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from blueclaw.agent.images import image_of
+from blueclaw.agent.models.base import LONGEST_NAME, NOT_IN_NAMES
 from blueclaw.agent.models.sdk import import_heavy
 from blueclaw.agent.tools.base import Scope, Tool, ToolError
+from blueclaw.config.agent import McpServer
 from blueclaw.config.settings import Settings
-from blueclaw.record.messages import Json, ToolSpec
+from blueclaw.record.events import StepEnded
+from blueclaw.record.messages import Image, Json, ToolSpec
 
+if TYPE_CHECKING:
+    from blueclaw.agent.tools.mcp_connection import Connection, Unavailable
+
+T = TypeVar("T")
 CLOSE_SECONDS = 5
-NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)
 COMBINATORS = ("anyOf", "oneOf", "allOf")
 NOT_AT_THE_TOP = (*COMBINATORS, "not", "enum")
 
 
 class McpServers:
-    """Connects to all of them at once, on an event loop of its own."""
+    """Connects to all the servers at once, on an event loop of its own."""
 
     def __init__(self, entries: list[str], settings: Settings) -> None:
-        self._settings, self._timeouts = settings, settings.config.timeouts
-        self._sdk = import_heavy("mcp")
+        self._seconds = settings.config.timeouts.mcp_call_s
+        self._mcp = import_heavy("blueclaw.agent.tools.mcp_connection")
         for name in ("mcp", "client", "asyncio"):  # failures are reported by server name, not as tracebacks
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self._loop = asyncio.new_event_loop()
-        self._closing = asyncio.Event()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._ready: dict[str, Future[tuple[Any, list[Any]]]] = {entry: Future() for entry in entries}
-        self._tasks = [asyncio.run_coroutine_threadsafe(self._serve(entry), self._loop) for entry in self._ready]
+        self._connections: dict[str, Connection] = {
+            entry: self._mcp.Connection(McpServer.parse(entry), settings) for entry in entries
+        }
+        self._opening = {entry: self._start(connection.open()) for entry, connection in self._connections.items()}
 
-    def tools(self, taken: set[str]) -> tuple[list[Tool], dict[str, str]]:
-        """Waits for every server. Returns their tools, and what went wrong with each of the others."""
+    def tools(self, taken: set[str]) -> tuple[list[Tool], dict[str, Unavailable]]:
+        """Wait for every server. Returns their tools, named apart from `taken`, and the problem of each other entry."""
         tools, problems, taken = [], {}, set(taken)
-        for number, (entry, ready) in enumerate(self._ready.items(), 1):
-            if error := ready.exception():
-                problems[entry] = str(error)
+        for number, (entry, opening) in enumerate(self._opening.items(), 1):
+            try:
+                _, offered = opening.result()
+            except self._mcp.Unavailable as problem:
+                problems[entry] = problem
                 continue
-            client, offered = ready.result()
             for remote in offered:
-                name = NOT_IN_NAMES.sub("_", remote.name)[:64]
+                name = NOT_IN_NAMES.sub("_", remote.name)[:LONGEST_NAME]
                 while name in taken:
-                    name = f"mcp{number}_{name}"[:64]
+                    name = f"mcp{number}_{name}"[:LONGEST_NAME]
                 taken.add(name)
-                tools.append(self._tool(entry, client, remote, name))
+                tools.append(self._tool(self._connections[entry], remote, name))
         return tools, problems
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._closing.set)
-        for task, ready in zip(self._tasks, self._ready.values(), strict=True):
-            if not ready.done():
-                task.cancel()
+        """End every connection, and the processes of the servers."""
+        for closing in [self._start(connection.close()) for connection in self._connections.values()]:
             with suppress(Exception):
-                task.result(CLOSE_SECONDS)
+                closing.result(CLOSE_SECONDS)
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    async def _serve(self, entry: str) -> None:
-        ready, seconds = self._ready[entry], self._timeouts.mcp_connect_s
-        too_slow = self._loop.call_later(seconds, _fail, ready, f"no answer in {seconds:g} s")
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            problem = ""
+    def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _tool(self, connection: Connection, remote: Any, name: str) -> Tool:
+        def call(arguments: Json, scope: Scope) -> StepEnded:
+            pending = self._start(connection.call(remote.name, arguments))
             try:
-                async with asyncio.timeout(seconds + 0.01) as limit:
-                    for transport in self._transports(entry.removeprefix("mcp:"), log):
-                        try:
-                            return await self._hold(transport(), ready, limit)
-                        except Exception as error:
-                            problem = problem or _innermost(error)
-                        if ready.done():
-                            return None
-            except Exception as error:
-                problem = _innermost(error)
-            too_slow.cancel()
-            log.seek(0)
-            said = log.read()[-2000:].strip().splitlines()
-            return _fail(ready, f"{problem} ({said[-1]})" if said else problem)
-
-    async def _hold(self, transport: Any, ready: Future[Any], limit: asyncio.Timeout) -> None:
-        async with self._sdk.Client(transport) as client:
-            page = await client.list_tools()
-            offered = list(page.tools)
-            while page.next_cursor:
-                page = await client.list_tools(cursor=page.next_cursor)
-                offered += page.tools
-            if not ready.done():
-                limit.reschedule(None)
-                ready.set_result((client, offered))
-                await self._closing.wait()
-
-    def _transports(self, target: str, log: IO[str]) -> list[Any]:
-        from mcp.client.sse import sse_client
-        from mcp.client.stdio import StdioServerParameters, stdio_client
-
-        if target.lower().startswith(("http://", "https://")):
-            both = [lambda: target, lambda: sse_client(target, sse_read_timeout=86_400)]
-            return both[::-1] if urlsplit(target).path.rstrip("/").endswith("/sse") else both
-        words, variables = _command(target, {**self._settings.dotenv, **os.environ})
-        server = StdioServerParameters(command=words[0], args=words[1:], env=variables, cwd=self._settings.project)
-        return [lambda: stdio_client(server, errlog=log)]  # type: ignore[arg-type]
-
-    def _tool(self, entry: str, client: Any, remote: Any, name: str) -> Tool:
-        seconds = self._timeouts.mcp_call_s
-
-        def call(arguments: Json, scope: Scope) -> str:
-            pending = asyncio.run_coroutine_threadsafe(client.call_tool(remote.name, arguments), self._loop)
-            try:
-                result = scope.stop.call(pending.result, seconds)
+                result = scope.stop.call(pending.result, self._seconds)
             except TimeoutError:
-                raise ToolError(f"{entry} gave no answer in {seconds:g} s.", "timeout") from None
+                raise ToolError(f"{connection.name} gave no answer in {self._seconds:g} s.", "timeout") from None
             except Exception as error:
                 scope.stop.check()
-                raise ToolError(f"{entry} failed: {_innermost(error)}", "network") from None
+                raise ToolError(f"{connection.name} failed: {self._mcp.describe(error)}", "network") from None
             finally:
                 pending.cancel()
+            text, images = _content(result)
             if result.is_error:
-                raise ToolError("The tool reported an error.", "unknown", _text(result))
-            return _text(result)
+                raise ToolError("The tool reported an error.", "unknown", text)
+            return StepEnded(at=0, status="success", output=text, images=images)
 
         read_only = bool(remote.annotations and remote.annotations.read_only_hint)
         return Tool(_spec(name, remote.description or name, remote.input_schema), call, read_only, remote=True)
 
 
 def _spec(name: str, description: str, schema: Json) -> ToolSpec:
-    """MCP allows schemas for which the models' APIs refuse the whole request. The server checks the arguments."""
+    """A tool in a form that the models' APIs take: they refuse some schemas that MCP allows."""
     rules = {key: schema[key] for key in NOT_AT_THE_TOP if key in schema}
     properties: Json = {}
     for part in (*(branch for key in COMBINATORS for branch in rules.get(key) or ()), schema):
@@ -148,32 +108,35 @@ def _spec(name: str, description: str, schema: Json) -> ToolSpec:
     return ToolSpec(name, description, {**plain, "type": "object", "properties": properties})
 
 
-def _command(text: str, known: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """A server gets no keys unless its entry begins with `NAME=value` or `NAME=$VARIABLE`."""
-    words, variables = shlex.split(text), {}
-    while len(words) > 1 and (assignment := re.fullmatch(r"(\w+)=(.*)", words[0])):
-        variables[assignment[1]] = Template(assignment[2]).safe_substitute(known)
-        del words[0]
-    return [os.path.expanduser(word) for word in words], variables
+def _content(result: Any) -> tuple[str, tuple[Image, ...]]:
+    """A result's text, with its structured content unless the text repeats that, and its images."""
+    texts, images = [], []
+    for item in result.content:
+        part = getattr(item, "resource", item)
+        if (text := getattr(part, "text", None)) is not None:
+            texts.append(text)
+            continue
+        try:
+            image = image_of(base64.b64decode(getattr(part, "data", None) or getattr(part, "blob", "")))
+        except (ToolError, ValueError) as error:
+            texts.append(f"[{item.type} left out: {error}]")
+            continue
+        texts.append(str(getattr(part, "uri", f"[{item.type}]")))
+        if image:
+            images.append(image)
+    structured = result.structured_content
+    if structured is not None and not _repeats(texts, structured):
+        texts.append(msgspec.json.encode(structured).decode())
+    return "\n".join(filter(None, texts)), tuple(images)
 
 
-def _fail(ready: Future[Any], problem: str) -> None:
-    if not ready.done():
-        ready.set_exception(ConnectionError(problem))
-
-
-def _innermost(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return (str(error) or type(error).__name__).splitlines()[0]
-
-
-def _text(result: Any) -> str:
-    parts = [
-        getattr(getattr(item, "resource", item), "text", None) or str(getattr(item, "uri", f"[{item.type}]"))
-        for item in result.content
-        if getattr(item, "text", None) != ""
-    ]
-    if not parts and result.structured_content is not None:
-        return msgspec.json.encode(result.structured_content).decode()
-    return "\n".join(parts)
+def _repeats(texts: list[str], structured: Any) -> bool:
+    """Whether the texts hold the same data. Python's SDK wraps a plain value or a list as `result`."""
+    values = []
+    for text in texts:
+        try:
+            values.append(msgspec.json.decode(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    forms = [*values, *texts, values, texts]
+    return bool(texts) and any(structured in (form, {"result": form}) for form in forms)

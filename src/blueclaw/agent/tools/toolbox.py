@@ -87,7 +87,8 @@ class Toolbox:
 
     def _outcome(self, turn: Turn, call: ToolCall) -> StepEnded:
         try:
-            result = self._checked(turn, call).run(call.input, Scope(turn, call.id, self.approvals, self._on_output))
+            tool = self._checked(turn, call)
+            result = tool.run(call.input, Scope(turn, call.id, self.approvals, self._on_output))
         except Denied as denial:
             return StepEnded(at=0, status="denied", error=str(denial))
         except Stopped as stopped:
@@ -103,7 +104,9 @@ class Toolbox:
             )
             message = getattr(error, "strerror", None) or str(error) or type(error).__name__
             return StepEnded(at=0, status="error", error=message, error_class=error_class)
-        return result if isinstance(result, StepEnded) else _within_limit(StepEnded(at=0, status="success"), result)
+        if isinstance(result, str):
+            return _within_limit(StepEnded(at=0, status="success"), result)
+        return _within_limit(result, result.output) if tool.remote and result.output else result
 
     def _checked(self, turn: Turn, call: ToolCall) -> Tool:
         tool = self.tools.get(call.name)
