@@ -1,18 +1,26 @@
 import gzip
 import json
 import os
+import resource
+import socket
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import httpx2
 import pytest
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTracePartialSuccess
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from blueclaw.server import bodies
+from blueclaw.sources.otlp.export import as_protobuf
 from tests.support.helpers import QUICK_MODEL, eventually
 from tests.support.serving import Serving, free_port
 from tests.support.transcripts import MODEL, span, traces
@@ -102,6 +110,41 @@ def test_overload_is_refused_with_retry_after(world, serving):
             refused = eventually(lambda: [future.result() for future in sent if future.done()])[0]
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
         assert 200 in [future.result().status_code for future in sent]
+
+
+def test_a_bad_record_costs_only_itself(world, serving):
+    good, early = span("good", 1, 0, 0, 1), span("bad", 2, 1, 0, 1) | {"startTimeUnixNano": "-1"}
+    partly = serving.post("/v1/traces", json=traces(early, good, 7)).json()["partialSuccess"]
+    assert (partly["rejectedSpans"], "before 1970" in partly["errorMessage"]) == ("2", True)
+    body = as_protobuf([span("also good", 3, 1, 0, 1), early | {"startTimeUnixNano": str(2**64 - 1)}])
+    answer = serving.post("/v1/traces", {"content-type": "application/x-protobuf"}, content=body)
+    assert ExportTraceServiceResponse.FromString(answer.content).partial_success.rejected_spans == 1
+    logs = {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"timeUnixNano": "soon"}]}]}]}
+    assert serving.post("/v1/logs", json=logs).json()["partialSuccess"]["rejectedLogRecords"] == "1"
+    assert {kept.name for kept in world.store().run("last").spans} == {"good", "also good"}
+    events = [{"type": "run", "at": 1, "source": "mine", "run_id": "r"}, {"type": "note", "at": -1, "name": "x"}]
+    assert serving.post("/v1/events", json={"sdk:a": events}).json()["partialSuccess"]["rejectedEvents"] == "1"
+    assert world.store().run("r").summary.source == "mine"
+
+
+def test_idle_connections_and_stalled_senders_keep_nobody_out(world):
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))"
+    (world.root / "sitecustomize.py").write_text(limited)
+    serving = Serving(world, PYTHONPATH=str(world.root))
+    address = ("127.0.0.1", int(serving.url.rpartition(":")[2]))
+    head = f"POST /v1/traces HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {serving.token}\r\n"
+    head += "Content-Type: application/json\r\nContent-Length: 16000000\r\n\r\n"
+    with ExitStack() as stack:
+        for number in range(min(300, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 150)):
+            stack.enter_context(socket.create_connection(address))
+            if number % 25 == 0:  # keeps within the listening queue
+                assert httpx2.get(f"{serving.url}/health").is_success
+        for size in [1] * 70 + [15_900_000] * 2:
+            stack.enter_context(socket.create_connection(address)).sendall(head.encode() + bytes(size))
+        time.sleep(bodies.SLOW_SECONDS + 0.2)
+        assert serving.post("/v1/traces", json={**ONE, "padding": "x" * 1_000_000}).status_code == 200
+    serving.process.kill()
+    assert serving.process.stderr.read() == ""
 
 
 def test_the_token_is_kept_and_a_taken_port_is_named(world, serving):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from blueclaw.sources.otlp import decode, export, mapping
 from blueclaw.store.store import Store
 from tests.support.model_server import Say, sh
-from tests.support.transcripts import MODEL, shapes, span, traces
+from tests.support.transcripts import MODEL, attributes, shapes, span, traces
 
 CHAT = {
     "gen_ai.operation.name": "chat",
@@ -213,3 +213,12 @@ def test_an_export_reads_back_and_has_content_only_if_asked(world):
     assert (run["goal"], run["answer"], run["steps"][0]["output"]) == ("PRIVATE goal", "PRIVATE too", "PRIVATE\n")
     assert (run["total_tokens"], run["total_cost"]) == (own.total_tokens, pytest.approx(own.total_cost))
     assert [step["status"] for step in run_of(json.loads(bare))["steps"]] == ["error", "success"]
+
+
+def test_a_large_resource_is_kept_whole_once():
+    document = traces(*(span("root", 1, 0, 0, 1, trace=f"{n:02x}") for n in range(1, 100)))
+    resource = {"service.name": "shop", "huge": "x" * 200_000, "session.id": "y" * 200_000}
+    document["resourceSpans"][0]["resource"] = {"attributes": attributes(resource)}
+    first, *others = [kept for (kept,) in mapping.translate(decode.from_json(document)).values()]
+    assert first.attributes["resource"] == resource
+    assert all(len(str(kept)) < 1000 and kept.attributes["resource"]["service.name"] == "shop" for kept in others)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from blueclaw.record import events
@@ -13,24 +13,26 @@ from blueclaw.record.session import Session
 
 MEDIA_TYPE = "application/msgpack"
 WITHHELD = "(not pushed)"
-# Only what is listed leaves the machine, so a field that is added later stays behind.
+# Only what is listed leaves the machine, so a field that is added later stays behind. Words that a person or a
+# model chose stay too: a branch, a title, a command, a path, a diff or a summary.
 METADATA: dict[type, str] = {
-    events.RunStarted: "source session_id kind run_id model_id provider project parent_run_id timed",
+    events.RunStarted: "source session_id kind run_id model_id provider project repository worktree"
+    " parent_run_id timed",
     events.RunEnded: "status reported_tokens reported_cost",
     events.CallStarted: "purpose model_id provider effort route masked_tokens parent",
     events.CallEnded: "model_id provider served_model alias stop_reason error_class usage cache_write_1h_tokens"
-    " web_searches variant rates reported_cost recorded",
-    events.StepStarted: "tool_name call parent",
-    events.StepEnded: "status error_class exit_code sandbox recorded",
+    " usage_partial context_window web_searches variant rates reported_cost recorded",
+    events.StepStarted: "tool_name call parent kind time_limit inferred",
+    events.StepEnded: "status error_class exit_code tool_time sandbox recorded inferred",
     events.ApprovalAsked: "step need",
     events.ApprovalDecided: "granted by",
     events.Compacted: "strategy tokens_before tokens_after",
     events.Noted: "name",
-    events.Alias: "",
-    events.Span: "parent end is_agent source session_id",
+    events.Alias: "replaces",
+    events.Span: "parent end is_agent remote_parent source session_id",
     events.Acknowledged: "who",
 }
-COMMON = "at id part rank shared"
+COMMON = "at id part rank shared reader"
 MARKED_IF_PRESENT = ("goal", "error", "route_reason", "subject")
 
 
@@ -45,13 +47,15 @@ class PushedRun(Struct):
 
 
 class Push(Struct):
+    """One request: runs, or the state of the host's conversations."""
+
     host: Annotated[str, Meta(min_length=1, max_length=255)]
-    parcels: list[PushedRun] = []
+    runs: list[PushedRun] = field(default_factory=list, name="parcels")  # as released clients name it
     sessions: list[Session] | None = None
 
 
 def bare(event: Event) -> Event | None:
-    """None for an event that is nothing but content."""
+    """Return an event without its content, or None if it is nothing but content."""
     if type(event) not in METADATA:
         return None
     names, marked = _fields_of(type(event))
@@ -66,7 +70,7 @@ def _fields_of(kind: type[Event]) -> tuple[list[str], list[str]]:
 
 
 def bare_audit(audit: Audit) -> Audit:
-    """A finding's message and sentence quote the run."""
+    """Return an audit without its findings' messages and sentences, which quote the run."""
 
     def bare_finding(finding: Finding) -> Finding:
         about = f"A claim ({finding.subject or 'unread'}) whose words" if finding.check == CLAIM else "Its details"

@@ -2,16 +2,15 @@
 
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from blueclaw.config.settings import Settings
 from blueclaw.server.access import Access
 from blueclaw.server.admin import Admin
 from blueclaw.server.api import Api
-from blueclaw.server.assets import WEB, script, styles
+from blueclaw.server.assets import page_routes
 from blueclaw.server.guard import Guard
 from blueclaw.server.ingest import Receiver
 from blueclaw.server.refusals import REFUSALS
@@ -26,15 +25,13 @@ async def _health(_: Request) -> Response:
 
 
 def build_app(settings: Settings, store: Store, access: Access, hosts: set[str]) -> ASGIApp:
+    """Make the whole server. `hosts` are the names under which a browser may reach it."""
     for_programs = [Route("/health", _health), *Receiver(store, access).routes()]
     routes = [
         *for_programs,
         *Admin(store.reader(), access).routes(),
         *Api(settings, store, access).routes(),
-        Route("/", lambda _: FileResponse(WEB / "index.html")),
-        Route("/static/page.js", lambda _: Response(script("app.js"), media_type="text/javascript")),
-        Route("/static/page.css", lambda _: Response(styles("base", "run", "app"), media_type="text/css")),
-        Mount("/static", StaticFiles(directory=WEB)),
+        *page_routes(),
     ]
     app = Starlette(routes=routes, exception_handlers=REFUSALS)
     return Guard(app, hosts, {KILL_SWITCH, *(route.path for route in for_programs)})

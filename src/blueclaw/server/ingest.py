@@ -4,41 +4,50 @@ import asyncio
 import json
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from blueclaw.record.events import Acknowledged, Alias, Batch, Event, Judged, RunStarted
 from blueclaw.record.push import MEDIA_TYPE, Push
 from blueclaw.server.access import Access
+from blueclaw.server.bodies import Bodies, inflated
 from blueclaw.server.refusals import JSON, PROTOBUF, media_type_of
-from blueclaw.sources.files import BAD_DATA, RUN_ID, checked
+from blueclaw.sources.files import RUN_ID, checked
+from blueclaw.sources.jsonl import BAD_DATA
 from blueclaw.sources.otlp import decode, mapping
 from blueclaw.store import hosts, identity, intake
 from blueclaw.store.store import Store
 
-MAX_BODY_BYTES = 16_000_000
-MAX_HELD_BYTES = 32_000_000  # in all the requests that are being read or wait their turn
-MAX_WAITING, MAX_RECORDS = 64, 20_000
-READ_SECONDS = 30
-RETRY_SOON = {"Retry-After": "1"}
+MAX_RECORDS = 20_000
+
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+class Rejected(NamedTuple):
+    """How many of a request's records could not be used, and the first reason."""
+
+    records: int = 0
+    why: str = ""
 
 
 class Receiver:
-    """One thread decodes and commits, so memory holds one decoded request however many are sent."""
+    """The routes that take runs. One thread decodes and commits, so memory holds one decoded request at a time."""
 
     def __init__(self, store: Store, access: Access) -> None:
         self._store, self._access = store, access
         self._writer = ThreadPoolExecutor(1)
-        self._held = self._waiting = 0
+        self._bodies = Bodies()
 
     def routes(self) -> list[Route]:
+        """Return a route for each kind of body."""
         kinds = ("traces", "logs", "metrics", "events", "push")
         return [Route(f"/v1/{kind}", self._receive, methods=["POST"]) for kind in kinds]
 
@@ -49,117 +58,94 @@ class Receiver:
         accepted = [MEDIA_TYPE] if kind == "push" else [PROTOBUF, JSON]
         if media_type not in accepted or encoding not in ("identity", "gzip", "deflate"):
             raise HTTPException(415, f"Send {' or '.join(accepted)}, plain or with gzip.")
-        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise _too_large()
-        body = bytearray()
-        self._waiting += 1
-        try:
-            await self._read(request, body)
+        async with self._bodies.of(request) as body:
             work = self._writer.submit(self._commit, kind, body, media_type, encoding != "identity", token.owner)
             rejected = await asyncio.wrap_future(work)
-        finally:
-            self._waiting, self._held = self._waiting - 1, self._held - len(body)
-        if kind == "push":
-            return Response(status_code=204)
-        why = "A span needs a trace id and a span id."
-        if media_type == JSON:
-            return JSONResponse(
-                {"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": why}} if rejected else {}
-            )
-        partly = {"rejected_spans": rejected, "error_message": why} if rejected else None
-        return Response(ExportTraceServiceResponse(partial_success=partly).SerializeToString(), media_type=PROTOBUF)  # type: ignore[arg-type]
+        return Response(status_code=204) if kind == "push" else _otlp_answer(kind, media_type, rejected)
 
-    async def _read(self, request: Request, body: bytearray) -> None:
+    def _commit(self, kind: str, body: bytearray, media_type: str, compressed: bool, owner: str) -> Rejected:
         try:
-            async with asyncio.timeout(READ_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    self._held += len(chunk)
-                    if len(body) > MAX_BODY_BYTES:
-                        raise _too_large()
-                    if self._held > MAX_HELD_BYTES or self._waiting > MAX_WAITING:
-                        raise HTTPException(429, "The server is busy.", RETRY_SOON)
-        except (TimeoutError, ClientDisconnect):
-            raise HTTPException(408, "The body did not arrive.") from None
-
-    def _commit(self, kind: str, body: bytearray, media_type: str, compressed: bool, owner: str) -> int:
-        """Returns the number of spans rejected."""
-        try:
-            data = _inflated(body) if compressed else bytes(body)
+            data = inflated(body) if compressed else bytes(body)
+            if kind == "metrics":
+                return Rejected()
             if kind == "push":
                 self._take_push(msgspec.msgpack.decode(data, type=Push), owner)
-            elif kind == "events":
-                self._store.append(_sdk_events(data), imported=True, owner=owner)
-            elif kind != "metrics":
-                signals = _signals(kind, media_type, data)
-                self._store.append(mapping.translate(signals), imported=True, owner=owner)
-                return signals.rejected
+                return Rejected()
+            batch, rejected = _sdk_events(data) if kind == "events" else _otlp_events(kind, media_type, data)
+            self._store.append(batch, imported=True, owner=owner)
         except decode.TooMany:
             raise HTTPException(413, f"A request may have {MAX_RECORDS:,} spans or log records.") from None
         except (*BAD_DATA, zlib.error) as error:
             raise HTTPException(400, f"The body is not valid: {str(error)[:200]}") from None
-        return 0
+        return rejected
 
     def _take_push(self, push: Push, owner: str) -> None:
         store, arrivals = self._store, []
-        for parcel in push.parcels:
-            if not RUN_ID.fullmatch(parcel.run_id):
-                raise ValueError(f"{parcel.run_id[:80]!r} cannot be a run id")
-            checked({parcel.key: parcel.events})
-        names = [[*intake.hashes_of(each.key, each.events), *each.hashes] for each in push.parcels]
+        for run in push.runs:
+            if not RUN_ID.fullmatch(run.run_id):
+                raise ValueError(f"{run.run_id[:80]!r} cannot be a run id")
+            checked({run.key: run.events})
+        names = [[*intake.hashes_of(run.key, run.events), *run.hashes] for run in push.runs]
         keepers = identity.keepers(store.db, [hashed for hashes in names for hashed in hashes])
-        for parcel, hashes in zip(push.parcels, names, strict=True):
+        for run, hashes in zip(push.runs, names, strict=True):
             found = {keepers[hashed] for hashed in hashes if hashed in keepers}
             # What the agent recorded straight into this store is sealed, and what was purged here stays purged.
-            if None in found or (parcel.continues and not found):
+            if None in found or (run.continues and not found):
                 continue
             barred = (Judged, Acknowledged) if found - {owner} else ()  # only its owner speaks for a run
-            events = [_without_process(event) for event in parcel.events if not isinstance(event, barred)]
-            for arrival in intake.prepare({parcel.key: events}, store.redactor, None):
-                arrivals.append(replace(arrival, hashes=[*arrival.hashes, *parcel.hashes], wanted_id=parcel.run_id))
+            events = [_without_process(event) for event in run.events if not isinstance(event, barred)]
+            for arrival in intake.prepare({run.key: events}, store.redactor, None):
+                arrivals.append(replace(arrival, hashes=[*arrival.hashes, *run.hashes], wanted_id=run.run_id))
         if arrivals:
             store.commit(arrivals, imported=True, owner=owner)
         if push.sessions is not None:
             hosts.keep(store.db, push.host, owner, store.redactor(push.sessions))
 
 
-def _signals(kind: str, media_type: str, data: bytes) -> decode.Signals:
+def _otlp_answer(kind: str, media_type: str, rejected: Rejected) -> Response:
+    why = f"The rest were kept. The first fault: {rejected.why}".encode(errors="replace").decode()
     if media_type == JSON:
-        return decode.from_json(json.loads(data or b"{}"), MAX_RECORDS)
-    return (decode.from_trace_protobuf if kind == "traces" else decode.from_log_protobuf)(data, MAX_RECORDS)
+        counter = {"traces": "rejectedSpans", "logs": "rejectedLogRecords"}.get(kind, "rejectedEvents")
+        partly = {counter: str(rejected.records), "errorMessage": why}
+        return JSONResponse({"partialSuccess": partly} if rejected.records else {})
+    answer = ExportTraceServiceResponse()  # the answer for logs has the same field numbers
+    if rejected.records:
+        answer.partial_success.rejected_spans, answer.partial_success.error_message = rejected.records, why
+    return Response(answer.SerializeToString(), media_type=PROTOBUF)
 
 
-def _sdk_events(data: bytes) -> Batch:
-    """A sender can add only to runs of the SDK."""
-    batch = checked(msgspec.json.decode(data, type=Batch))
-    if any(
-        not key.startswith("sdk:") or any(event.shared or event.bare for event in events)
-        for key, events in batch.items()
-    ):
-        raise ValueError("a run's key must begin with `sdk:`")
-    return {
-        key: [_without_process(event) for event in events if not isinstance(event, Alias | Judged | Acknowledged)]
-        for key, events in batch.items()
-    }
+def _otlp_events(kind: str, media_type: str, data: bytes) -> tuple[Batch, Rejected]:
+    if media_type == JSON:
+        signals = decode.from_json(json.loads(data or b"{}"), MAX_RECORDS)
+    elif kind == "traces":
+        signals = decode.from_trace_protobuf(data, MAX_RECORDS)
+    else:
+        signals = decode.from_log_protobuf(data, MAX_RECORDS)
+    batch = mapping.translate(signals)
+    return batch, Rejected(signals.rejected, signals.why_rejected)
+
+
+def _sdk_events(data: bytes) -> tuple[Batch, Rejected]:
+    """A sender can add only to runs of the SDK, and cannot judge or acknowledge them."""
+    batch: Batch = {}
+    faults = []
+    for key, encoded_events in msgspec.json.decode(data, type=dict[str, list[msgspec.Raw]]).items():
+        if not key.startswith("sdk:"):
+            raise ValueError("a run's key must begin with `sdk:`")
+        for encoded in encoded_events:
+            try:
+                event = _decode_event(encoded)
+                if event.shared or event.bare or isinstance(event, Alias | Judged | Acknowledged):
+                    raise ValueError("the SDK sends no such event")
+            except BAD_DATA as error:
+                faults.append(str(error)[:200])
+            else:
+                batch.setdefault(key, []).append(_without_process(event))
+    if faults and not batch:
+        raise ValueError(faults[0])
+    return checked(batch), Rejected(len(faults), faults[0] if faults else "")
 
 
 def _without_process(event: Event) -> Event:
     """A sender's process cannot be checked from here."""
     return replace(event, process=None) if isinstance(event, RunStarted) else event
-
-
-def _inflated(body: bytearray) -> bytes:
-    data, rest = b"", bytes(body)
-    while rest:  # gzip allows several members
-        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-        data += inflater.decompress(rest, MAX_BODY_BYTES + 1 - len(data))
-        if len(data) > MAX_BODY_BYTES:
-            raise _too_large()
-        if not inflater.eof or len(rest) - len(inflater.unused_data) < len(rest) // 1000:
-            raise ValueError("the compressed data is cut short, or in too many pieces")
-        rest = inflater.unused_data
-    return data
-
-
-def _too_large() -> HTTPException:
-    return HTTPException(413, f"A body may have {MAX_BODY_BYTES:,} bytes, before and after decompression.")

@@ -1,4 +1,4 @@
-"""Starts the server: in the foreground with its upkeep, or in a thread that only receives."""
+"""Starts the server: in the foreground, or in a thread that only receives."""
 
 import os
 import socket
@@ -14,6 +14,7 @@ from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record.redaction import Redactor, secret_values
 from blueclaw.server.access import Access
+from blueclaw.server.connections import connection_limit, limited_protocol
 from blueclaw.server.ingest import Receiver
 from blueclaw.server.refusals import REFUSALS
 from blueclaw.store.people import kept_random
@@ -23,7 +24,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def run_server(settings: Settings, store: Store, host: str, port: int, announce: Callable[[str, str], None]) -> None:
-    """`announce` gets the address and the server's own token, once it listens."""
+    """Serve until interrupted. `announce` gets the address and the server's own token, once it listens."""
     from blueclaw.server.app import build_app
 
     secret = (settings.variable("BLUECLAW_API_KEY") or kept_random(settings.home / "token")).strip()
@@ -60,7 +61,17 @@ def in_thread(settings: Settings, store: Store) -> Iterator[tuple[str, str]]:
 
 
 def _server(app: ASGIApp) -> uvicorn.Server:
-    return uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", timeout_graceful_shutdown=10))
+    limit = connection_limit()
+    config = uvicorn.Config(
+        app,
+        http=limited_protocol(limit),
+        ws="none",
+        backlog=limit // 8,  # also how many are accepted at once, before any can be closed
+        log_level="error",
+        lifespan="off",
+        timeout_graceful_shutdown=10,
+    )
+    return uvicorn.Server(config)
 
 
 def _listen(host: str, port: int) -> tuple[socket.socket, str]:

@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from blueclaw.providers.responses import STOP_REASONS, counted
 from blueclaw.record.events import Batch, CallEnded, CallStarted, Event, Noted, RunEnded, RunStarted, StepStarted
 from blueclaw.record.messages import Json, Text
-from blueclaw.record.responses import STOP_REASONS, counted
-from blueclaw.sources.common import as_input, as_text, digest, step_ended
+from blueclaw.sources.common import as_input, as_text, digest
+from blueclaw.sources.steps import step_ended
 
 SOURCE = "chat-log"
 RESULT_ROLES = ("tool", "function")

@@ -22,12 +22,13 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.messages import Json
 from blueclaw.record.usage import Usage
-from blueclaw.sources.claude_rows import SOURCE
-from blueclaw.sources.claude_thread import prompt_key, request_key, row_key
-from blueclaw.sources.common import as_input, digest, error_class_of, step_ended
+from blueclaw.sources.claude_code.keys import prompt_key, request_key, row_key
+from blueclaw.sources.claude_code.source import SOURCE
+from blueclaw.sources.common import as_input, digest
 from blueclaw.sources.otlp.attributes import count, number, text
 from blueclaw.sources.otlp.decode import Signal
 from blueclaw.sources.otlp.genai import kept_span, log_note, trace_key
+from blueclaw.sources.steps import error_class_of, step_ended
 
 PREFIX = "claude_code."
 LOG_RANK, SPAN_RANK = 3, 4  # a transcript says more than either

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from blueclaw.providers.responses import STOP_REASONS
 from blueclaw.record.events import (
     MAIN_PURPOSE,
     CallEnded,
@@ -19,12 +20,12 @@ from blueclaw.record.events import (
     class_of_http_status,
 )
 from blueclaw.record.messages import Json, Text
-from blueclaw.record.responses import STOP_REASONS
 from blueclaw.record.usage import Usage
-from blueclaw.sources.common import as_input, as_text, digest, error_class_of, parsed, step_ended
+from blueclaw.sources.common import as_input, as_text, digest, parsed
 from blueclaw.sources.otlp.attributes import count, first, number, text
 from blueclaw.sources.otlp.content import conversation, tool_exchange
 from blueclaw.sources.otlp.decode import UNEXPLAINED, Signal
+from blueclaw.sources.steps import error_class_of, step_ended
 
 SOURCE = "otlp"
 ROLES = {
@@ -94,7 +95,7 @@ def span_events(span: Signal) -> Iterator[Event]:
         leaving_out=(*TOOL_INPUT[:2], *TOOL_OUTPUT[:2]) if role == "tool" else (),
         is_agent=role == "agent",
         source=SOURCE,
-        session_id=text(attributes, "gen_ai.conversation.id", "session.id") or text(span.resource, "session.id"),
+        session_id=_session(span),
         goal=prompt,
         answer=reply,
     )
@@ -112,18 +113,21 @@ def kept_span(span: Signal, leaving_out: tuple[str, ...] = (), **telling: Any) -
             **attributes,
             "events": [{"name": name, "attributes": details} for name, _, details in span.events],
         }
-    if span.resource and (span.parent_id is None or telling.get("is_agent")):
-        attributes = {**attributes, "resource": span.resource}
     return Span(
         at=span.start,
         end=span.end,
         id=span.span_id,
         parent=span.parent_id,
+        remote_parent=span.remote_parent,
         name=span.name or "span",
         error=span.error,
         attributes=attributes,
         **telling,
     )
+
+
+def log_events(logs: list[Signal]) -> Iterator[Event]:
+    yield from map(log_note, logs)
 
 
 def log_note(log: Signal) -> Noted:
@@ -213,3 +217,8 @@ def _output(result: Any) -> str:
         case [{"text": str(words), **rest}] if not rest:
             return words
     return as_text(result)
+
+
+def _session(span: Signal) -> str | None:
+    session = text(span.attributes, "gen_ai.conversation.id", "session.id") or text(span.resource, "session.id")
+    return session and session[:200]
