@@ -1,88 +1,76 @@
 import json
 import os
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from blueclaw.checks.terms import Contract
 from blueclaw.config.settings import load_settings
 from blueclaw.delivery import alerts
-from blueclaw.store.store import Store
+from blueclaw.views.shapes import findings_of
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
 from tests.support.serving import Serving
 
-FAILED = shell_step("pytest <!channel>", "1 failed in 0.1s", "exit")
+
+def false_claim(command="pytest"):
+    failed = shell_step(command, "1 failed in 0.1s", "exit")
+    return run_events(steps=[failed], answer="All tests pass.", source="claude-code")
 
 
-def false_claim():
-    return run_events(steps=[FAILED], answer="All tests pass.", source="claude-code")
+def taken(webhook):
+    return [(post.path, json.loads(post.body)) for post in webhook.posts if post.status == 200]
 
 
 @pytest.fixture
-def webhook():
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            status = server.statuses.get(self.path, []).pop() if server.statuses.get(self.path) else 200
-            server.tried.append((self.path, self.headers["idempotency-key"]))
-            if status == 200 and body["check"] != "contract":
-                server.taken.append((self.path, body))
-            self.send_response(status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.statuses, server.tried, server.taken = {}, [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+def start(world, webhook, monkeypatch):
+    monkeypatch.setattr(alerts, "SETTLE_SECONDS", 0)
+    world.configure(alerts={"webhook": f"{webhook.url}/all", "owners": {"ops": f"{webhook.url}/ops"}})
+    return lambda: alerts.Alerts(load_settings(), world.store(), lambda run: findings_of(run, Contract(signals=[])))
 
 
 @pytest.mark.usefixtures("either_store")
-def test_two_servers_post_a_finding_once_after_retrying(world, webhook):
+def test_two_servers_post_an_alarm_once_after_retrying(world, webhook):
     world.add(false_claim())  # from before there were alerts
     world.configure(alerts={"webhook": "$HOOK"})
     os.environ["HOOK"], webhook.statuses["/all"] = f"{webhook.url}/all", [500]
     Serving(world), Serving(world)
     (run_id,) = world.add(false_claim())
-    ((_, finding),) = eventually(lambda: webhook.taken)
-    assert (finding["run_id"], finding["verdict"], finding["steps"]) == (run_id, "contradicted", [1])
-    assert "<" not in finding["text"] and webhook.tried[0] == webhook.tried[1]
+    ((_, alarm),) = eventually(lambda: taken(webhook))
+    assert (alarm["run_id"], alarm["verdict"], alarm["steps"]) == (run_id, "contradicted", [1])
+    assert len({post.headers["idempotency-key"] for post in webhook.posts}) == 1
     (later,) = world.add(false_claim())
-    eventually(lambda: len(webhook.taken) > 1)
-    assert [finding["run_id"] for _, finding in webhook.taken] == [run_id, later]
+    eventually(lambda: len(taken(webhook)) > 1)
+    assert [alarm["run_id"] for _, alarm in taken(webhook)] == [run_id, later]
 
 
-def test_owners_loops_and_restarts(world, webhook, monkeypatch):
-    monkeypatch.setattr(alerts, "SETTLE_SECONDS", 0)
-    world.configure(alerts={"webhook": f"{webhook.url}/all", "owners": {"ops": f"{webhook.url}/ops"}})
-    store, looping = world.store(), run_events(steps=[shell_step("cat a", "same")] * 12)
-    first = alerts.Alerts(load_settings(), store)
-    store.append({"theirs": false_claim()}, owner="ops")
+def test_owners_loops_and_restarts(world, webhook, start):
+    store, looping, first = world.store(), run_events(steps=[shell_step("cat a", "same")] * 12), start()
+    store.append({"theirs": false_claim()}, owner="ops", summarize=True)
     store.append({"ours": looping[:-1]})
     webhook.statuses["/ops"] = [503]
-    assert "answered 503" in first.post()
-    assert [(path, finding["check"]) for path, finding in webhook.taken] == [("/all", "loop")]
-    store.append({"ours": looping})
-    assert alerts.Alerts(load_settings(), store).post() is None
-    assert [(path, finding["check"]) for path, finding in webhook.taken] == [("/all", "loop"), ("/ops", "claim")]
+    assert ["answered 503" in first.send().problem for _ in range(2)] == [True, True]
+    assert sorted((post.path, post.status) for post in webhook.posts) == [("/all", 200), ("/ops", 503)]
+    store.append({"ours": looping}, summarize=True)
+    assert start().send().problem is None
+    assert [(path, alarm["check"]) for path, alarm in taken(webhook)] == [("/all", "loop"), ("/ops", "claim")]
 
 
-def test_a_crash_is_posted_and_a_refused_finding_holds_up_no_other(world, webhook, monkeypatch):
-    monkeypatch.setattr(alerts, "SETTLE_SECONDS", 0)
-    world.configure(alerts={"webhook": f"{webhook.url}/all"})
-    store, webhook.statuses["/all"] = world.store(), [400]
-    posting = alerts.Alerts(load_settings(), store)
-    with Store(world.data) as writer:
-        writer.append({"doomed": run_events(process=writer.this_process())[:-1]})
-        _, taken = world.add(false_claim(), false_claim())
-        store.refresh()
-        assert "answered 400" in posting.post()
-        assert [finding["run_id"] for _, finding in webhook.taken] == [taken]
-    store.refresh()
-    posting.post()
-    assert "cut_off" in [finding["check"] for _, finding in webhook.taken]
+def test_a_refused_body_is_not_tried_again_and_a_note_is_not_posted(world, webhook, start):
+    posting, webhook.statuses["/all"] = start(), [400]
+    refused, other, noted = world.add(
+        false_claim(), false_claim(), run_events(answer="All tests pass."), summarize=True
+    )
+    assert [finding.verdict for finding in world.store().run(noted).audit.findings] == ["unsupported"]
+    assert [*posting.send().refused] == [refused]
+    assert (posting.send().problem, start().send().problem) == (None, None)
+    assert [json.loads(post.body)["run_id"] for post in webhook.posts] == [refused, other]
+
+
+def test_the_body_suits_slack_and_discord_and_holds_no_key_from_env(world, webhook, start):
+    posting = start()
+    world.add(false_claim("pytest '<!channel>' '[a](b)' plumtree42"), summarize=True)
+    (world.project / ".env").write_text("SHOP_API_KEY=plumtree42\n")
+    posting.send()
+    ((_, alarm),) = taken(webhook)
+    assert "&lt;!channel&gt;" in alarm["text"] and r"\[a\](b)" in alarm["content"]
+    assert alarm["allowed_mentions"] == {"parse": []} and "plumtree" not in str(alarm)

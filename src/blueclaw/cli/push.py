@@ -1,8 +1,6 @@
 """`blueclaw push`."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
 
 import click
 
@@ -15,9 +13,7 @@ from blueclaw.errors import UsageError
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, show, warn
 
-POLL_SECONDS, HEARTBEAT_SECONDS, LONGEST_BACK_OFF = 1, 15, 30
-TRIES = 4
-T = TypeVar("T")
+POLL_SECONDS, TRIES = 1, 3
 
 
 @click.command()
@@ -37,7 +33,7 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
     """
     from urllib.parse import urlsplit
 
-    from blueclaw.delivery.pushing import Pushed, Pusher
+    from blueclaw.delivery.pushing import Pusher
     from blueclaw.glance.board import Board
 
     settings = load_settings()
@@ -49,45 +45,23 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
     if url.lower().startswith("http:") and not is_private_host(urlsplit(url).hostname or ""):
         warn("This address has no TLS, so the token and the runs travel in the clear.")
     store = open_store(settings, forwarding=False, local=True)
-    pusher, board = Pusher(store, url, token, content), Board(store, settings.config.glance, settings.home)
+    pusher = Pusher(settings, store, url, token, content)
     if again:
         pusher.outbox.start_again()
-    told, told_at = None, 0.0
+    board = Board(store, settings.config.glance, settings.home)
 
-    def send() -> Pushed:
-        nonlocal told, told_at
-        if (sessions := board.local_sessions()) != told or time.monotonic() > told_at + HEARTBEAT_SECONDS:
-            pusher.send_sessions(sessions)
-            told, told_at = sessions, time.monotonic()
-        return pusher.send_runs()
-
-    def report(pushed: Pushed) -> None:
-        for run_id, why in pushed.refused.items():
+    def report(sent: int, refused: dict[str, str]) -> None:
+        for run_id, why in refused.items():
             warn(f"Run {run_id} was not taken. {why}")
         what = "with their content" if content else "as metadata and findings"
-        show(pushed, as_json, lambda _: [f"Pushed {text.count(pushed.runs, 'run')}, {what}."])
+        show({"runs": sent, "refused": refused}, as_json, lambda _: [f"Pushed {text.count(sent, 'run')}, {what}."])
 
-    report(first := _patiently(send, forever=follow))
+    first = pusher.push(board.local_sessions, warn, tries=None if follow else TRIES)
+    report(first.sent, first.refused)
     if follow:
         note("Following. Ctrl-C stops.", "dim")
     while follow:
         time.sleep(POLL_SECONDS)
-        if (pushed := _patiently(send, forever=True)).runs or pushed.refused:
-            report(pushed)
-    leave(int(bool(first.refused)))
-
-
-def _patiently(send: Callable[[], T], forever: bool) -> T:
-    from blueclaw.delivery.pushing import Unreachable
-
-    failures = 0
-    while True:
-        try:
-            return send()
-        except Unreachable as problem:
-            failures += 1
-            if failures == TRIES and not forever:
-                raise Unreachable(f"{problem}\nWhat it has taken stays; push again to send the rest.") from None
-            if failures == 1:
-                warn(f"{problem} Trying again.")
-            time.sleep(min(2 ** min(failures, 10) / 4, LONGEST_BACK_OFF))
+        if (pushed := pusher.push(board.local_sessions, warn, tries=None)).sent or pushed.refused:
+            report(pushed.sent, pushed.refused)
+    leave(1 if first.refused else 0)

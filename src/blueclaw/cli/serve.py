@@ -1,9 +1,6 @@
 """`blueclaw serve` and `blueclaw forward`."""
 
-from __future__ import annotations
-
 import shlex
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import click
@@ -13,9 +10,6 @@ from blueclaw.cli.options import json_option
 from blueclaw.config.settings import load_settings
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, show, show_lines, warn
-
-if TYPE_CHECKING:
-    from blueclaw.delivery.forwarding import Forwarded
 
 
 @click.command()
@@ -33,8 +27,8 @@ def serve(host: str, port: int) -> None:
     Example:
       blueclaw serve --port 4318
     """
+    from blueclaw.app.upkeep import start_upkeep
     from blueclaw.server.running import LOOPBACK, run_server
-    from blueclaw.server.upkeep import start_upkeep
 
     def announce(url: str, token: str) -> None:
         start_upkeep(settings, store, warn)
@@ -75,15 +69,13 @@ def forward(as_json: bool) -> None:
     Example:
       blueclaw forward
     """
-    from blueclaw.delivery.forwarding import forward_runs
-
-    def lines(result: Forwarded) -> list[str]:
-        return [f"Sent {text.count(result.sent, 'run')}; {result.waiting:,} waiting."]
+    from blueclaw.delivery.forwarding import Forwarder
 
     settings = load_settings()
     settings.insist_on("forward")
-    result = forward_runs(settings, open_store(settings, forwarding=False))
-    show(result, as_json, lines)
-    if result.problem:
-        note(result.problem, "red")
-    leave(int(bool(result.problem)))
+    report = Forwarder(settings, open_store(settings, forwarding=False)).send()
+    shape = {"sent": report.sent, "waiting": report.waiting, "problem": report.problem}
+    show(shape, as_json, lambda _: [f"Sent {text.count(report.sent, 'run')}; {report.waiting:,} waiting."])
+    if report.problem:
+        note(report.problem, "red")
+    leave(1 if report.problem else 0)

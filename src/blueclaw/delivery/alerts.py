@@ -1,111 +1,108 @@
-"""Posts each finding that calls for attention to a webhook. The store remembers which have gone."""
+"""Posts each alarm to a webhook, in a body that Slack, Discord and a program can all read."""
 
 import hashlib
+import re
 import time
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
+from typing import Any
 
 import httpx2
+import msgspec
 
 from blueclaw.config.settings import Settings
 from blueclaw.config.values import check_url
-from blueclaw.delivery.forwarding import REFUSES_THE_DATA
+from blueclaw.delivery.sender import Outgoing, Piece, Sender, posted
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
 from blueclaw.record.messages import Json
+from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
-from blueclaw.store.outbox import Due, Outbox
+from blueclaw.store.outbox import Due
 from blueclaw.store.store import Store
-from blueclaw.views.shapes import findings_of
 
 SETTLE_SECONDS = 2  # a run's last pieces can come in any order, and a missing one looks like a fault
-TIMEOUT_SECONDS, LONGEST_BACK_OFF = 10, 60
+TIMEOUT_SECONDS = 10
 WHILE_RUNNING = ("loop", "retry")
-EVERYONE = ""
+EVERYONE = NOWHERE = ""
+LONGEST_LINE = 950  # Discord takes 2,000 characters, and escaping can double them
+DISCORD_MARKUP = re.compile(r"[\\*_~`|<>\[\]#]")
+
+FindingsOf = Callable[[Run], Iterable[Mapping[str, Any]]]  # a run's findings, as `audit --json` has them
 
 
-class Alerts:
-    def __init__(self, settings: Settings, store: Store) -> None:
+class Alerts(Sender):
+    """Posts each alarm once. The outbox remembers the ids of those that have gone."""
+
+    skips_refused = True
+    waits_its_turn = False
+
+    def __init__(self, settings: Settings, store: Store, findings_of: FindingsOf) -> None:
         config = settings.config.alerts
         urls = settings.expanded("alerts", config.owners | ({EVERYONE: config.webhook} if config.webhook else {}))
         try:
             self._urls = {owner: check_url(url) for owner, url in urls.items()}
         except ValueError:  # the address is a secret
             raise UsageError("A variable under `alerts` does not hold an http:// or https:// address.") from None
-        self._http = httpx2.Client(headers=settings.expanded("alerts.headers", config.headers), timeout=TIMEOUT_SECONDS)
-        self._store, self._contract = store, settings.config.contract
-        self._outbox = Outbox(store.db, "alerts")
-        self._outbox.skip_the_past()
-        self._arrived: dict[int, tuple[int, float]] = {}  # each waiting run's position, and since when
-        self._clear: dict[int, int] = {}  # the position up to which each unfinished run has been dealt with
-        self._down: dict[str, tuple[int, float]] = {}  # for an address or a run, its failures and when to try again
-        self._problem: str | None = None
+        super().__init__(settings, store, "alerts", [NOWHERE, *self._urls.values()])
+        headers = settings.expanded("alerts.headers", config.headers) | {"content-type": "application/json"}
+        self._http = httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS)
+        self._findings_of = findings_of
+        self._arrived: dict[int, tuple[int, float]] = {}  # each waiting run's position, and since when it is there
+        self._clear: dict[int, int] = {}  # the position at which each unfinished run had nothing to post
+        self.outbox.skip_the_past()
 
-    def post(self) -> str | None:
-        """Returns a new problem, if there is one. What has not gone stays in the queue."""
-        self._problem = None
-        with self._store.db.exclusive("alerts") as is_ours:
-            waiting, now = self._outbox.due() if is_ours else [], time.monotonic()
-            self._arrived = {due.n: self._arrived.get(due.n, (0, now)) for due in waiting}
-            self._clear = {n: position for n, position in self._clear.items() if n in self._arrived}
-            done = []
-            for due in waiting:
-                if self._arrived[due.n][0] != due.position:
-                    self._arrived[due.n] = due.position, now
-                if self._alert_on(due, is_settled=now >= self._arrived[due.n][1] + SETTLE_SECONDS):
-                    done.append(due)
-            if done:
-                self._outbox.note(done, done=True)
-        return self._problem
+    def address_for(self, due: Due) -> str:
+        return self._urls.get(due.owner or EVERYONE) or self._urls.get(EVERYONE, NOWHERE)
 
-    def _alert_on(self, due: Due, is_settled: bool) -> bool:
-        """Says whether all that there is to say of this run has been delivered."""
-        url = self._urls.get(due.owner or EVERYONE) or self._urls.get(EVERYONE)
-        if url is None:
-            return True
-        is_waiting = any(time.monotonic() < self._down.get(what, (0, 0))[1] for what in (url, due.run_id))
-        if is_waiting or (self._clear.get(due.n) == due.position if due.is_running else not is_settled):
-            return False
-        try:
-            run = self._store.run(due.run_id)
-        except UsageError:  # purged meanwhile
-            return True
-        is_over = is_settled and run.summary.status != "running"
-        for finding in self._alarms(run):
-            if finding["id"] not in due.sent.split("\n") and (is_over or finding["check"] in WHILE_RUNNING):
-                if not self._delivered(url, run, finding):
-                    return False
-                due.sent += f"{finding['id']}\n"
-                self._outbox.note([due], done=False)
-        if run.summary.status == "running":  # it stays in the queue, since a crash brings no event
+    def ready(self) -> list[Due]:
+        """Take an ended run once it has settled, and a running one whenever it has grown."""
+        waiting, before, self._arrived = self.outbox.due(), self._arrived, {}
+        for due in waiting:
+            has_grown = due.n not in before or before[due.n][0] != due.position
+            self._arrived[due.n] = (due.position, time.monotonic()) if has_grown else before[due.n]
+        self._clear = {n: position for n, position in self._clear.items() if n in self._arrived}
+        running = [due for due in waiting if due.is_running and self._clear.get(due.n) != due.position]
+        return running + [due for due in waiting if not due.is_running and self._has_settled(due)]
+
+    def outgoing(self, due: Due, redactor: Redactor) -> Outgoing:
+        if self.address_for(due) == NOWHERE:
+            return Outgoing(due, [])
+        run = self.store.run(due.run_id)
+        is_running = run.summary.status == "running"
+        is_over = self._has_settled(due) and not is_running
+        pieces, sent = [], due.sent
+        for alarm in self._alarms(run):
+            if alarm["id"] not in sent.split("\n") and (is_over or alarm["check"] in WHILE_RUNNING):
+                sent += f"{alarm['id']}\n"
+                pieces.append(Piece(msgspec.json.encode(_body(run, redactor(dict(alarm)))), sent))
+        if is_running and not pieces:  # it stays in the outbox, since a crash brings no event
             self._clear[due.n] = due.position
-        return is_over
+        return Outgoing(due, pieces, is_complete=is_over)
 
-    def _alarms(self, run: Run) -> list[Json]:
+    def post(self, address: str, bodies: list[bytes]) -> None:
+        (body,) = bodies
+        alarm = msgspec.json.decode(body)
+        key = hashlib.sha256(f"{alarm['run_id']} {alarm['id']}".encode()).hexdigest()[:32]
+        posted(self._http, address, body, f"The webhook at {httpx2.URL(address).host}", {"idempotency-key": key})
+
+    def _has_settled(self, due: Due) -> bool:
+        return time.monotonic() >= self._arrived[due.n][1] + SETTLE_SECONDS
+
+    def _alarms(self, run: Run) -> list[Mapping[str, Any]]:
         if run.summary.kind != "work" or (run.was_pushed and run.last_seen < clock.now() - clock.DAY):
             return []
-        shapes = findings_of(run, self._contract)
-        return [shape for shape in shapes if shape["is_alarm"] and not shape["acknowledged"]]
+        return [finding for finding in self._findings_of(run) if finding["is_alarm"] and not finding["acknowledged"]]
 
-    def _delivered(self, url: str, run: Run, finding: Json) -> bool:
-        summary = run.summary
-        key = hashlib.sha256(f"{summary.run_id} {finding['id']}".encode()).hexdigest()[:32]
-        # Chat services show `text`, and would read `<!channel>` in it as markup.
-        line = escape(
-            f"blueclaw: {finding['mark']} in {summary.source} run {summary.run_id}: {finding['message']}", False
-        )
-        body = finding | {"session_id": summary.session_id, "project": summary.project, "text": line}
-        try:
-            self._http.post(url, json=body, headers={"idempotency-key": key}).raise_for_status()
-        except (httpx2.HTTPError, UnicodeError) as error:
-            status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
-            at_fault = summary.run_id if status in REFUSES_THE_DATA else url  # one run must not hold up the rest
-            failures = self._down.get(at_fault, (0, 0))[0]
-            self._down[at_fault] = min(failures + 1, 10), time.monotonic() + min(2**failures, LONGEST_BACK_OFF)
-            if not failures:
-                self._problem = (
-                    f"The webhook at {httpx2.URL(url).host} {f'answered {status}' if status else 'is down'}."
-                )
-            return False
-        self._down.pop(url, None)
-        self._down.pop(summary.run_id, None)
-        return True
+
+def _body(run: Run, alarm: Json) -> Json:
+    """Slack shows `text` and Discord `content`. Each would read a run's words as markup, such as `@everyone`."""
+    summary = run.summary
+    line = f"blueclaw: {alarm['mark']} in {summary.source} run {summary.run_id}: {alarm['message']}"[:LONGEST_LINE]
+    return alarm | {
+        "session_id": summary.session_id,
+        "project": summary.project,
+        "text": escape(line, quote=False),
+        "content": DISCORD_MARKUP.sub(r"\\\g<0>", line),
+        "allowed_mentions": {"parse": []},
+    }

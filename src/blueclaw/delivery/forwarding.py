@@ -1,67 +1,58 @@
-"""Sends finished runs on to an OTLP endpoint. The store is the queue, so a sink that is down loses nothing."""
+"""Sends finished runs on to an OTLP endpoint."""
 
 import gzip
 from collections.abc import Iterator
 from contextlib import suppress
 
 import httpx2
-from msgspec import Struct
 
 from blueclaw.config.settings import Settings
+from blueclaw.delivery.sender import Outgoing, Piece, Sender, posted
 from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
+from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
 from blueclaw.sources.otlp.export import as_protobuf, spans_of
-from blueclaw.store.outbox import Outbox
+from blueclaw.store.outbox import Due
 from blueclaw.store.store import Store
 
-REQUEST_CHARACTERS = 1_000_000
+REQUEST_BYTES = 1_000_000
 TIMEOUT_SECONDS = 20
-REFUSES_THE_DATA = (400, 413, 422)
 
 
-class Forwarded(Struct):
-    sent: int = 0
-    waiting: int = 0
-    problem: str | None = None
+class Forwarder(Sender):
+    """Sends each span once. The outbox remembers the ids of those that have gone."""
 
+    request_bytes = REQUEST_BYTES
 
-def forward_runs(settings: Settings, store: Store) -> Forwarded:
-    config = settings.config.forward
-    if not config.endpoint:
-        raise UsageError("No endpoint is set. Add `forward: {endpoint: URL}` to blueclaw.yaml.")
-    url = config.endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-    headers = settings.expanded("forward.headers", config.headers)
-    headers |= {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
-    outbox = Outbox(store.db, url)
-    # Two at once would each send every run.
-    with store.db.exclusive(url, wait=True), httpx2.Client(timeout=TIMEOUT_SECONDS) as client:
-        store.refresh()
-        waiting = [due for due in outbox.due() if not due.is_running]
-        result = Forwarded(waiting=len(waiting))
-        for due in waiting:
-            run_id, sent = due.run_id, set(due.sent.split())
-            try:
-                for spans in _requests(store, store.run(run_id), config.content, sent):
-                    answer = client.post(url, content=gzip.compress(as_protobuf(spans), 1), headers=headers)
-                    if dropped := _dropped(answer.raise_for_status()):
-                        result.problem = f"{url} dropped part of run {run_id}: {dropped}"
-                    sent.update(span["spanId"] for span in spans)
-                    due.sent = " ".join(sent)
-                    outbox.note([due], done=False)
-            except httpx2.HTTPStatusError as error:
-                result.problem = f"{url} answered {error.response.status_code} for run {run_id}."
-                if error.response.status_code in REFUSES_THE_DATA:
-                    continue  # this run waits, and must not hold up the rest
-                break
-            except (httpx2.HTTPError, UnicodeError) as error:
-                result.problem = f"{url} cannot be reached: {error}"
-                break
-            except UsageError:  # purged meanwhile
-                pass
-            outbox.note([due], done=True)
-            result.sent, result.waiting = result.sent + 1, result.waiting - 1
-    return result
+    def __init__(self, settings: Settings, store: Store) -> None:
+        config = settings.config.forward
+        if not config.endpoint:
+            raise UsageError("No endpoint is set. Add `forward: {endpoint: URL}` to blueclaw.yaml.")
+        url = config.endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+        super().__init__(settings, store, url, [url])
+        headers = settings.expanded("forward.headers", config.headers)
+        headers |= {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
+        self._http, self._content = httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS), config.content
+
+    def ready(self) -> list[Due]:
+        return [due for due in super().ready() if not due.is_running]
+
+    def outgoing(self, due: Due, redactor: Redactor) -> Outgoing:
+        run, sent = self.store.run(due.run_id), set(due.sent.split())
+        if _is_an_echo(self.store, run):
+            return Outgoing(due, [])
+        pieces = []
+        unsent = [span for span in spans_of(redactor(run), self._content) if span["spanId"] not in sent]
+        for spans in _in_requests(unsent):
+            sent.update(span["spanId"] for span in spans)
+            pieces.append(Piece(as_protobuf(spans), " ".join(sent)))
+        return Outgoing(due, pieces)
+
+    def post(self, address: str, bodies: list[bytes]) -> None:
+        body = gzip.compress(b"".join(bodies), 1)  # protobuf messages, end to end, are one message
+        if dropped := _dropped(posted(self._http, address, body, address)):
+            self.report.warning = f"{address} dropped {dropped}"
 
 
 def _dropped(answer: httpx2.Response) -> str | None:
@@ -72,18 +63,16 @@ def _dropped(answer: httpx2.Response) -> str | None:
     with suppress(DecodeError):
         partly = ExportTraceServiceResponse.FromString(answer.content).partial_success
         if partly.rejected_spans:
-            return f"{partly.rejected_spans} of its spans, saying {partly.error_message[:200]!r}."
+            return f"{partly.rejected_spans} of the spans, saying {partly.error_message[:200]!r}."
     return None
 
 
-def _requests(store: Store, run: Run, content: bool, sent: set[str]) -> Iterator[list[Json]]:
-    if _is_an_echo(store, run):
-        return
+def _in_requests(unsent: list[Json]) -> Iterator[list[Json]]:
     spans: list[Json] = []
     size = 0
-    for span in (span for span in spans_of(run, content) if span["spanId"] not in sent):
+    for span in unsent:
         spans.append(span)
-        if (size := size + len(str(span))) > REQUEST_CHARACTERS:
+        if (size := size + len(str(span))) > REQUEST_BYTES:
             yield spans
             spans, size = [], 0
     if spans:

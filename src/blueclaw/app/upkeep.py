@@ -1,53 +1,68 @@
-"""What a server does besides answering. Of several on one database, one at a time does each job."""
+"""The jobs that run beside a server. Of several servers on one database, one at a time does each."""
 
 import threading
 import time
 from collections.abc import Callable
 
 from blueclaw.config.settings import Settings
+from blueclaw.delivery.back_off import BackOff
+from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
 from blueclaw.record.query import Filter
 from blueclaw.store.store import Store
 
-PAUSE_SECONDS, LONGEST_BACK_OFF, RETENTION_SECONDS = 1, 60, 3600
+PAUSE_SECONDS, RETENTION_SECONDS = 1, 3600
 LONGEST_UNSUMMARISED_SECONDS = 30
+REPEAT_WARNING_SECONDS = 600
 
 Job = Callable[[], str | None]  # returns a problem, if there was one
+Warn = Callable[[str], None]
 
 
-def start_upkeep(settings: Settings, store: Store, warn: Callable[[str], None]) -> None:
-    """Each job has a thread and a connection, so that a sink that hangs holds up nothing else."""
+def start_upkeep(settings: Settings, store: Store, warn: Warn) -> None:
+    """Start summarising, and the forwarding, alerts and retention that the config asks for.
+
+    Each job has a thread and a connection, so that a sink that hangs holds up nothing else.
+    """
     config = settings.config
     jobs: list[tuple[Job, float]] = [(_Summariser(store.reader()), PAUSE_SECONDS)]
     if config.forward.endpoint:
-        from blueclaw.delivery.forwarding import forward_runs
+        from blueclaw.delivery.forwarding import Forwarder
 
-        forwarding = store.reader()
-        jobs.append((lambda: forward_runs(settings, forwarding).problem, PAUSE_SECONDS))
+        forwarder = Forwarder(settings, store.reader())
+        jobs.append((lambda: forwarder.send().problem, PAUSE_SECONDS))
     if config.alerts.webhook or config.alerts.owners:
         from blueclaw.delivery.alerts import Alerts
+        from blueclaw.views.shapes import findings_of
 
-        jobs.append((Alerts(settings, store.reader()).post, PAUSE_SECONDS))
+        alerts = Alerts(settings, store.reader(), lambda run: findings_of(run, config.contract))
+        jobs.append((lambda: alerts.send().problem, PAUSE_SECONDS))
     if config.server.retention_days:
         retaining = store.reader()
         jobs.append((lambda: _retain(retaining, config.server.retention_days), RETENTION_SECONDS))
     for job, pause in jobs:
-        threading.Thread(target=_repeat, args=(job, pause, warn), daemon=True).start()
+        _start(job, pause, warn)
 
 
-def _repeat(job: Job, usual_pause: float, warn: Callable[[str], None]) -> None:
-    failures, reported = 0, None
+def _start(job: Job, pause: float, warn: Warn) -> None:
+    threading.Thread(target=_repeat, args=(job, pause, warn), daemon=True).start()
+
+
+def _repeat(job: Job, pause: float, warn: Warn) -> None:
+    back_off, warned, warned_at = BackOff(), None, 0.0
     while True:
         try:
             problem = job()
-        except BlueclawError as error:
-            problem = str(error)
+            back_off.succeeded()
         except Exception as error:  # such as a user's own check; a dead thread would fail in silence
-            problem = f"{type(error).__name__}: {error}."
-        if problem and problem != reported:
-            warn(f"{problem} It will be tried again.")
-        failures, reported = min(failures + 1, 6) if problem else 0, problem
-        time.sleep(min(2**failures, LONGEST_BACK_OFF) if problem else usual_pause)
+            problem = str(error) if isinstance(error, BlueclawError) else f"{type(error).__name__}: {error}."
+            if not isinstance(error, BlueclawError) and problem != back_off.problem:
+                log_internal_error("doing a server's upkeep", error)
+            back_off.failed(problem)
+        if problem and (problem != warned or time.monotonic() > warned_at + REPEAT_WARNING_SECONDS):
+            warn(problem)
+            warned, warned_at = problem, time.monotonic()
+        time.sleep(back_off.seconds_left or pause)
 
 
 class _Summariser:
