@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import os
 import subprocess
 import sys
@@ -144,6 +145,68 @@ with client.run("parent"):
 """
     python(script)
     assert {run.goal: run.status for run in world.store().summaries()} == {"parent": "crashed", "child": "success"}
+
+
+@pytest.mark.parametrize("sink", ["sqlite", "postgres", "server"])
+def test_a_run_is_in_its_store_when_its_block_ends(world, sink, request):
+    """A pool ends its workers with SIGTERM, and here the parent sends nothing at exit either."""
+    script = """
+import multiprocessing, os; from blueclaw import sdk
+client = sdk.Client()
+def work(number):
+    with client.run(str(number)): pass
+with client.run("parent"), multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(work, range(20))
+os._exit(0)
+"""
+    variables = {}
+    if sink == "postgres":
+        request.getfixturevalue("team")
+    elif sink == "server":
+        serving = Serving(world)
+        variables = {"BLUECLAW_URL": serving.url, "BLUECLAW_API_KEY": serving.token}
+    patient = "import blueclaw.sdk.client; blueclaw.sdk.client.PATIENCE_SECONDS = 60"
+    assert python(patient + script, **variables).stderr == ""
+    assert [run.status for run in world.store().summaries()] == ["success"] * 21
+
+
+def test_generator_tools_are_steps_that_last_while_they_yield(world):
+    @sdk.tool
+    def words():
+        heard = yield "a"
+        yield divide(heard) and "b"
+        return "end"
+
+    @sdk.tool
+    async def numbers():
+        yield 1
+        raise TimeoutError
+
+    async def read():
+        with pytest.raises(TimeoutError):
+            assert [number async for number in numbers()]
+
+    with sdk.Client().run("go") as run:
+        generator = words()
+        assert (next(generator), divide(1), generator.send(2), list(generator)) == ("a", {"result": 1}, "b", [])
+        asyncio.run(read())
+        assert list(sdk.tool(lambda: (n for n in (1, 2)))()) == [1, 2]
+    assert inspect.isgeneratorfunction(words) and inspect.isasyncgenfunction(numbers)
+    steps = world.store().run(run.id).steps
+    assert [(step.output, step.status, step.parent) for step in steps] == [
+        ("ab", "success", None),
+        ('{"result":1.0}', "success", None),
+        ('{"result":2.0}', "success", steps[0].id),
+        ("[1]", "error", None),
+        ("[1,2]", "success", None),
+    ]
+
+
+def test_counts_that_cannot_be_true_leave_the_cost_unknown(world):
+    with sdk.Client().run("go") as run, run.model_call() as call:
+        call.record({"model": MODEL, "content": "Hi.", "usage": {"input_tokens": -1, "output_tokens": float("nan")}})
+    stored = world.store().run(run.id)
+    assert (stored.answer, stored.summary.total_tokens, stored.summary.total_cost) == ("Hi.", None, None)
 
 
 def test_events_wait_in_the_spool_until_the_server_is_up(world):

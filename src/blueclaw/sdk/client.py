@@ -1,4 +1,4 @@
-"""Takes events from the program's threads, and has a thread of its own write them."""
+"""Takes events from the program's threads, spools them, and has a thread of its own send them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import atexit
 import os
 import sys
 import threading
-import time
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -17,84 +16,108 @@ from blueclaw.sdk.safety import harmless, report
 if TYPE_CHECKING:
     from blueclaw.sdk.sinks import Sink
 
-WRITE_SECONDS, RETRY_SECONDS = 0.05, 2.0
+WRITE_SECONDS = 0.05
+PATIENCE_SECONDS = 5  # how long the program waits for a sink, which has its events in the spool by then
 MOST_WAITING, EVENTS_A_WRITE = 500_000, 2000
 
 
 class Client:
+    """Records runs in this folder's store, or with `blueclaw serve` at `url` (by default $BLUECLAW_URL)."""
+
+    _thread: threading.Thread | None
+
     def __init__(self, source: str = "sdk", *, url: str | None = None, api_key: str | None = None) -> None:
-        """Writes to this folder's store, or to `blueclaw serve` at `url` (by default $BLUECLAW_URL)."""
-        self._source = str(source)
+        self.source = str(source)
         self._url, self._api_key = url or os.environ.get("BLUECLAW_URL"), api_key or os.environ.get("BLUECLAW_API_KEY")
-        self._start_afresh()
+        self._inherited: list[Sink | None] = []  # never closed here: their files are a parent process's
+        self._reset()
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._start_afresh)
+            os.register_at_fork(before=self._pause, after_in_parent=self._resume, after_in_child=self._forked)
         atexit.register(self.flush)
 
     def run(self, goal: str, *, session: str | None = None, phase: str | None = None) -> Run:
-        """Use it in `with` or `async with`. Runs with the same `session` are one conversation."""
-        return Run(self._deliver, self._source, goal, session, phase)
+        """Return a run for `with` or `async with`. Runs with the same `session` are one conversation."""
+        return Run(self, goal, session, phase)
 
     def is_disabled(self, model: str) -> bool:
-        """Whether an operator has switched `provider/id` off. If that cannot be learnt, the last answer stands."""
+        """Tell whether an operator has switched `provider/id` off. If that cannot be learnt, the last answer stands."""
         with harmless:
-            from blueclaw.sdk.sinks import is_disabled
-
-            return is_disabled(self._open_sink().switched(), model)
+            with self._spooling:
+                sink = self._open_sink()
+            return sink.is_disabled(model)
         return False
 
     def flush(self, timeout: float = 10) -> bool:
-        """Waits until all so far is in the store, or with the server or its spool. It runs at exit too."""
+        """Send all so far, and what other processes left. Return whether all is safe, in the store or the spool."""
         with harmless:
-            return not self._thread or self._write_all(timeout)
+            if not (self._thread or "multiprocessing" in sys.modules):  # workers may have left events
+                return True
+            sink = self._spool_all()
+            sink.retry_now()
+            if self._thread:
+                self._await_sending(min(timeout, PATIENCE_SECONDS))
+            else:
+                sink.send()
+            return sink.spool.is_safe
         return False
 
-    def _start_afresh(self) -> None:
-        """A forked child has no writer thread, and what was waiting is its parent's to write."""
-        self._inherited = getattr(self, "_sink", None)  # never closed here: its files are the parent's
-        self._waiting: deque[tuple[str, Event]] = deque()
-        self._writing, self._opening = threading.Lock(), threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._sink: Sink | None = None
-        self._wake = threading.Event()
+    def save(self) -> None:
+        """Put all so far on disk, and wait for the sink to take it, unless that has lately been down or slow."""
+        with harmless:
+            if not self._spool_all().back_off.problem and not self._is_slow:
+                self._await_sending(PATIENCE_SECONDS)
 
-    def _deliver(self, key: str, event: Event) -> None:
+    def add(self, key: str, event: Event) -> None:
+        """Queue an event of the run that has this key."""
         if len(self._waiting) >= MOST_WAITING:
-            return report(f"{MOST_WAITING:,} events are waiting, so newer ones are dropped")
+            report(f"{MOST_WAITING:,} events are waiting, so newer ones are dropped")
+            return
         self._waiting.append((key, event))
-        if not self._wake.is_set():
-            self._wake.set()
-            with self._opening:
+        if not self._has_work.is_set():
+            self._has_work.set()
+            with self._starting:
                 if self._thread is None:
-                    self._thread = threading.Thread(target=self._keep_writing, name="blueclaw", daemon=True)
+                    self._thread = threading.Thread(target=self._keep_sending, name="blueclaw", daemon=True)
                     self._thread.start()
-                    _flush_when_a_worker_process_ends(self)
-        return None
+                    if utilities := sys.modules.get("multiprocessing.util"):  # whose workers skip atexit
+                        utilities.Finalize(None, self.flush, exitpriority=0)
+
+    def _reset(self) -> None:
+        self._waiting: deque[tuple[str, Event]] = deque()
+        self._watchers: deque[threading.Event] = deque()  # each is set after the next sending
+        self._starting, self._spooling, self._sending = threading.Lock(), threading.RLock(), threading.Lock()
+        self._has_work, self._is_urgent = threading.Event(), threading.Event()
+        self._thread = None
+        self._sink: Sink | None = None
+        self._is_slow = False
+        self._paused: list[threading.Lock | threading.RLock] = []
+
+    def _pause(self) -> None:
+        """A child must not inherit an import or a transaction that another thread is in the middle of."""
+        self._paused = [lock for lock in (self._sending, self._spooling) if lock.acquire(timeout=PATIENCE_SECONDS)]
+        if self._sink and len(self._paused) == 2:
+            with harmless:
+                self._sink.before_fork()
+
+    def _resume(self) -> None:
+        paused, self._paused = self._paused, []
+        for lock in paused:
+            lock.release()
+
+    def _forked(self) -> None:
+        """A child has no thread, and what was waiting is its parent's to write."""
+        self._inherited.append(self._sink)
+        self._reset()
 
     def _open_sink(self) -> Sink:
         from blueclaw.sdk.sinks import open_sink
 
-        sink = self._sink or open_sink(self._url, self._api_key)
-        with self._opening:
-            self._sink = self._sink or sink
+        self._sink = self._sink or open_sink(self._url, self._api_key)
         return self._sink
 
-    def _keep_writing(self) -> None:
-        while self._wake.wait():
-            time.sleep(WRITE_SECONDS)
-            self._wake.clear()
-            delivered = False
-            with harmless:
-                delivered = self._write_all(60) and self._open_sink().send(timeout=10)
-            if not delivered:
-                time.sleep(RETRY_SECONDS * bool(self._waiting))
-                self._wake.set()
-
-    def _write_all(self, timeout: float) -> bool:
+    def _spool_all(self) -> Sink:
         """Events leave the queue only once they are written."""
-        if not self._writing.acquire(timeout=timeout):
-            return False
-        try:
+        with self._spooling:
             sink = self._open_sink()
             while count := min(len(self._waiting), EVENTS_A_WRITE):
                 batch: Batch = {}
@@ -103,14 +126,26 @@ class Client:
                 sink.write(batch)
                 for _ in range(count):
                     self._waiting.popleft()
-        finally:
-            self._writing.release()
-        if threading.current_thread() is not self._thread:
-            sink.send(min(timeout, 3), at_once=True)
-        return True
+        return sink
 
+    def _await_sending(self, seconds: float) -> None:
+        self._watchers.append(sent := threading.Event())
+        self._is_urgent.set()
+        self._has_work.set()
+        if not sent.wait(seconds):
+            self._is_slow = True
 
-def _flush_when_a_worker_process_ends(client: Client) -> None:
-    """multiprocessing ends its workers without running atexit."""
-    if utilities := sys.modules.get("multiprocessing.util"):
-        utilities.Finalize(None, client.flush, exitpriority=0)
+    def _keep_sending(self) -> None:
+        while self._has_work.wait():
+            self._is_urgent.wait(WRITE_SECONDS)
+            self._has_work.clear()
+            self._is_urgent.clear()
+            watchers = [self._watchers.popleft() for _ in range(len(self._watchers))]
+            is_done = False
+            with harmless, self._sending:
+                is_done = self._spool_all().send()
+            self._is_slow = False
+            for watcher in watchers:
+                watcher.set()
+            if not is_done:
+                self._has_work.set()

@@ -1,111 +1,77 @@
-"""A run, its model calls and its tools."""
+"""One prompt through to its stop."""
 
 from __future__ import annotations
 
 import functools
-import inspect
 import os
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import TracebackType
-from typing import Any, ParamSpec, Self, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_args
 
-import msgspec
-
-from blueclaw.record.events import (
-    CallEnded,
-    CallStarted,
-    ErrorClass,
-    Event,
-    Noted,
-    Route,
-    RunEnded,
-    RunStarted,
-    StepEnded,
-    StepStarted,
-    class_of_http_status,
-    kept_output,
-)
-from blueclaw.record.messages import MAX_INPUT_DEPTH, nests_too_deep, text_of
-from blueclaw.record.responses import described
-from blueclaw.record.usage import Usage
+from blueclaw.record.events import MAIN_PURPOSE, CallEnded, Noted, Route, RunEnded, RunStarted, RunStatus
+from blueclaw.record.messages import text_of
 from blueclaw.record.writer import EventWriter, new_id, short_id
+from blueclaw.sdk.calls import ModelCall
+from blueclaw.sdk.failures import message_of
+from blueclaw.sdk.plain import as_plain_data
 from blueclaw.sdk.safety import harmless
 
-P = ParamSpec("P")
-T = TypeVar("T")
-_current: ContextVar[tuple[Run, str | None] | None] = ContextVar("blueclaw_run", default=None)  # with its open step
+if TYPE_CHECKING:
+    from blueclaw.sdk.client import Client
+
+
+class Place(NamedTuple):
+    """Where code is running: in which run, and in which of its steps, if any."""
+
+    run: Run
+    step: str | None
+
+
+place: ContextVar[Place | None] = ContextVar("blueclaw_run", default=None)
 
 
 def current_run() -> Run | None:
-    current = _current.get()
-    return current[0] if current else None
+    """Return the run that this code is in."""
+    here = place.get()
+    return here.run if here else None
 
 
-class _Block:
-    """A `with` block that also serves as an `async with` block: nothing in it waits."""
+class Run:
+    """A run, for `with` or `async with`. Its answer is the last reply's text, unless you set `answer`."""
+
+    def __init__(self, client: Client, goal: str, session: str | None, phase: str | None) -> None:
+        self.id, self.pid = new_id(), os.getpid()
+        self.session = self.id
+        self.answer: str | None = None
+        self.last_reply: CallEnded | None = None
+        self.open_streams: dict[str, Callable[[], None]] = {}  # by call, how to end each
+        self.writer = EventWriter(functools.partial(client.add, f"sdk:{os.urandom(12).hex()}"))
+        self.save = client.save
+        self._source, self._goal, self._session, self._phase = client.source, goal, session, phase
 
     def __enter__(self) -> Self:
-        raise NotImplementedError
+        self._outer = place.get()
+        place.set(Place(self, None))
+        self.begin()
+        return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        raise NotImplementedError
+        self._leave(error)
+        self.save()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        self.__exit__(kind, error, trace)
-
-
-class Run(_Block):
-    """One prompt through to its stop. Its answer is the last reply's text, unless you set `answer`."""
-
-    def __init__(
-        self, deliver: Callable[[str, Event], None], source: str, goal: str, session: str | None, phase: str | None
-    ) -> None:
-        self.id = new_id()
-        self.answer: str | None = None
-        self.last_reply: CallEnded | None = None
-        self.writer = EventWriter(functools.partial(deliver, f"sdk:{os.urandom(12).hex()}"))
-        self._source, self._goal, self._session, self._phase = source, goal, session, phase
-
-    def __enter__(self) -> Self:
-        self._outer = _current.get()
-        _current.set((self, None))
-        with harmless:
-            session = str(self._session or self.id)
-            self.writer.write(
-                RunStarted(
-                    at=self.writer.now(),
-                    source=self._source,
-                    goal=str(self._goal),
-                    session_id=session,
-                    run_id=self.id,
-                    project=os.getcwd(),
-                    attributes={"phase": str(self._phase)} if self._phase else {},
-                )
-            )
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        _current.set(self._outer)
-        with harmless:
-            reply = self.last_reply
-            answer = str(self.answer) if self.answer is not None else text_of(reply.reply) if reply else None
-            problem = (
-                _said(error)
-                if error
-                else "The reply was cut off (max_tokens)."
-                if reply and reply.stop_reason == "max_tokens"
-                else None
-            )
-            status: Any = (
-                "interrupted" if error and not isinstance(error, Exception) else "error" if problem else "success"
-            )
-            self.writer.write(RunEnded(at=self.writer.now(), status=status, answer=answer, error=problem))
+        self._leave(error)
+        if error is None or isinstance(error, Exception):
+            await self.save_async()
+        else:  # a task that is being cancelled or closed may not wait
+            self.save()
 
     def model_call(
         self,
@@ -114,166 +80,70 @@ class Run(_Block):
         route: Route = "primary",
         reason: str | None = None,
         effort: str | None = None,
-        purpose: str = "agent",
+        purpose: str = MAIN_PURPOSE,
     ) -> ModelCall:
-        """Times the block, and records an exception in it as a failed attempt."""
+        """Return a call to time in a `with` block. A wrapped client needs one only to state a route or a purpose."""
+        given: dict[str, Any] = {}
         with harmless:
             names = {"model_id": model, "route_reason": reason, "effort": effort, "purpose": purpose}
-            given: dict[str, Any] = {name: str(value) for name, value in names.items() if value is not None}
-            return ModelCall(self, {**given, "route": route if route in get_args(Route) else None})
-        return ModelCall(self, {})
+            given = {name: str(value) for name, value in names.items() if value is not None}
+            given["route"] = route if route in get_args(Route) else None
+        here = place.get()
+        return ModelCall(self, given, here.step if here and here.run is self else None)
 
     def escalate(self, reason: str, **details: object) -> None:
-        """Notes that the agent has handed something to a person."""
+        """Note that the agent has handed something to a person."""
         with harmless:
+            at, attributes = self.writer.now(), as_plain_data(details)
             self.writer.write(
-                Noted(
+                Noted(at=at, id=short_id(), name="escalation", message=str(reason), attributes=attributes)
+            )
+
+    def begin(self) -> None:
+        """Record the start."""
+        with harmless:
+            self.session = str(self._session or self.id)
+            self.writer.write(
+                RunStarted(
                     at=self.writer.now(),
-                    id=short_id(),
-                    name="escalation",
-                    message=str(reason),
-                    attributes=_plain(details),
+                    source=self._source,
+                    goal=str(self._goal),
+                    session_id=self.session,
+                    run_id=self.id,
+                    project=os.getcwd(),
+                    attributes={"phase": str(self._phase)} if self._phase else {},
                 )
             )
 
-
-class ModelCall(_Block):
-    def __init__(self, run: Run, given: dict[str, Any]) -> None:
-        self._run, self._given, self._id = run, given, short_id()
-        self._outcome: dict[str, Any] = {}
-
-    def __enter__(self) -> Self:
+    def end(self, status: RunStatus, problem: str | None = None) -> None:
+        """Record an end, in place of any earlier one."""
         with harmless:
-            current, writer = _current.get(), self._run.writer
-            step = current[1] if current and current[0] is self._run else None
-            writer.write(CallStarted(at=writer.now(), id=self._id, parent=step, **self._given))
-        return self
+            reply = self.last_reply
+            answer = text_of(reply.reply) if reply else None
+            if self.answer is not None:
+                answer = str(self.answer)
+            if status == "success" and reply and reply.stop_reason == "max_tokens":
+                status, problem = "error", "The reply was cut off (max_tokens)."
+            at = self.writer.now()
+            self.writer.write(RunEnded(at=at, part=str(at), status=status, answer=answer, error=problem))
 
-    def record(self, response: T) -> T:
-        """Takes an Anthropic message, or an OpenAI chat completion or response, and gives it back."""
+    async def save_async(self) -> None:
+        """Save what has been recorded, without holding up asyncio's loop."""
         with harmless:
-            self._outcome = described(response)
-        return response
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        with harmless:
-            outcome = dict(self._outcome)
-            served = outcome.pop("model_id", None)
-            if error and not self._outcome:
-                refused = isinstance(getattr(error, "status_code", None), int) and cast(Any, error).status_code >= 400
-                outcome = {
-                    "error": _said(error),
-                    "error_class": _class_of(error),
-                    "usage": Usage() if refused else None,
-                }
-            model = self._given.get("model_id") or served
-            ended = self._run.writer.write(
-                CallEnded(at=self._run.writer.now(), id=self._id, model_id=model, served_model=served, **outcome)
-            )
-            if self._outcome and self._given.get("purpose") == "agent":
-                self._run.last_reply = ended
-
-
-def tool(function: Callable[P, T]) -> Callable[P, T]:
-    """Records each call made inside a run as a step. Outside a run, it only calls the function."""
-    names: list[str] = []
-    with harmless:
-        parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    name = getattr(function, "__name__", type(function).__name__)
-
-    @functools.wraps(function)
-    def recorded(*arguments: P.args, **named: P.kwargs) -> T:
-        with _Step(name, names, arguments, named) as step:
-            step.result = result = function(*arguments, **named)
-        return result
-
-    @functools.wraps(function)
-    async def recorded_async(*arguments: P.args, **named: P.kwargs) -> Any:
-        with _Step(name, names, arguments, named) as step:
-            step.result = await cast(Any, function(*arguments, **named))
-        return step.result
-
-    return cast(Callable[P, T], recorded_async) if inspect.iscoroutinefunction(function) else recorded
-
-
-class _Step:
-    def __init__(self, name: str, names: list[str], arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        self.result: Any = None
-        self._outer, self._id = _current.get(), short_id()
-        if self._outer is None:
-            return
-        run, parent = self._outer
-        given = {"arguments": arguments, **named}
-        with harmless:
-            if len(arguments) <= len(names):
-                given = {**dict(zip(names, arguments, strict=False)), **named}
-            given.pop("self", None)
-            run.writer.write(
-                StepStarted(at=run.writer.now(), id=self._id, tool_name=name, input=_plain(given), parent=parent)
-            )
-        _current.set((run, self._id))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        if self._outer is None:
-            return
-        _current.set(self._outer)
-        with harmless:
-            writer = self._outer[0].writer
-            if error:
-                failed = isinstance(error, Exception)
-                writer.write(
-                    StepEnded(
-                        at=writer.now(),
-                        id=self._id,
-                        status="error" if failed else "interrupted",
-                        error=_said(error),
-                        error_class=_class_of(error) if failed else None,
-                    )
-                )
+            asyncio = sys.modules.get("asyncio")
+            if asyncio and asyncio._get_running_loop():
+                await asyncio.to_thread(self.save)
                 return
-            result = "" if self.result is None else _plain({"": self.result})[""]
-            output, dropped = kept_output(result if isinstance(result, str) else msgspec.json.encode(result).decode())
-            writer.write(
-                StepEnded(at=writer.now(), id=self._id, status="success", output=output, dropped_bytes=dropped)
-            )
+        self.save()
 
-
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    """A copy as JSON would have it, taken now, as the program may change the originals."""
-    plain = {}
-    for name, value in values.items():
-        try:
-            plain[name] = (
-                value if type(value) is str else msgspec.json.decode(msgspec.json.encode(value, enc_hook=_described))
-            )
-            if nests_too_deep(plain[name], MAX_INPUT_DEPTH - 1):
-                raise RecursionError
-        except Exception:
-            plain[name] = f"<{type(value).__name__}>"
-    return plain
-
-
-def _described(value: Any) -> Any:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else repr(value)
-
-
-def _said(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-def _class_of(error: BaseException) -> ErrorClass:
-    if isinstance(status := getattr(error, "status_code", None), int):
-        return class_of_http_status(status)
-    name = type(error).__name__
-    clues: dict[str, ErrorClass] = {
-        "Timeout": "timeout",
-        "Connect": "network",
-        "NotFound": "not_found",
-        "Permission": "auth",
-        "Validation": "schema",
-    }
-    return next((error_class for clue, error_class in clues.items() if clue in name), "unknown")
+    def _leave(self, error: BaseException | None) -> None:
+        place.set(self._outer)
+        for end_stream in [*self.open_streams.values()]:
+            end_stream()
+        problem = None
+        with harmless:
+            problem = None if error is None else message_of(error)
+        if error is None:
+            self.end("success")
+        else:
+            self.end("error" if isinstance(error, Exception) else "interrupted", problem)

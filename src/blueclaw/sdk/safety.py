@@ -18,6 +18,7 @@ class Harmless:
 
 
 def report(problem: str) -> None:
+    """Log a problem, unless it has been logged before."""
     if problem not in _reported and len(_reported) < 100:
         import logging
 

@@ -2,81 +2,79 @@
 
 import gzip
 import time
-from functools import cached_property
+import zlib
+from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock, Thread
-from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
 from blueclaw.checks.judge import judge
-from blueclaw.config.location import store_url, without_password
-from blueclaw.config.paths import data_home
+from blueclaw.config.location import store_url
+from blueclaw.config.store_address import without_password
+from blueclaw.delivery.back_off import BackOff
 from blueclaw.errors import UsageError
-from blueclaw.record.events import Batch, Process, RunEnded, RunStarted
+from blueclaw.home import data_home
+from blueclaw.record.events import Batch, RunEnded, RunStarted
 from blueclaw.record.redaction import Redactor
 from blueclaw.sdk.safety import harmless, report
 from blueclaw.sdk.spool import Spool
 from blueclaw.store import liveness, switches
 from blueclaw.store.store import Store
 
-ASK_AGAIN_SECONDS, ASK_SECONDS = 2.0, 0.5
+ASK_AGAIN_SECONDS, ASK_SECONDS, TIMEOUT_SECONDS = 2.0, 0.5, 10
+LOOK_FOR_LEFTOVERS_SECONDS = 10
 
 Switched = dict[str, switches.Switch]
 
 
-class Sink(Protocol):
-    def write(self, batch: Batch) -> None:
-        """Once this returns, the events outlive the process."""
+class Sink(ABC):
+    """A destination behind a spool. It can be down or slow, and the program must wait long for neither."""
 
-    def send(self, timeout: float, at_once: bool = False) -> bool:
-        """Says whether nothing is left to send."""
-
-    def switched(self) -> Switched: ...
-
-
-def open_sink(server_url: str | None, api_key: str | None) -> Sink:
-    if server_url:
-        return ServerSink(server_url, api_key)
-    try:
-        url = store_url(Path.cwd().resolve())
-    except UsageError as error:
-        report(f"{error} Until then, runs go to this machine's own store")
-        url = None
-    return DatabaseSink(url) if url else LocalSink()
-
-
-def is_disabled(switched: Switched, model: str) -> bool:
-    """A bare id stands for that model at any provider."""
-    names = [model] if "/" in model else [f"{name.partition('/')[0]}/{model}" for name in switched]
-    return any((switch := switches.governing(switched, name)) and switch.disabled for name in names)
-
-
-class LocalSink:
-    def __init__(self) -> None:
-        self._store = Store(data_home(), judge=judge)
-
-    def write(self, batch: Batch) -> None:
-        _append(self._store, _stamped(batch, self._store.this_process()))
-
-    def send(self, timeout: float, at_once: bool = False) -> bool:
-        return True
-
-    def switched(self) -> Switched:
-        return switches.current(self._store)
-
-
-class _Distant:
-    """What is far away can be down or slow, and the program must wait for neither."""
-
-    def __init__(self, url: str, redactor: Redactor) -> None:
-        self._url, self._spool = url, Spool(without_password(url), redactor)
+    def __init__(self, destination: str, redactor: Redactor) -> None:
+        self.spool, self.back_off = Spool(destination, redactor), BackOff()
+        self._look_for_leftovers_at = 0.0
         self._switched: Switched = {}
         self._asking: Thread | None = None
         self._asked, self._starting = 0.0, Lock()
 
-    def switched(self) -> Switched:
+    def write(self, batch: Batch) -> None:
+        """Spool events. Once this returns, they outlive the process."""
+        self.spool.write(batch)
+
+    def send(self) -> bool:
+        """Deliver what is spooled, unless the destination has failed lately. Return whether all has gone."""
+        if self.back_off.seconds_left:
+            return False
+        of_others = time.monotonic() >= self._look_for_leftovers_at
+        try:
+            self.spool.drain(self._deliver, of_others)
+        except Exception as error:
+            self.back_off.failed(f"the events were not taken, and stay spooled: {str(error).splitlines()[:1]}")
+            report(str(self.back_off.problem))
+            return False
+        if of_others:
+            self._look_for_leftovers_at = time.monotonic() + LOOK_FOR_LEFTOVERS_SECONDS
+        self.back_off.succeeded()
+        return True
+
+    def retry_now(self) -> None:
+        """Have the next `send` try at once, with what other processes left too."""
+        self.back_off.succeeded()
+        self._look_for_leftovers_at = 0
+
+    def before_fork(self) -> None:  # noqa: B027
+        """Close whatever a child must not inherit."""
+
+    def is_disabled(self, model: str) -> bool:
+        """Ask the kill switch. A bare id stands for that model at any provider."""
+        switched = self._recent_switches()
+        names = [model] if "/" in model else [f"{name.partition('/')[0]}/{model}" for name in switched]
+        return any((switch := switches.governing(switched, name)) and switch.disabled for name in names)
+
+    def _recent_switches(self) -> Switched:
         def ask() -> None:
             with harmless:
                 self._switched = self._ask_for_switches()
@@ -88,73 +86,101 @@ class _Distant:
         self._asking.join(max(0, self._asked + ASK_SECONDS - time.monotonic()))
         return self._switched
 
-    def _ask_for_switches(self) -> Switched:
-        raise NotImplementedError
+    @abstractmethod
+    def _deliver(self, body: bytes) -> bool: ...
+
+    @abstractmethod
+    def _ask_for_switches(self) -> Switched: ...
 
 
-class DatabaseSink(_Distant):
-    def __init__(self, url: str) -> None:
-        super().__init__(url, Redactor())
+def open_sink(server_url: str | None, api_key: str | None) -> Sink:
+    """Choose the server, if there is one, or else the store of the present folder."""
+    if server_url:
+        return ServerSink(server_url, api_key)
+    try:
+        url = store_url(Path.cwd().resolve())
+    except UsageError as error:
+        report(f"{error} Until then, runs go to this machine's own store")
+        url = None
+    return DatabaseSink(url) if url else LocalSink(None)
+
+
+class DatabaseSink(Sink):
+    """Writes straight to a store."""
+
+    def __init__(self, url: str | None) -> None:
+        super().__init__(without_password(url) if url else "local", Redactor())
+        self._url, self._home, self._opening = url, data_home(), Lock()
+        self._store: Store | None = None
+        self._life: liveness.LifeLock | None = None
 
     def write(self, batch: Batch) -> None:
-        self._spool.write(_stamped(batch, self._process))
+        with suppress(OSError):  # the spool reports a folder that cannot be written
+            self._life = self._life or liveness.LifeLock(self._home)
+        process = self._life.process if self._life else None
+        self.spool.write(
+            {
+                key: [replace(event, process=process) if type(event) is RunStarted else event for event in events]
+                for key, events in batch.items()
+            }
+        )
 
-    def send(self, timeout: float, at_once: bool = False) -> bool:
-        return self._spool.drain(self._commit, timeout, at_once)
-
-    def _commit(self, body: bytes) -> bool:
-        _append(self._store, msgspec.json.decode(gzip.decompress(body), type=Batch))
+    def _deliver(self, body: bytes) -> bool:
+        try:
+            batch = msgspec.json.decode(gzip.decompress(body), type=Batch)
+        except (msgspec.MsgspecError, OSError, EOFError, zlib.error) as error:
+            report(f"some events cannot be read, and are kept in {self.spool.folder}: {error}")
+            return False
+        for ended in (False, True):
+            if part := {key: events for key, events in batch.items() if (type(events[-1]) is RunEnded) == ended}:
+                self._opened().append(part, summarize=ended, imported=True)
         return True
 
     def _ask_for_switches(self) -> Switched:
-        return switches.current(self._store)
+        return switches.current(self._opened())
 
-    @cached_property
-    def _store(self) -> Store:
-        return Store(data_home(), url=self._url, judge=judge)
-
-    @cached_property
-    def _process(self) -> Process:
-        self._life = liveness.LifeLock(data_home())
-        return self._life.process
+    def _opened(self) -> Store:
+        with self._opening:
+            self._store = self._store or Store(self._home, url=self._url, judge=judge)
+            return self._store
 
 
-class ServerSink(_Distant):
+class LocalSink(DatabaseSink):
+    """Writes to this machine's SQLite store."""
+
+    def before_fork(self) -> None:
+        """SQLite's locks do not survive a fork, yet a child would believe that it held them."""
+        with self._opening:
+            if self._store:
+                self._store.close()
+            self._store = None
+
+    def _recent_switches(self) -> Switched:
+        with harmless:
+            self._switched = self._ask_for_switches()
+        return self._switched
+
+
+class ServerSink(Sink):
+    """Posts to `blueclaw serve`."""
+
     def __init__(self, url: str, api_key: str | None) -> None:
         import httpx2
 
-        super().__init__(url, Redactor([api_key] if api_key and len(api_key) >= 8 else []))
-        self._http = httpx2.Client(base_url=url, headers={"authorization": f"Bearer {api_key}"})
+        super().__init__(without_password(url), Redactor([api_key] if api_key and len(api_key) >= 8 else []))
+        headers = {"authorization": f"Bearer {api_key}"}
+        self._http = httpx2.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS)
 
-    def write(self, batch: Batch) -> None:
-        self._spool.write(batch)
-
-    def send(self, timeout: float, at_once: bool = False) -> bool:
-        return self._spool.drain(lambda body: self._post(body, timeout), timeout, at_once)
-
-    def _post(self, body: bytes, timeout: float) -> bool:
+    def _deliver(self, body: bytes) -> bool:
         headers = {"content-type": "application/json", "content-encoding": "gzip"}
-        response = self._http.post("/v1/events", content=body, headers=headers, timeout=timeout)
-        if response.status_code in (400, 413):
-            report(f"the server refused some events, which are kept in {self._spool.folder}: {response.text[:200]}")
+        answer = self._http.post("/v1/events", content=body, headers=headers)
+        if answer.status_code in (400, 413) or "partialSuccess" in answer.raise_for_status().json():
+            report(f"the server refused some events, which are kept in {self.spool.folder}: {answer.text[:200]}")
             return False
-        return bool(response.raise_for_status())
+        return True
 
     def _ask_for_switches(self) -> Switched:
         listed = self._http.get("/api/models", timeout=3).raise_for_status().json()
         return {
             e["model"]: switches.Switch(e["model"], e["state"] == "disabled", e["who"], 0, e["why"]) for e in listed
         }
-
-
-def _stamped(batch: Batch, process: Process | None) -> Batch:
-    return {
-        key: [replace(event, process=process) if type(event) is RunStarted else event for event in events]
-        for key, events in batch.items()
-    }
-
-
-def _append(store: Store, batch: Batch) -> None:
-    for ended in (False, True):
-        if part := {key: events for key, events in batch.items() if (type(events[-1]) is RunEnded) == ended}:
-            store.append(part, summarize=ended, imported=True)

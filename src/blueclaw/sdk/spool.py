@@ -1,16 +1,16 @@
-"""Events that a server or a team's database has not taken yet. They stay on disk for this process or the next."""
+"""Events that their store or server has not taken yet. They stay on disk for this process or the next."""
 
 import gzip
 import hashlib
 import os
-import threading
-import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
-from blueclaw.config.paths import data_home
+from blueclaw.home import data_home
 from blueclaw.record import clock
 from blueclaw.record.events import Batch
 from blueclaw.record.redaction import Redactor
@@ -18,51 +18,67 @@ from blueclaw.sdk.safety import report
 
 BODY_BYTES = 8_000_000
 MAX_SPOOL_BYTES = 1_000_000_000
-RETRY_SECONDS = 2.0
+MOST_BODIES_IN_MEMORY = 1000
+
+Deliver = Callable[[bytes], bool]  # takes gzipped JSON. Returns False if it never will, and raises if not now
 
 
 class Spool:
+    """A folder for one destination, which processes share. Each file is a redacted batch of events."""
+
     def __init__(self, destination: str, redactor: Redactor) -> None:
         self.folder = data_home() / "spool" / hashlib.sha256(destination.encode()).hexdigest()[:16]
         self._redactor = redactor
-        self._unspooled: list[bytes] = []  # where there is no disk to write to
-        self._spooled = 0
-        self._sending = threading.Lock()
-        self._retry_at = 0.0
+        self._own: deque[Path] = deque()
+        self._in_memory: deque[bytes] = deque(maxlen=MOST_BODIES_IN_MEMORY)  # where there is no disk to write to
+        self._size = 0
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether all that waits would outlive the process."""
+        return not self._in_memory
 
     def write(self, batch: Batch) -> None:
+        """Add a batch."""
         for body in _bodies({key: self._redactor.each(events) for key, events in batch.items()}):
+            if self._size > MAX_SPOOL_BYTES:
+                report(f"{self.folder} is full, so newer events are dropped")
+                return
             try:
-                if self._spooled > MAX_SPOOL_BYTES:
-                    return report(f"{self.folder} is full, so newer events are dropped")
-                for folder in (data_home(), self.folder.parent, self.folder):
-                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not self.folder.is_dir():
+                    for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
+                        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 draft = self.folder / f"{clock.now()}-{os.urandom(4).hex()}.draft"
-                self._spooled += draft.write_bytes(body)
-                draft.rename(draft.with_suffix(".gz"))
+                self._size += draft.write_bytes(body)
+                self._own.append(draft.rename(draft.with_suffix(".gz")))
             except OSError as error:
                 report(f"the spool cannot be written ({error.strerror}), so events wait in memory")
-                self._unspooled = [*self._unspooled[-1000:], body]
-        return None
+                self._in_memory.append(body)
 
-    def drain(self, deliver: Callable[[bytes], bool], timeout: float, at_once: bool) -> bool:
-        """`deliver` takes gzipped JSON, and returns False if it never will. Says whether nothing is left."""
-        if not (at_once or time.monotonic() >= self._retry_at) or not self._sending.acquire(timeout=timeout):
-            return False
-        try:
-            self._retry_at = time.monotonic() + RETRY_SECONDS
-            while self._unspooled:
-                deliver(self._unspooled[0])
-                del self._unspooled[0]
-            for path in sorted(self.folder.glob("*.gz")):
-                with suppress(FileNotFoundError):  # another process has sent it
-                    path.unlink() if deliver(path.read_bytes()) else path.rename(path.with_suffix(".refused"))
-            self._retry_at, self._spooled = 0.0, 0
-        except Exception as error:
-            report(f"the events were not taken, and stay spooled: {str(error).splitlines()[:1]}")
-        finally:
-            self._sending.release()
-        return not self._retry_at
+    def drain(self, deliver: Deliver, of_others: bool) -> None:
+        """Deliver this process's batches, oldest first. With `of_others`, those that other processes left too."""
+        while self._in_memory:
+            deliver(self._in_memory[0])
+            self._in_memory.popleft()
+        for _ in range(len(self._own)):
+            _deliver_file(self._own[0], deliver)
+            self._own.popleft()
+        self._size = 0
+        for path in sorted(self.folder.glob("*.gz")) if of_others else ():
+            _deliver_file(path, deliver)
+
+
+def _deliver_file(path: Path, deliver: Deliver) -> None:
+    try:
+        body = path.read_bytes()
+    except FileNotFoundError:  # another process has sent it
+        return
+    is_taken = deliver(body)
+    with suppress(FileNotFoundError):
+        if is_taken:
+            path.unlink()
+        else:
+            path.rename(path.with_suffix(".refused"))
 
 
 def _bodies(batch: Batch) -> Iterator[bytes]:
