@@ -13,7 +13,7 @@ import psutil
 from benchmarks.harness import OURS, Bench, bench, median_of, report
 from benchmarks.history import SESSION, ccusage, copies
 from blueclaw.glance import disk
-from blueclaw.glance.hook_settings import command_for
+from blueclaw.glance.hook_settings import watch_command
 from blueclaw.record import clock
 from tests.support.agents import StandIn, sleeper
 from tests.support.terminal import Terminal
@@ -38,8 +38,10 @@ def conversations(ours: Bench, closing: ExitStack, size: int) -> list[StandIn]:
 
 def take_a_step(agent: StandIn) -> None:
     step = f"step-{next(_numbers)}"
-    agent.talk.at = clock.now()
-    agent.talk.reply(step, use(step, command=f"pytest -k {step}")).result(step, "collecting\n" * 300 + "3 passed in 1s")
+    agent.history.at = clock.now()
+    agent.history.reply(step, use(step, command=f"pytest -k {step}")).result(
+        step, "collecting\n" * 300 + "3 passed in 1s"
+    )
     agent.write().register("busy").hook("PostToolUse", tool_name="Bash", tool_use_id=step)
 
 
@@ -50,9 +52,9 @@ def listing(ours: Bench, agents: list[StandIn], size: int) -> None:
         return ours.run("sessions", "--json")
 
     def finish_a_turn(agent: StandIn) -> None:
-        agent.talk.user("Run the tests.")
+        agent.history.user("Run the tests.")
         take_a_step(agent)
-        agent.talk.reply(f"end-{next(_numbers)}", "All 3 tests pass.", stop="end_turn")
+        agent.history.reply(f"end-{next(_numbers)}", "All 3 tests pass.", stop="end_turn")
         agent.write().register("idle")
 
     what = f"`sessions`, {CONVERSATIONS} transcripts of {size / 1e6:g} MB"
@@ -60,8 +62,8 @@ def listing(ours: Bench, agents: list[StandIn], size: int) -> None:
     assert [session["state"] for session in json.loads(ours.printed)] == ["responded"] * CONVERSATIONS
     report("Until every cost is known", ours.run("sessions", "--wait", "--json"))
     assert all(session["total_cost"] for session in json.loads(ours.printed))
-    with disk.locked(ours.home / "data/glance/counter.lock", 600):
-        time.sleep(1)  # for the first call's counter to leave
+    with disk.locked(ours.home / "data/glance/reader.lock", 600):
+        time.sleep(1)  # for the first call's reader to leave
     usage = Bench(ccusage(), ours.home, ours.server)
     theirs = usage.median("claude", "session", "--offline", "--json", times=3)
     assert json.loads(usage.printed)["totals"]["totalTokens"], "ccusage has read nothing"
@@ -77,7 +79,7 @@ def hook(ours: Bench, agent: StandIn) -> None:
         subprocess.run(["sh", "-c", command], input=payload, env={"PATH": os.defpath, "CLAUDE_PID": str(agent.pid)})
         return time.perf_counter() - started
 
-    command = command_for(ours.home / "data")
+    command = watch_command(ours.home / "data")
     report("The hook, with a 1 kB event", median_of(1000, lambda: once(command, 1000)))
     report("The hook, with a 1 MB event", median_of(50, lambda: once(command, 10**6)))
     report("A hook that is only `cat`", median_of(200, lambda: once("cat >/dev/null", 1000)))

@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from blueclaw.config.glance import GlanceConfig
-from blueclaw.glance import hook_settings
-from blueclaw.glance.board import Board
+from blueclaw.glance.conversations import Glance
+from blueclaw.glance.hook_settings import installations
 from tests.support.agents import StandIn, sleeper
 from tests.support.tmux import private_tmux
 
@@ -33,15 +33,18 @@ class Desk:
         pane = tmux.window(session, *sleeper(self.world.root))
         return pane, self.agent(int(tmux.ask(pane, "pane_pid")), **options)
 
-    def install(self):
-        hook_settings.install(self.claude / "settings.json", self.world.data)
+    def installation(self, agent="claude-code", home=None):
+        return next(installations(home or self.world.data, False, (agent,)))
 
-    def board(self, **config):
-        return Board(self.store, GlanceConfig(**config), self.world.data)
+    def install(self, guard=False):
+        return self.installation().install(guard)
+
+    def glance(self, **config):
+        return Glance(self.store, GlanceConfig(**config), self.world.data)
 
     def look(self, **config):
         """As a new command would."""
-        return self.board(**config).sessions()
+        return self.glance(**config).sessions()
 
     def only(self, **config):
         (session,) = self.look(**config)

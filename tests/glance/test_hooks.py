@@ -9,7 +9,8 @@ import pytest
 
 from blueclaw.errors import UsageError
 from blueclaw.glance import hook_settings
-from blueclaw.glance.hook_settings import EVENTS, install, uninstall
+from blueclaw.glance.settings_file import backup_of
+from blueclaw.sources.claude_code.hooks import EVENTS
 from tests.support.agents import run_hook
 from tests.support.helpers import eventually
 
@@ -40,14 +41,14 @@ def settings(desk):
         b"\xef\xbb\xbf" + json.dumps(THEIRS, indent="\t", ensure_ascii=False).replace("\n", "\r\n").encode(),
     ],
 )
-def test_twice_is_once_and_uninstall_restores_every_byte(world, settings, original):
+def test_twice_is_once_and_uninstall_restores_every_byte(desk, settings, original):
     if original is not None:
         settings.write_bytes(original)
-    assert install(settings, world.data)
+    assert desk.install()
     once = settings.read_bytes()
-    assert not install(settings, world.data) and settings.read_bytes() == once
-    assert set(hook_settings.status(settings, world.data).events) == set(EVENTS)
-    assert uninstall(settings) and not uninstall(settings)
+    assert not desk.install() and settings.read_bytes() == once
+    assert set(desk.installation().status().events) == set(EVENTS)
+    assert desk.installation().uninstall() and not desk.installation().uninstall()
     assert [path.read_bytes() for path in settings.parent.iterdir()] == [original] * (original is not None)
 
 
@@ -57,7 +58,7 @@ def test_it_keeps_a_link_its_mode_and_what_is_added_later(world, settings):
     real.chmod(0o640)
     settings.symlink_to(real)
     assert "before-blueclaw" in world.cli("hooks", "install").stderr
-    assert json.loads(hook_settings.backup_of(settings).read_text()) == THEIRS
+    assert json.loads(backup_of(settings).read_text()) == THEIRS
     assert world.json("hooks", "status")["installed"]
 
     edited, added = json.loads(real.read_text()), {"type": "command", "command": "lint"}
@@ -73,9 +74,9 @@ def test_it_keeps_a_link_its_mode_and_what_is_added_later(world, settings):
 @pytest.mark.parametrize(
     "text", ['{"a": 1,}', "// mine\n{}", "[]", '{"hooks": []}', '{"hooks": {"Stop": {}}}', '{"a": 1, "a": 2}']
 )
-def test_a_file_that_does_not_parse_is_left_alone(world, settings, text):
+def test_a_file_that_does_not_parse_is_left_alone(desk, settings, text):
     settings.write_text(text)
-    for action in (lambda: install(settings, world.data), lambda: uninstall(settings)):
+    for action in (desk.install, desk.installation().uninstall):
         with pytest.raises(UsageError, match="left as it is"):
             action()
     assert [path.read_text() for path in settings.parent.iterdir()] == [text]
@@ -91,28 +92,28 @@ def test_project_uses_the_local_file_and_status_sees_a_moved_home(world):
     assert (world.project / ".claude/settings.local.json").read_text().count("# blueclaw") == len(EVENTS)
 
 
-def test_an_old_claude_code_gets_no_event_that_would_void_its_settings(world, settings, monkeypatch):
+def test_an_old_claude_code_gets_no_event_that_would_void_its_settings(world, desk, settings, monkeypatch):
     program = world.root / "claude"
     program.write_text("#!/bin/sh\necho '2.0.30 (Claude Code)'")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{world.root}:{os.environ['PATH']}")
-    install(settings, world.data)
+    desk.install()
     events = set(json.loads(settings.read_text())["hooks"])
     assert {"Stop", "Notification"} < events and not events & {"PermissionRequest", "StopFailure", "Interrupt"}
     program.write_text("#!/bin/sh\necho '2.1.358 (Claude Code)'")
-    assert "Interrupt" in hook_settings.status(settings, world.data).missing
+    assert "Interrupt" in desk.installation().status().missing
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-def test_the_hook_is_harmless_whatever_is_wrong(world, shell):
+def test_the_hook_is_harmless_whatever_is_wrong(world, desk, shell):
     home, large = world.root / "it's $(odd)", b"x" * 1_000_000
-    install(world.root / "settings.json", home)
+    desk.installation(home=home).install(guard=False)
     run_hook(home, large, shell)
     assert [0 < path.stat().st_size < 11_000 for path in (home / "glance/spool").iterdir()] == [True]
     run_hook(home, large, shell, before="ulimit -f 0; ")  # as on a full disk
     (home / "glance/hook.sh").write_text("if then (")
     run_hook(home, large, shell)
-    install(world.root / "settings.json", home)
+    desk.installation(home=home).install(guard=False)
     shutil.rmtree(home / "glance/spool")
     run_hook(home, large, shell)
     shutil.rmtree(home)
@@ -179,7 +180,7 @@ def test_an_unread_spool_stays_bounded_and_keeps_the_quiet_conversation(desk):
 def test_an_older_cli_is_known_as_the_hooks_parent(world, desk):
     desk.install()
     agent = desk.agent()
-    command = ["sh", "-c", hook_settings.command_for(world.data)]
+    command = ["sh", "-c", hook_settings.watch_command(world.data)]
     subprocess.run(command, input=agent.payload("Notification", message="Claude needs your permission to use Bash"))
     assert (desk.only().state, desk.only().pid) == ("blocked", os.getpid())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from blueclaw.glance import processes
+from blueclaw import processes
 from blueclaw.record import clock
 from tests.support.agents import run_hook
 from tests.support.transcripts import lines

@@ -10,11 +10,11 @@ from contextlib import ExitStack
 import pytest
 from PIL import ImageChops, ImageGrab
 
+from blueclaw import processes
 from blueclaw.glance import desktop
-from blueclaw.glance.icons import AMBER, BLUE, GREEN, icon_for
 from blueclaw.glance.jump import jump_to
-from blueclaw.glance.processes import Place
 from blueclaw.record.session import Session
+from blueclaw.tui.tray_icons import AMBER, BLUE, GREEN, icon_for
 from blueclaw.views.sessions import INDICATORS
 from tests.support.helpers import BLUECLAW, eventually
 from tests.support.terminal import Terminal
@@ -84,7 +84,7 @@ def test_an_inherited_pane_is_not_mistaken_for_the_terminal(world, desk, attache
 )
 def test_other_terminals_get_an_id_and_nothing_else(programs, variables, program, last):
     session = Session(session_id="s", agent="codex", state="blocked", since=0, cwd=HOSTILE)
-    assert jump_to(session, Place("/dev/ttys004", variables)) is None
+    assert jump_to(session, processes.Terminal("/dev/ttys004", variables)) is None
     ((name, *arguments),) = programs()
     assert (name, arguments[-1]) == (program, last) and not any("pwned" in a or "ttys" in a for a in arguments[:-1])
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from blueclaw.config.glance import GlanceConfig
-from blueclaw.glance.board import Board
+from blueclaw.glance.conversations import Glance
 from tests.real_senders.test_claude_code import CLAUDE, QUIET, onboard
 from tests.support import model_server
 from tests.support.helpers import eventually
@@ -30,7 +30,7 @@ QUESTION = {
 class Watched:
     def __init__(self, world, tmux):
         self.world, self.tmux, self.pane = world, tmux, None
-        self.board = Board(world.store(), GlanceConfig(), world.data)
+        self.glance = Glance(world.store(), GlanceConfig(), world.data)
 
     def say(self, prompt, *replies):
         self.world.server.play(*replies)
@@ -46,7 +46,7 @@ class Watched:
         """The screen is the truth. The state must be reached, and then hold."""
 
         def matches():
-            newest = max(self.board.sessions(), key=lambda s: (s.state != "ended", s.since), default=None)
+            newest = max(self.glance.sessions(), key=lambda s: (s.state != "ended", s.since), default=None)
             return newest and all(getattr(newest, k) == v for k, v in {"state": state, **fields}.items()) and newest
 
         self.tmux.wait_for(self.pane, on_screen) if on_screen else None
@@ -55,11 +55,11 @@ class Watched:
             time.sleep(0.7)
             return eventually(matches, 0)
         except AssertionError:
-            pytest.fail(f"Not {state} {fields}: {self.board.sessions()}\n{self.tmux.screen(self.pane)}")
+            pytest.fail(f"Not {state} {fields}: {self.glance.sessions()}\n{self.tmux.screen(self.pane)}")
 
     def costs_what_an_import_gives(self):
-        self.board.catch_up()
-        (session,) = self.board.sessions()
+        self.glance.catch_up()
+        (session,) = self.glance.sessions()
         self.world.cli("import")
         imported = self.world.json("trace", "stats", "--session", session.session_id)["total_cost"]
         assert session.cost == pytest.approx(imported) and imported > 0
@@ -132,9 +132,9 @@ def test_claude_code(world, watched, signals, program):
 
     watched.say("/clear")
     cleared = watched.becomes("idle")
-    assert [session.state for session in watched.board.sessions()] == ["idle", "ended"]
+    assert [session.state for session in watched.glance.sessions()] == ["idle", "ended"]
     os.kill(cleared.pid, signal.SIGKILL)
-    eventually(lambda: watched.board.sessions()[0].state == "dead")
+    eventually(lambda: watched.glance.sessions()[0].state == "dead")
 
 
 def as_codex_wants(events):
@@ -193,14 +193,14 @@ def test_codex(world, watched, monkeypatch):
     watched.press("Escape")
     watched.becomes("responded", reason="interrupted")
 
-    first = watched.board.sessions()[0]
+    first = watched.glance.sessions()[0]
     watched.pane = watched.tmux.start("another", CODEX, rows=50)
     watched.tmux.wait_for(watched.pane, "gpt-5.4")
     time.sleep(2)
     watched.say("In the same folder", Say("Also here."))
     second = watched.becomes("responded", "Also here.", subject="Also here.")
     assert second.tty == watched.tmux.ask(watched.pane, "pane_tty") != first.tty
-    assert watched.board.sessions() == [first, second]
+    assert watched.glance.sessions() == [first, second]
 
     watched.say("/quit")
-    eventually(lambda: [session.state for session in watched.board.sessions()] == ["responded", "ended"])
+    eventually(lambda: [session.state for session in watched.glance.sessions()] == ["responded", "ended"])

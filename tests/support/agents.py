@@ -8,7 +8,8 @@ import time
 import uuid
 from pathlib import Path
 
-from blueclaw.glance import hook_settings, processes
+from blueclaw import processes
+from blueclaw.glance import hook_settings
 from blueclaw.record import clock
 from tests.support.helpers import eventually
 from tests.support.transcripts import Claude, lines
@@ -29,7 +30,7 @@ class StandIn:
         self.id = session_id or str(uuid.uuid4())
         self.birth = eventually(lambda: processes.find(pid)).birth
         self.started = clock.now() - 3600 * clock.SECOND
-        self.talk, self._written = Claude(self.id, self.started, cwd=cwd), 0
+        self.history, self._written = Claude(self.id, self.started, cwd=cwd), 0
         self.transcript = self.folder / "projects" / "project" / f"{self.id}.jsonl"
         self.entry = self.folder / "sessions" / f"{pid}.json"
         for folder in (self.transcript.parent, self.entry.parent):
@@ -42,15 +43,15 @@ class StandIn:
         return self
 
     def write(self):
-        """Appends what has been added to `talk`."""
+        """Appends what has been added to `history`."""
         with self.transcript.open("ab") as file:
-            file.write(lines(self.talk.rows[self._written :]))
-        self._written = len(self.talk.rows)
+            file.write(lines(self.history.rows[self._written :]))
+        self._written = len(self.history.rows)
         return self
 
     def answer(self, prompt, answer):
-        self.talk.at = max(self.talk.at, clock.now() - 2 * clock.SECOND) if self._written else self.talk.at
-        self.talk.user(prompt).reply(f"{self.id}-{len(self.talk.rows)}", answer, stop="end_turn")
+        self.history.at = max(self.history.at, clock.now() - 2 * clock.SECOND) if self._written else self.history.at
+        self.history.user(prompt).reply(f"{self.id}-{len(self.history.rows)}", answer, stop="end_turn")
         return self.write().register("idle")
 
     def payload(self, event, **fields):
@@ -72,7 +73,7 @@ class StandIn:
 def run_hook(data, payload, shell="sh", before="", **variables):
     """As Claude Code runs it. It must take all its input, print nothing and succeed."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [shell, "-c", before + hook_settings.command_for(data)]
+    command = [shell, "-c", before + hook_settings.watch_command(data)]
     with subprocess.Popen(command, env={"PATH": os.defpath, **variables}, **pipes) as hook:
         hook.stdin.write(payload)
         hook.stdin.flush()

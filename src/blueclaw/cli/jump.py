@@ -2,24 +2,31 @@
 
 import click
 
-from blueclaw.cli.sessions import open_board
-from blueclaw.glance.jump import chosen, jump_to
+from blueclaw.cli.sessions import open_glance
+from blueclaw.glance.jump import go_to, named, next_waiting
+from blueclaw.record.session import Session
 from blueclaw.views import text
 from blueclaw.views.output import show_lines
 
 
 @click.command()
-@click.argument("reference", metavar="[ID]", required=False)
-def jump(reference: str | None) -> None:
-    """Go to a conversation's terminal, by default that of the one that has waited longest.
+@click.argument("words", metavar="[NAME]", nargs=-1)
+def jump(words: tuple[str, ...]) -> None:
+    """Go to a conversation's terminal: by default the next that waits for you, blocked ones first.
 
-    ID is either end of a conversation's id, its pid, or its project's name.
+    NAME is its project, its branch, words of its title, its pid, or either end of its id.
 
     \b
-    Example:
+    Examples:
       blueclaw jump
+      blueclaw jump fix-login
     """
-    board = open_board()
-    session = chosen(board.sessions(), reference)
-    if directions := jump_to(session, board.place_of(session)):
+    glance = open_glance()
+
+    def visited(session: Session) -> int:
+        tracked = glance.tracked(session)
+        return tracked.visited if tracked else 0
+
+    session = named(glance.sessions(), " ".join(words)) if words else next_waiting(glance.sessions(), visited)
+    if directions := go_to(session, glance):
         show_lines([text.safe(directions)])

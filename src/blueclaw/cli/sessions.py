@@ -2,16 +2,16 @@
 
 import os
 import sys
-from pathlib import Path
 
 import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
 from blueclaw.config.glance import GlanceConfig
-from blueclaw.config.paths import CONFIG_FILE, data_home
+from blueclaw.config.location import has_config
+from blueclaw.config.paths import data_home
 from blueclaw.errors import UsageError
-from blueclaw.glance.board import Board
+from blueclaw.glance.conversations import Glance
 from blueclaw.record import clock
 from blueclaw.store.database import StoreError
 from blueclaw.store.store import Store
@@ -22,21 +22,23 @@ DIALECTS = ("tmux", "ansi", "bash", "zsh", "plain")
 
 
 def glance_config() -> GlanceConfig:
-    if not Path(CONFIG_FILE).exists():
+    """Return the `glance` section, without loading the config's parser where there is no file."""
+    if not has_config():
         return GlanceConfig()
     from blueclaw.config.settings import read_config
 
-    return read_config(Path.cwd()).glance
+    return read_config().glance
 
 
-def open_board() -> Board:
-    return Board(store_for_glance(), glance_config(), data_home())
+def open_glance() -> Glance:
+    """Open the glance for the present command."""
+    return Glance(store_for_glance(), glance_config(), data_home())
 
 
 def store_for_glance() -> Store:
-    """Most conversations need nothing from the store, so one that is down does not hide them."""
+    """Open the store, or an empty one if it is down: most conversations need nothing from it."""
     try:
-        return open_store()
+        return open_store(current=False)
     except StoreError as error:
         warn(f"{error} What only the store knows is left out.")
         return Store(None)
@@ -64,14 +66,14 @@ def sessions(dialect: str | None, wait: bool, dismiss: bool, as_json: bool) -> N
     """
     if dialect and as_json:
         raise UsageError("Choose one of --line and --json.")
-    board = open_board()
+    glance = open_glance()
     if wait:
-        board.catch_up()
+        glance.catch_up()
     if dismiss:
-        board.dismiss(board.local_sessions())
-    found = board.sessions()
-    if board.problem:
-        warn(board.problem)
+        glance.dismiss(session.key for session in glance.local_sessions())
+    found = glance.sessions()
+    if glance.problem:
+        warn(glance.problem)
     if as_json:
         show_json([session_shape(session) for session in found])
     elif dialect:
@@ -83,5 +85,5 @@ def sessions(dialect: str | None, wait: bool, dismiss: bool, as_json: bool) -> N
 
 
 def _likely_dialect() -> str:
-    """tmux runs its status bar's commands outside any pane."""
+    """Guess where the line will show. tmux runs its status bar's commands outside any pane."""
     return "tmux" if os.environ.get("TMUX") and not (sys.stdout.isatty() or os.environ.get("TMUX_PANE")) else "ansi"

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from blueclaw.cli.watch import quiet_option
+from blueclaw.cli.watch import open_feed, quiet_option
 from blueclaw.errors import BlueclawError, require_extra
 
 
@@ -24,7 +24,6 @@ def tray(quiet: bool) -> None:
     except Exception as error:  # each backend has errors of its own
         cause = "DISPLAY is not set" if sys.platform == "linux" and not os.environ.get("DISPLAY") else error
         raise BlueclawError(f"There is no desktop to show a tray on ({cause}). Try `blueclaw watch`.") from None
-    from blueclaw.cli.lookout import Lookout
-    from blueclaw.cli.tray_icons import Tray
+    from blueclaw.tui.tray import Tray
 
-    Tray(Lookout(quiet)).run()
+    Tray(open_feed(quiet)).run()

@@ -9,27 +9,27 @@ from contextlib import suppress
 TIMEOUT_SECONDS = 10
 NOTIFICATION = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
 # On macOS, and in the freedesktop.org theme.
-SOUNDS = {"blocked": ("Funk", "dialog-warning"), "responded": ("Glass", "complete")}
+SOUNDS = {
+    "blocked": ("Funk", "dialog-warning"),
+    "asking": ("Funk", "dialog-question"),
+    "responded": ("Glass", "complete"),
+}
 TROUBLE = ("Basso", "dialog-error")
 
 
 def play_sound(state: str) -> bool:
+    """Play the sound for a state, and say whether that worked."""
     apple, name = SOUNDS.get(state, TROUBLE)
-    if sys.platform == "win32":
-        import winsound
-
-        winsound.MessageBeep()
-        return True
     file = f"/usr/share/sounds/freedesktop/stereo/{name}.oga"
     players = [["afplay", f"/System/Library/Sounds/{apple}.aiff"], ["canberra-gtk-play", "--id", name]]
     return any(map(_succeeds, [*players, ["pw-play", file], ["paplay", file]]))
 
 
 def notify(title: str, body: str) -> bool:
-    """The words are arguments, and stay words: the body of a Linux notification is otherwise read as markup."""
+    """Show a notification, and say whether that worked."""
     if sys.platform == "darwin":
         return _succeeds(["osascript", "-e", NOTIFICATION, "--", title, body])
-    plain = html.escape(body, quote=False).replace("\\", "\\\\")
+    plain = html.escape(body, quote=False).replace("\\", "\\\\")  # or it is read as markup
     return _succeeds(["notify-send", "--app-name=blueclaw", "--", title, plain])
 
 

@@ -4,41 +4,31 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 T = TypeVar("T")
-Stamp = tuple[int, int]  # a file's size, and the time of its last change
-NO_FILE: Stamp = (0, 0)
+GUARD = "guard"
 
 
 def glance_folder(home: Path, name: str = "") -> Path:
-    """Made if need be, and readable by its owner alone."""
+    """Return a folder of the glance, made if need be, and readable by its owner alone."""
     with suppress(OSError):
         for folder in (home, home / "glance", home / "glance" / name):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return home / "glance" / name
 
 
-def stamp(path: str | Path) -> Stamp:
-    try:
-        stat = os.stat(path)
-    except (OSError, ValueError):
-        return NO_FILE
-    return stat.st_size, stat.st_mtime_ns // 1000
-
-
-def names_in(folder: str | Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
+def name_for(session_id: str) -> str:
+    """Return a file name for a conversation, whatever its id holds."""
+    return sha256(session_id.encode()).hexdigest()[:24]
 
 
 def replace_file(path: Path, data: bytes, mode: int = 0o600, durable: bool = False) -> None:
-    """A reader meets the old content or the new, also after a full disk."""
+    """Write a file so that a reader meets the old content or the new, also after a full disk."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -54,7 +44,7 @@ def replace_file(path: Path, data: bytes, mode: int = 0o600, durable: bool = Fal
 
 
 def load(path: Path, kind: type[T]) -> T | None:
-    """What is missing, damaged or another version's is worked out again."""
+    """Read a saved value, or None if it is missing, damaged or another version's."""
     try:
         return msgspec.msgpack.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.MsgspecError):
@@ -62,6 +52,7 @@ def load(path: Path, kind: type[T]) -> T | None:
 
 
 def save(path: Path, value: object) -> bool:
+    """Write a value, and say whether that worked."""
     try:
         replace_file(path, msgspec.msgpack.encode(value))
     except OSError:
@@ -71,7 +62,7 @@ def save(path: Path, value: object) -> bool:
 
 @contextmanager
 def locked(path: Path, patience: float) -> Iterator[bool]:
-    """Says whether the lock was had in time. SQLite's lock works on every system, and between threads."""
+    """Take a lock, and yield whether it was had in time. SQLite's works on every system, and between threads."""
     try:
         connection = sqlite3.connect(path, timeout=patience, isolation_level=None)
     except sqlite3.Error:

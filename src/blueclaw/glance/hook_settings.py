@@ -1,231 +1,156 @@
-"""Puts the hook into Claude Code's settings, and takes it out again."""
+"""Installs an agent's hooks, which watch it and may guard it, and says whether they can work."""
 
-import json
 import os
-import re
 import shlex
 import shutil
-import stat
-import subprocess
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
-from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.glance import disk
+from blueclaw.errors import UsageError
+from blueclaw.glance import disk, settings_file
+from blueclaw.glance.settings_file import MARK
 from blueclaw.glance.spool import SPOOL
-from blueclaw.sources.histories import claude_folders
+from blueclaw.sources.hooks import Hooks
+from blueclaw.sources.registry import all_sources
 
-Version = tuple[int, ...]
-# Each event, and a version that is known to have it. Before 2.1.101, Claude Code ignores a whole settings file,
-# permissions and all, for one name that it does not know.
-EVENTS: dict[str, Version] = {
-    **dict.fromkeys("SessionStart UserPromptSubmit PreToolUse PostToolUse Notification".split(), ()),
-    **dict.fromkeys("PreCompact SubagentStop Stop".split(), ()),
-    "SessionEnd": (1, 0, 85),
-    **dict.fromkeys("PermissionRequest SubagentStart".split(), (2, 0, 45)),
-    **dict.fromkeys("PostToolUseFailure PermissionDenied StopFailure".split(), (2, 1, 101)),
-    "PostToolBatch": (2, 1, 245),
-    "Interrupt": (2, 1, 358),
-}
-SEEN_VERSIONS = ((2, 0, 76), (2, 1, 358))
-MARK = "# blueclaw"
-SCRIPT = "hook.sh"
-TIMEOUT_SECONDS = 5
-MOST_BYTES = 10_000_000
-VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)")
+WATCH_SCRIPT, GUARD_SCRIPT = "hook.sh", "guard.sh"
+WATCH_SECONDS, GUARD_SECONDS = 5, 20
 
 
-class Status(Struct):
+class Status(Struct, kw_only=True):
+    """How one agent's hooks stand."""
+
+    agent: str
     file: str
-    events: list[str]
-    missing: list[str]  # that this Claude Code has
+    installed: bool = False
+    guard: bool = False
+    events: list[str] = []
+    missing: list[str] = []  # that this version of the agent has
     problem: str | None = None
+    fix: str | None = None
 
 
-def settings_file(project: bool) -> Path:
-    """A project's local settings stay out of its repository, as a path on this machine should."""
-    return Path.cwd() / ".claude/settings.local.json" if project else claude_folders()[0] / "settings.json"
+def watch_command(home: Path) -> str:
+    """Return the watching hook. Whatever becomes of its script, it reads its input, prints nothing and succeeds."""
+    return f"exec >/dev/null 2>&1; (. {shlex.quote(str(home / 'glance' / WATCH_SCRIPT))}) || cat; {MARK}"
 
 
-def backup_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.before-blueclaw")
+def guard_command(home: Path, agent: str, moment: str) -> str:
+    """Return the guarding hook. Whatever becomes of its script, it reads its input and succeeds."""
+    script, arguments = shlex.quote(str(home / "glance" / GUARD_SCRIPT)), shlex.join([agent, moment])
+    return f"exec 2>/dev/null; (set -- {arguments}; . {script}) || cat >/dev/null; {MARK}"
 
 
-def command_for(home: Path) -> str:
-    """Whatever becomes of the script, this reads its input, prints nothing and succeeds."""
-    script = shlex.quote(str(home / "glance" / SCRIPT))
-    return f"exec >/dev/null 2>&1; (. {script}) || cat; exit 0 {MARK}"
+class Installation:
+    """One agent's hooks, in the user's settings or in those of the present folder."""
 
+    def __init__(self, agent: str, title: str, hooks: Hooks, home: Path, project: bool) -> None:
+        self.agent, self.title, self.hooks, self._home, self._project = agent, title, hooks, home, project
+        self.path = hooks.settings_file(project)
+        self._is_own_file = hooks.own_file({}) is not None
 
-def install(path: Path, home: Path) -> bool:
-    """Returns whether the settings changed."""
-    original = _read(path)
-    settings = _parsed(path, original)
-    ours = {"hooks": [{"type": "command", "command": command_for(home), "timeout": TIMEOUT_SECONDS}]}
-    wanted, hooks = events_for(cli_version()), settings.get("hooks") or {}
-    in_place = {event: hooks[event] for event in wanted if _ours_in(hooks.get(event)) == 1 and ours in hooks[event]}
-    added = _without_ours(settings).get("hooks") or {}
-    added = added | {event: in_place.get(event) or [*added.get(event, []), ours] for event in wanted}
-    script = Path(__file__).with_name(SCRIPT).read_bytes()
-    spool = os.fsencode(shlex.quote(str(disk.glance_folder(home, SPOOL))))
-    disk.replace_file(home / "glance" / SCRIPT, b"spool=%s\n%s" % (spool, script))
-    if added == hooks:
-        return False
-    if original is not None and not installed_events(settings):
-        disk.replace_file(backup_of(path), original, durable=True)
-    elif original is None:
-        backup_of(path).unlink(missing_ok=True)
-    _write(path, _formatted(settings | {"hooks": added}, original))
-    return True
+    def install(self, guard: bool) -> bool:
+        """Put the hooks in place, with or without the guard, and say whether the agent's file changed."""
+        if not (commands := self._commands(guard)):
+            return self.uninstall()
+        for name, body in self._scripts(guard).items():
+            disk.replace_file(disk.glance_folder(self._home) / name, self._heading() + body)
+        if not self._is_own_file:
+            entries = {event: [self.hooks.entry(*each) for each in listed] for event, listed in commands.items()}
+            return settings_file.add_hooks(self.path, entries)
+        content, present = self._own_content(), settings_file.read(self.path)
+        if present is not None and MARK.encode() not in present:
+            raise UsageError(f"{self.path} is not blueclaw's. It was left as it is.")
+        settings_file.write(self.path, content)
+        return content != present
 
-
-def uninstall(path: Path) -> bool:
-    """If nothing else has changed since, the file is again byte for byte as it was, or gone if there was none."""
-    current = _read(path)
-    settings = _parsed(path, current)
-    if not installed_events(settings):
-        return False
-    rest, backup = _without_ours(settings), _read(backup_of(path))
-    with suppress(UsageError):
-        if backup is not None and _without_empty(_parsed(path, backup)) == _without_empty(rest):
-            _write(path, backup)
-            backup_of(path).unlink()
+    def uninstall(self) -> bool:
+        """Take the hooks out, and say whether they were there."""
+        if not self._is_there():
+            return False
+        if self._is_own_file:
+            self.path.unlink()
             return True
-    if rest or backup is not None or path.is_symlink():
-        _write(path, _formatted(rest, current))
-    else:
-        path.unlink()
-    return True
+        return settings_file.remove_hooks(self.path)
+
+    def status(self) -> Status:
+        """Say what is installed, and what keeps it from working."""
+        found = Status(agent=self.agent, file=str(self.path), installed=self._is_there())
+        if not found.installed:
+            return found
+        content, switch = settings_file.read(self.path), None
+        if self._is_own_file:
+            found.guard, found.events = True, list(self.hooks.guarded_now())
+            is_here = content == self._own_content()
+        else:
+            settings = settings_file.parsed(self.path, content)
+            present, switch = settings_file.commands_in(settings), self.hooks.switched_off(settings)
+            commands = {command for listed in present.values() for command in listed}
+            found.guard, found.events = any(GUARD_SCRIPT in command for command in commands), list(present)
+            is_here = commands <= {command for listed in self._commands(True).values() for command, _ in listed}
+        wanted = self._commands(found.guard)
+        found.missing = [event for event in wanted if event not in found.events]
+        if switch:
+            found.problem, found.fix = f"{switch} is set, so they do not run", "Remove that setting."
+            return found
+        if not is_here:
+            found.problem = f"they do not write to {self._home}, or are another version's"
+        elif not all(self._script_works(name, body) for name, body in self._scripts(found.guard).items()):
+            found.problem = "their script is missing, or is from another installation of blueclaw"
+        elif set(found.events) != set(wanted):
+            found.problem = f"they are for another version of {self.title}"
+        if found.problem:
+            found.fix = "Run `blueclaw hooks install --project`." if self._project else "Run `blueclaw hooks install`."
+        return found
+
+    def _is_there(self) -> bool:
+        content = settings_file.read(self.path)
+        if self.hooks.watch_script:  # its settings matter to the glance, so a damaged file is worth an error
+            settings_file.parsed(self.path, content, self.hooks.guarded)
+        return MARK.encode() in (content or b"")
+
+    def _commands(self, guard: bool) -> dict[str, list[tuple[str, int]]]:
+        """Return each event's commands, with their time limits."""
+        commands = {event: [(watch_command(self._home), WATCH_SECONDS)] for event in self.hooks.watched()}
+        for event, moment in self.hooks.guarded_now().items() if guard else ():
+            commands.setdefault(event, []).append((guard_command(self._home, self.agent, moment), GUARD_SECONDS))
+        return commands
+
+    def _own_content(self) -> bytes:
+        commands = {event: listed[0][0] for event, listed in self._commands(guard=True).items()}
+        return os.fsencode(self.hooks.own_file(commands) or "")
+
+    def _scripts(self, guard: bool) -> dict[str, bytes]:
+        sources = {WATCH_SCRIPT: self.hooks.watch_script}
+        if guard:
+            sources[GUARD_SCRIPT] = Path(__file__).with_name(GUARD_SCRIPT)
+        return {name: path.read_bytes() for name, path in sources.items() if path}
+
+    def _heading(self) -> bytes:
+        """Return the lines that tell a script where things are."""
+        spool, guard = (disk.glance_folder(self._home, name) for name in (SPOOL, disk.GUARD))
+        values = {"python": sys.executable, "data": self._home, "spool": spool, "guarded": guard}
+        assigned = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in values.items())
+        return os.fsencode(f'{assigned}\nblueclaw() {{ BLUECLAW_HOME=$data "$python" -P -m blueclaw "$@"; }}\n')
+
+    def _script_works(self, name: str, body: bytes) -> bool:
+        script = settings_file.read(self._home / "glance" / name) or b""
+        if not (script.endswith(body) and script.startswith(b"python=")):
+            return False
+        return os.path.exists(shlex.split(os.fsdecode(script.removesuffix(body)))[0].removeprefix("python="))
 
 
-def status(path: Path, home: Path) -> Status:
-    settings = _parsed(path, _read(path))
-    events = installed_events(settings)
-    if not events:
-        return Status(str(path), [], [])
-    wanted = events_for(cli_version())
-    found = Status(str(path), events, [event for event in wanted if event not in events])
-    commands = {hook["command"] for groups in settings["hooks"].values() for hook in _hooks(groups) if _is_ours(hook)}
-    if settings.get("disableAllHooks"):
-        found.problem = "disableAllHooks is set, so they do not run"
-    elif commands != {command_for(home)}:
-        found.problem = f"they do not write to {home}"
-    elif not (home / "glance" / SCRIPT).exists():
-        found.problem = "their script is missing"
-    elif set(events) != set(wanted):
-        found.problem = "they are for another version of Claude Code"
-    return found
-
-
-def installed_events(settings: dict[str, Any]) -> list[str]:
-    return [event for event, groups in (settings.get("hooks") or {}).items() if _ours_in(groups)]
-
-
-def events_for(version: Version | None) -> list[str]:
-    """With no Claude Code in sight, the one that is installed later will be new."""
-    return [event for event, since in EVENTS.items() if version is None or version >= since]
-
-
-def cli_version() -> Version | None:
-    """That of the program, or else that which wrote the latest transcript."""
-    with suppress(OSError, subprocess.SubprocessError):
-        if program := shutil.which("claude"):
-            said = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-            if version := parse_version(said.stdout.decode(errors="replace")):
-                return version
-    transcripts = sorted((claude_folders()[0] / "projects").glob("*/*.jsonl"), key=lambda path: -disk.stamp(path)[1])
-    for path in transcripts[:5]:
-        with suppress(OSError), path.open("rb") as file:
-            file.seek(max(0, disk.stamp(path)[0] - 200_000))
-            if found := re.findall(rb'"version": ?"([\d.]+)","gitBranch"', file.read()):
-                return parse_version(found[-1].decode())
-    return None
-
-
-def parse_version(text: str) -> Version | None:
-    return tuple(map(int, found.groups())) if (found := VERSION.search(text)) else None
-
-
-def _is_ours(hook: object) -> bool:
-    command = hook.get("command") if isinstance(hook, dict) else None
-    return isinstance(command, str) and command.endswith(f"exit 0 {MARK}")
-
-
-def _hooks(groups: Any) -> list[Any]:
-    lists = (group.get("hooks") for group in groups if isinstance(group, dict)) if isinstance(groups, list) else ()
-    return [hook for hooks in lists if isinstance(hooks, list) for hook in hooks]
-
-
-def _ours_in(groups: Any) -> int:
-    return sum(map(_is_ours, _hooks(groups)))
-
-
-def _without_ours(settings: dict[str, Any]) -> dict[str, Any]:
-    """What only held ours goes too."""
-    if not installed_events(settings):
-        return settings
-    hooks = {}
-    for event, groups in settings["hooks"].items():
-        if not _ours_in(groups):
-            hooks[event] = groups
-        elif kept := [_others_of(group) for group in groups if not _ours_in([group]) or _others_of(group)["hooks"]]:
-            hooks[event] = kept
-    return settings | {"hooks": hooks} if hooks else {name: settings[name] for name in settings if name != "hooks"}
-
-
-def _others_of(group: Any) -> Any:
-    return group | {"hooks": [hook for hook in group["hooks"] if not _is_ours(hook)]} if _ours_in([group]) else group
-
-
-def _without_empty(settings: dict[str, Any]) -> dict[str, Any]:
-    return settings | {"hooks": {event: groups for event, groups in (settings.get("hooks") or {}).items() if groups}}
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except FileNotFoundError:
-        return None
-    if len(data) > MOST_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. It was left as it is.")
-    return data
-
-
-def _parsed(path: Path, data: bytes | None) -> dict[str, Any]:
-    try:
-        settings = json.loads((data or b"").decode("utf-8-sig").rstrip() or "{}", object_pairs_hook=_distinct)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON ({error}). It was left as it is.") from None
-    hooks = settings.get("hooks") if isinstance(settings, dict) else ()
-    if not isinstance(hooks, dict | None) or not all(isinstance((hooks or {}).get(name, []), list) for name in EVENTS):
-        raise UsageError(f"{path} is not an object whose `hooks` has a list for each event. It was left as it is.")
-    return dict(settings)
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Writing the file again would lose one of two values."""
-    seen: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in seen:
-            raise ValueError(f"the key {name!r} is there twice")
-        seen[name] = value
-    return seen
-
-
-def _formatted(settings: dict[str, Any], like: bytes | None) -> bytes:
-    indent = re.search(rb'\n([ \t]+)"', like or b"")
-    text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
-    return text.replace("\n", "\r\n" if b"\r\n" in (like or b"") else "\n").encode(errors="backslashreplace")
-
-
-def _write(path: Path, data: bytes) -> None:
-    """Through a link, as into a folder of dotfiles."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not os.access(target, os.W_OK):
-        raise BlueclawError(f"{target} is read-only. It was left as it is.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    disk.replace_file(target, data, stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600, durable=True)
+def installations(home: Path, project: bool, names: tuple[str, ...] = ()) -> Iterator[Installation]:
+    """Yield those of the named agents; by default, of every agent that can be watched or is on this machine."""
+    with_hooks = {source.name: (source, hooks) for source in all_sources() if (hooks := source.hooks())}
+    for name in set(names) - with_hooks.keys():
+        raise UsageError(f"There are no hooks for {name!r}. The agents are {', '.join(with_hooks)}.")
+    for name, (source, hooks) in with_hooks.items():
+        installation = Installation(name, source.title, hooks, home, project)
+        files = [installation.path, *source.roots()]
+        is_here = hooks.watch_script or shutil.which(hooks.program) or any(path.exists() for path in files)
+        if name in names or (is_here and not names):
+            yield installation

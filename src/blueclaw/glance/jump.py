@@ -4,11 +4,13 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
+from blueclaw import processes
 from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.glance import processes
-from blueclaw.glance.processes import Place
+from blueclaw.glance.conversations import Glance
+from blueclaw.processes import Terminal
 from blueclaw.record.session import Session
 
 TIMEOUT_SECONDS = 10
@@ -31,7 +33,7 @@ ITERM = """on run argv
     end tell
     error "No tab has that terminal."
 end run"""
-TERMINAL = """on run argv
+APPLE_TERMINAL = """on run argv
     tell application id "com.apple.Terminal"
         repeat with aWindow in windows
             repeat with aTab in tabs of aWindow
@@ -47,45 +49,74 @@ TERMINAL = """on run argv
     end tell
     error "No tab has that terminal."
 end run"""
-APPLESCRIPTS = {"iTerm.app": ITERM, "Apple_Terminal": TERMINAL}
+APPLESCRIPTS = {"iTerm.app": ITERM, "Apple_Terminal": APPLE_TERMINAL}
 
 
-def chosen(sessions: list[Session], reference: str | None) -> Session:
-    """By either end of its id, its pid or its project's name; by default the one that has waited longest."""
-    if reference is None:
-        waiting = [session for session in sessions if session.state in WAITING and not session.host]
-        if not waiting:
-            raise BlueclawError("No conversation on this machine is waiting for you.")
-        return min(waiting, key=lambda session: session.since)
-    exact = [s for s in sessions if reference in (s.session_id, str(s.pid), os.path.basename(s.cwd or ""))]
-    found = exact or [s for s in sessions if s.session_id.startswith(reference) or s.session_id.endswith(reference)]
+def next_waiting(sessions: list[Session], visited: Callable[[Session], int]) -> Session:
+    """Pick the first in the list that waits and has not been seen, or else the blocked one that was visited first."""
+    waiting = [session for session in sessions if session.state in WAITING and not session.host]
+    if unseen := [session for session in waiting if not session.seen]:
+        return unseen[0]
+    if blocked := [session for session in waiting if session.state == "blocked"]:
+        return min(blocked, key=visited)
+    seen = ", but for those that you have seen" if waiting else ""
+    raise BlueclawError(f"No conversation on this machine is waiting for you{seen}.")
+
+
+def named(sessions: list[Session], reference: str) -> Session:
+    """Pick a conversation by its id, pid, project, branch or title; else by an end of its id or words of its title."""
+    wanted = reference.casefold()
+
+    def is_exactly(session: Session) -> bool:
+        project = os.path.basename(session.cwd or "")
+        names = (session.session_id, str(session.pid), project, session.branch, f"{project}@{session.branch}")
+        return reference in names or wanted == (session.title or "").casefold()
+
+    def has_id(session: Session) -> bool:
+        return session.session_id.startswith(reference) or session.session_id.endswith(reference)
+
+    def has_words(session: Session) -> bool:
+        return any(wanted in (words or "").casefold() for words in (session.title, session.branch))
+
+    tiers = (list(filter(fits, sessions)) for fits in (is_exactly, has_id, has_words))
+    found = next(filter(None, tiers), []) if reference else []
     found = [session for session in found if session.state != "ended"] or found
-    if not found or not reference:
-        raise UsageError(f"No conversation has the id or project {reference!r}. `blueclaw sessions` lists them.")
+    if not found:
+        raise UsageError(
+            f"No conversation has the id, project, branch or title {reference!r}. `blueclaw sessions` lists them."
+        )
     if len(found) > 1:
-        examples = ", ".join(f"{session.session_id} (pid {session.pid})" for session in found[:5])
+        examples = ", ".join(f"{s.session_id} ({s.title or s.branch or f'pid {s.pid}'})" for s in found[:5])
         raise UsageError(f"{reference!r} fits several conversations: {examples}")
     return found[0]
 
 
-def jump_to(session: Session, place: Place) -> str | None:
-    """Where it cannot go there, it returns directions."""
+def go_to(session: Session, glance: Glance) -> str | None:
+    """Go to a conversation's terminal and mark it as seen. Where it cannot go there, it returns directions."""
+    tracked = glance.tracked(session)
+    directions = jump_to(session, tracked.terminal if tracked else Terminal())
+    glance.mark_seen(session)
+    return directions
+
+
+def jump_to(session: Session, terminal: Terminal) -> str | None:
+    """Bring a terminal to the front, or else return directions to it."""
     where = f"{session.tty or 'no terminal'}, in {session.cwd or 'an unknown folder'}"
     if session.host:
         return f"It is on the host {session.host}: {where}"
-    if socket := place.variables.get("TMUX", "").rsplit(",", 2)[0]:
+    if socket := terminal.variables.get("TMUX", "").rsplit(",", 2)[0]:
         tmux = ["tmux", "-S", socket]
-        if pane := _select_pane(tmux, place):
+        if pane := _select_pane(tmux, terminal):
             attach = shlex.join([*tmux, "attach", "-t", pane[0]])
             return None if _show_pane(tmux, *pane) else f"It is in tmux, on {where}. Attach with: {attach}"
-    return None if _raise_window(place) else f"It is on {where}"
+    return None if _raise_window(terminal) else f"It is on {where}"
 
 
-def _select_pane(tmux: list[str], place: Place) -> tuple[str, str] | None:
-    """The terminal decides: a program that was started from tmux can inherit the name of a pane that it is not in."""
+def _select_pane(tmux: list[str], terminal: Terminal) -> tuple[str, str] | None:
+    """Select the pane by its tty, since a program can inherit the name of a pane that it is not in."""
     for line in (_run(*tmux, "list-panes", "-a", "-F", "#{pane_id} #{session_id} #{pane_tty}") or "").splitlines():
         pane, session, tty = line.split(" ", 2)
-        if tty == place.tty if place.tty else pane == place.variables.get("TMUX_PANE"):
+        if tty == terminal.tty if terminal.tty else pane == terminal.variables.get("TMUX_PANE"):
             _run(*tmux, "select-window", "-t", pane, ";", "select-pane", "-t", pane)
             return pane, session
     return None
@@ -101,14 +132,18 @@ def _show_pane(tmux: list[str], pane: str, session: str) -> bool:
     *_, pid, name = max(clients, key=lambda client: (not inside and client[1] == session, int(client[0] or 0)))
     _run(*tmux, "switch-client", "-c", name, "-t", pane)
     if not inside:
-        _raise_window(processes.place_of(int(pid)))
+        _raise_window(processes.terminal_of(int(pid)))
     return True
 
 
-def _raise_window(place: Place) -> bool:
-    variables = place.variables
+def _raise_window(terminal: Terminal) -> bool:
+    variables = terminal.variables
     program, pane, window = (variables.get(name, "") for name in ("TERM_PROGRAM", "WEZTERM_PANE", "KITTY_WINDOW_ID"))
-    if program in APPLESCRIPTS and place.tty and _run("osascript", "-e", APPLESCRIPTS[program], place.tty) is not None:
+    if (
+        program in APPLESCRIPTS
+        and terminal.tty
+        and _run("osascript", "-e", APPLESCRIPTS[program], terminal.tty) is not None
+    ):
         return True
     if program in ("WezTerm", "") and pane.isdecimal():
         socket = {name: value for name, value in variables.items() if name == "WEZTERM_UNIX_SOCKET"}
@@ -126,7 +161,7 @@ def _raise_window(place: Place) -> bool:
 
 
 def _run(*command: str, **variables: str) -> str | None:
-    """What it printed, or None if it failed."""
+    """Run a program, and return what it printed, or None if it failed."""
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         return subprocess.check_output(
             command,

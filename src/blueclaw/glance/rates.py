@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from blueclaw.glance import disk
 from blueclaw.record import clock, prices
-from blueclaw.record.events import CallEnded
 from blueclaw.record.usage import Rates
+from blueclaw.sources.live import Stamp, stamp
 
 Tiers = list[tuple[int, Rates]]
 PERIODS_BACK, PERIODS_AHEAD = 3 * clock.DAY // prices.PRICE_PERIOD, 14 * clock.DAY // prices.PRICE_PERIOD
@@ -23,29 +23,32 @@ class Schedule(Struct):
 
 
 class Remembered(Struct):
-    edition: disk.Stamp
+    """What has been looked up in one edition of the price list."""
+
+    edition: Stamp
     schedules: dict[str, Schedule] = {}
     windows: dict[str, int | None] = {}
 
 
 class RateCache:
+    """Looks each model up in the price list once a fortnight."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / "rates"
         package = find_spec("genai_prices")
-        edition, known = disk.stamp((package and package.origin) or ""), disk.load(self._path, Remembered)
+        edition, known = stamp((package and package.origin) or ""), disk.load(self._path, Remembered)
         self._known = known if known and known.edition == edition else Remembered(edition)
 
-    def priced(self, call: CallEnded) -> CallEnded:
-        return prices.with_list_rates(call, self._tiers)
-
     def context_window(self, provider: str | None, model_id: str) -> int | None:
+        """Return the largest context that a model takes."""
         name = f"{provider}/{model_id}"
         if name not in self._known.windows:
             self._known.windows[name] = prices.context_window(provider or "", model_id)
             disk.save(self._path, self._known)
         return self._known.windows[name]
 
-    def _tiers(self, provider: str | None, model_id: str, period: int, variant: tuple[tuple[str, str], ...]) -> Tiers:
+    def tiers(self, provider: str | None, model_id: str, period: int, variant: tuple[tuple[str, str], ...]) -> Tiers:
+        """Stand in for `prices.list_tiers`."""
         name, today = f"{provider}/{model_id}{variant}", clock.now() // prices.PRICE_PERIOD
         schedule = self._known.schedules.get(name)
         if schedule is None or schedule.last < today:

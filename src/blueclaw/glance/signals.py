@@ -4,22 +4,19 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from blueclaw.processes import Child
 from blueclaw.record.events import RunStatus
 from blueclaw.record.redaction import Redactor
+from blueclaw.sources.hooks import HookEvent
+from blueclaw.sources.live import Registration
 
 LONGEST_SUBJECT, LONGEST_SEARCHED = 200, 20_000
 TELLING_ARGUMENTS = "question command cmd file_path path url query pattern plan description".split()
-# Tools that are a dialog in themselves.
-QUESTIONS = {
-    "AskUserQuestion": "asks a question",
-    "request_user_input": "asks a question",
-    "ExitPlanMode": "wants its plan approved",
-}
-PERMISSION = "needs permission"
+ProcessStatus = Literal["alive", "suspended", "gone", "unchecked"]
 
 
-class Tool(Struct, frozen=True, omit_defaults=True):
-    """A call that has no result yet."""
+class OpenTool(Struct, frozen=True, omit_defaults=True):
+    """A tool call that has no result yet."""
 
     id: str
     name: str | None
@@ -27,82 +24,57 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     start: int
     agent: str = ""  # empty for the main conversation
     asks: str = ""  # why it waits for a person, if it does
+    delegates: bool = False  # it runs a subagent
 
 
-class HookEvent(Struct, frozen=True, omit_defaults=True):
-    at: int
-    name: str
-    kind: str = ""  # the event's source, reason, trigger or type
-    agent: str = ""
-    prompt_id: str = ""
-    tool_id: str = ""
-    tool: str | None = None
-    subject: str = ""
-    background: tuple[str, ...] | None = None  # the agents that go on working after a Stop
+class Activity(Struct, omit_defaults=True):
+    """How a conversation stands by its runs."""
 
-
-class Entry(Struct, frozen=True, omit_defaults=True):
-    """A process's own notice of its conversation, as in Claude Code's registry."""
-
-    written: int
-    started: int
-    changed: int  # when the status last did
-    status: str | None = None
-    waiting_for: str | None = None
-    prompted: bool = False
-
-
-class Tail(Struct, omit_defaults=True):
-    """How a transcript or a record stands."""
-
-    status: RunStatus | None = None  # of the latest turn
-    sure: bool = True  # older transcripts do not tell a last reply from one that a tool call will follow
+    status: RunStatus | None = None  # of the latest run
+    sure: bool = True  # older histories do not tell a last reply from one that a tool call will follow
     began: int = 0
     progressed: int = 0  # the main conversation's latest message
     heard: int = 0  # the latest write to any of its files
-    compacted: int = 0  # by hand, since the latest turn
+    compacted: int = 0  # by hand, since the latest run
     retrying: bool = False
-    tools: dict[str, Tool] = {}
+    tools: dict[str, OpenTool] = {}
     approved: list[str] = []  # tool calls that are known to be under way
-    finished: list[str] = []  # the latest to have results, and the latest subagents to end
+    finished: list[str] = []  # the latest tool calls to have results, and the subagents that have ended
     goal: str = ""
-    said: str = ""
+    said: str = ""  # the answer or the error
+    question: str = ""  # that the answer ends with
     cwd: str | None = None
+    title: str | None = None
+    branch: str | None = None
     model_id: str | None = None
     context_tokens: int | None = None
     context_window: int | None = None
     cost: float | None = 0.0
     known_cost: float = 0
     alarms: dict[str, int] = {}
-    counting: bool = False
-
-
-class Child(Struct, frozen=True):
-    started: int
-    command: str
-
-
-ProcessStatus = Literal["alive", "suspended", "gone", "unchecked"]
+    counting: bool = False  # its history is not all read yet
 
 
 class Signals(Struct, frozen=True, kw_only=True):
+    """All that a conversation's state is worked out from."""
+
     process: ProcessStatus
+    activity: Activity
     children: tuple[Child, ...] = ()
     hooks: tuple[HookEvent, ...] = ()
-    entry: Entry | None = None
-    withdrawn: bool = False  # the process has taken its entry back, or gone on to another conversation
-    tail: Tail
+    registration: Registration | None = None
+    withdrawn: bool = False  # the process has removed its registration, or gone on to another conversation
     started: int = 0  # when this process took the conversation up
     unreadable: bool = False
 
 
 def excerpt(text: str, redactor: Redactor) -> str:
-    """Redacted before it is cut, since half a secret no longer looks like one."""
+    """Return the start of a text on one line. It is redacted first, since half a secret no longer looks like one."""
     return " ".join(redactor.text(text[:LONGEST_SEARCHED]).split())[:LONGEST_SUBJECT] if text else ""
 
 
 def subject_of(given: Any, redactor: Redactor) -> str:
-    """The one argument of a tool call that says most about it."""
+    """Return the one argument of a tool call that says most about it."""
     if not isinstance(given, dict):
         return ""
     if isinstance(questions := given.get("questions"), list) and questions and isinstance(questions[0], dict):

@@ -1,4 +1,4 @@
-"""Reads the events that the hook has left, one to a file."""
+"""Reads the events that watching hooks have left, one to a file."""
 
 import json
 import re
@@ -7,116 +7,81 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from blueclaw.glance import processes
-from blueclaw.glance.disk import names_in, stamp
-from blueclaw.glance.hook_story import STOPS, UNATTENDED
-from blueclaw.glance.signals import HookEvent, excerpt, subject_of
+from blueclaw import processes
+from blueclaw.glance.signals import excerpt, subject_of
 from blueclaw.record import clock
 from blueclaw.record.redaction import Redactor
+from blueclaw.sources.hooks import HookCall
+from blueclaw.sources.live import names_in, stamp
+from blueclaw.sources.registry import all_sources
 
 SPOOL = "spool"
-NAME = re.compile(r"(\d{1,9})\.(\d+)\.\d+")
+NAME = re.compile(r"(\d{1,9})\.(\d+)\.\d+")  # the agent's pid, the hook's, and a number
 END = b"\0END"
 ABANDONED_AFTER = 10 * clock.SECOND
-LONGEST_NAME, LONGEST_PATH = 200, 4096
 FIELDS_AT_THE_HEAD = 40
-KINDS = ("notification_type", "source", "trigger", "reason")
-# Commands and monitors can go on for ever, while the conversation waits for its user.
-NOT_WORK = re.compile("shell|bash|monitor", re.I)
 
 
 class Spooled(Struct):
-    event: HookEvent
-    session_id: str
+    """A hook's call, with the process that made it."""
+
+    call: HookCall
+    agent: str
     pid: int
     birth: str | None
-    cwd: str | None
-    transcript: str | None
-    context_window: int | None
     variables: dict[str, str]
 
 
-class Reading(Struct):
-    events: list[Spooled] = []
+class SpoolContent(Struct):
+    """What one reading of the spool found."""
+
+    calls: list[Spooled] = []
     unreadable: int = 0
     files: list[Path] = []
 
     def delete(self) -> None:
+        """Remove the files that were read."""
         for file in self.files:
             with suppress(OSError):
                 file.unlink()
 
 
-def read_spool(folder: Path, redactor: Redactor) -> Reading:
-    reading = Reading()
+def read_spool(folder: Path, redactor: Redactor) -> SpoolContent:
+    """Read every event that is complete, in order of time."""
+    content = SpoolContent()
     named = [found for name in names_in(folder) if (found := NAME.fullmatch(name))]
     for found in sorted(named, key=lambda found: int(found[2])):  # a later hook has a higher pid
         path = folder / found[0]
         with suppress(OSError):
-            data, (_, at) = path.read_bytes(), stamp(path)
+            data, at = path.read_bytes(), stamp(path).written
             if not data.endswith(END) and clock.now() - at < ABANDONED_AFTER:
                 continue  # still being written
-            reading.files.append(path)
+            content.files.append(path)
             if spooled := _spooled(data, int(found[1]), at or clock.now(), redactor):
-                reading.events.append(spooled)
+                content.calls.append(spooled)
             else:
-                reading.unreadable += 1
-    return reading
+                content.unreadable += 1
+    content.calls.sort(key=lambda spooled: spooled.call.event.at)
+    return content
 
 
 def _spooled(data: bytes, pid: int, at: int, redactor: Redactor) -> Spooled | None:
     body, _, trailer = data.partition(b"\0")
-    payload, about = _payload(body.decode("utf-8-sig", "replace")), processes.parse_environment(trailer)
-    session_id = _word(payload, "session_id")
-    if not session_id:
-        return None
-    found, window = processes.from_stat(about.get("STAT", "").encode()), payload.get("context_window")
-    size = window.get("context_window_size") if isinstance(window, dict) else None
-    return Spooled(
-        _event(payload, at, about.get("ATTENDED") != "0", redactor),
-        session_id,
-        pid,
-        birth=found.birth if found else None,
-        cwd=_word(payload, "cwd", LONGEST_PATH) or None,
-        transcript=_word(payload, "transcript_path", LONGEST_PATH) or None,
-        context_window=size if isinstance(size, int) and 0 < size < 10**12 else None,
-        variables=processes.terminal_variables(about),
-    )
-
-
-def _event(payload: dict[str, Any], at: int, attended: bool, redactor: Redactor) -> HookEvent:
-    name, tasks = _word(payload, "hook_event_name") or "(unnamed)", payload.get("background_tasks")
-    kind = next(filter(None, (_word(payload, field) for field in KINDS)), "")
-    said = payload.get("last_assistant_message") or payload.get("error") if name in STOPS else payload.get("message")
-    if name == "Notification" and not kind:  # older versions have only the words
-        kind = "permission_prompt" if "permission" in str(said) else "idle_prompt" if "waiting" in str(said) else ""
-    return HookEvent(
-        at,
-        name,
-        kind=UNATTENDED if name == "PermissionRequest" and not attended else excerpt(kind, redactor),
-        agent=_word(payload, "agent_id"),
-        prompt_id=_word(payload, "prompt_id"),
-        tool_id=_word(payload, "tool_use_id"),
-        tool=_word(payload, "tool_name") or None,
-        subject=excerpt(said, redactor) if isinstance(said, str) else subject_of(payload.get("tool_input"), redactor),
-        background=tuple(_word(task, "id") for task in tasks if _is_work(task)) if isinstance(tasks, list) else None,
-    )
-
-
-def _is_work(task: object) -> bool:
-    if not isinstance(task, dict) or not _word(task, "id"):
-        return False
-    return task.get("status") in (None, "running", "pending") and not NOT_WORK.search(_word(task, "type"))
-
-
-def _word(fields: dict[str, Any], name: str, longest: int = LONGEST_NAME) -> str:
-    value = fields.get(name)
-    return value[:longest].replace("\0", "").encode(errors="replace").decode() if isinstance(value, str) else ""
+    payload, variables = _payload(body.decode("utf-8-sig", "replace")), processes.parse_environment(trailer)
+    process = processes.from_stat(pid, variables.get("STAT", "").encode())
+    for source in all_sources():
+        if (hooks := source.hooks()) and (call := hooks.read_call(payload, variables, at)):
+            subject = excerpt(call.text, redactor) if call.text else subject_of(call.tool_input, redactor)
+            call = replace(call, event=replace(call.event, subject=subject))
+            birth = process.birth if process and processes.USE_PROC else None
+            return Spooled(call, source.name, pid, birth, processes.terminal_variables(variables))
+    return None
 
 
 def _payload(text: str) -> dict[str, Any]:
-    """The hook cuts the middle out of a long event. What is left is the whole fields at its two ends."""
+    """Parse an event. The hook cuts the middle out of a long one, which leaves the whole fields at its two ends."""
     if whole := _object(text):
         return whole
     commas = [found.start() for found in re.finditer(r',\s*"', text)]

@@ -1,17 +1,18 @@
 """Running conversations: as JSON, a table, and one line of indicators."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from msgspec.structs import replace
 
 from blueclaw.record import clock
-from blueclaw.record.messages import Json
 from blueclaw.record.session import Session
 from blueclaw.views import text
 
 
 class Indicator(NamedTuple):
+    """A sign and its colour."""
+
     sign: str
     style: str
 
@@ -28,20 +29,46 @@ INDICATORS = {
     "ended": Indicator("-", "dim"),
     "looping": Indicator("↻", "red"),
     "doubted": Indicator("!", "red"),
+    "asking": Indicator("►", "yellow"),
 }
-COLUMNS = {"": "l", "id": "l", "project": "l", "agent": "l", "state": "l", "for": "r", "cost": "r", "ctx": "r"}
-ID_LENGTH, NAME_LENGTH, ROOM_FOR_AGENTS = 8, 24, 110
-FALSE_CLAIMS = {"contradicted", "unsupported"}
+LEFT, RIGHT = ("", "id", "project", "branch", "title", "agent", "state"), ("for", "cost", "ctx")
+ID_LENGTH, NAME_LENGTH = 8, 24
+WIDTH_FOR = {"agent": 110, "ctx": 60}  # besides the room that a branch and a title take
 
 
-def look_of(session: Session) -> str:
-    """The state, unless the audit says that it would mislead."""
-    if session.state == "working" and "loop" in session.alarms:
-        return "looping"
-    return "doubted" if session.state == "responded" and FALSE_CLAIMS & session.alarms.keys() else session.state
+class SessionShape(TypedDict):
+    """A conversation in `sessions --json` and the API."""
+
+    session_id: str
+    agent: str
+    state: str
+    detail: str
+    cwd: str | None
+    pid: int | None
+    since: str | None
+    project: str | None
+    branch: str | None
+    title: str | None
+    key: str
+    host: str | None
+    tty: str | None
+    indicator: str
+    seen: bool
+    alarms: dict[str, int]
+    tool: str | None
+    tool_since: str | None
+    goal: str
+    model_id: str | None
+    total_cost: float | None
+    known_cost: float
+    counting: bool
+    context_tokens: int | None
+    context_window: int | None
+    context_share: float | None
 
 
-def session_shape(session: Session) -> Json:
+def session_shape(session: Session) -> SessionShape:
+    """Return a conversation as JSON."""
     return {
         "session_id": session.session_id,
         "agent": session.agent,
@@ -51,9 +78,13 @@ def session_shape(session: Session) -> Json:
         "pid": session.pid,
         "since": clock.iso(session.since),
         "project": _project(session),
+        "branch": session.branch,
+        "title": session.title,
+        "key": session.key,
         "host": session.host,
         "tty": session.tty,
-        "indicator": look_of(session),
+        "indicator": session.indicator,
+        "seen": session.seen,
         "alarms": session.alarms,
         "tool": session.tool,
         "tool_since": clock.iso(session.tool_since),
@@ -69,6 +100,7 @@ def session_shape(session: Session) -> Json:
 
 
 def elapsed(since: int, now: int) -> str:
+    """Write a length of time in a few characters."""
     seconds = max(0, now - since) // clock.SECOND
     hours, minutes = divmod(seconds // 60, 60)
     if not hours:
@@ -77,50 +109,63 @@ def elapsed(since: int, now: int) -> str:
 
 
 def short_id(session: Session) -> str:
-    """blueclaw's ids and Codex's begin with the time, so their ends tell them apart."""
-    return session.session_id[:ID_LENGTH] if session.agent == "claude-code" else session.session_id[-ID_LENGTH:]
+    """Return the start of a random UUID, or else the end of the id: many begin with the time."""
+    name = session.session_id
+    is_random = len(name) == 36 and name[13:15] == "-4"
+    return name[:ID_LENGTH] if is_random else name[-ID_LENGTH:]
 
 
 def name_of(session: Session) -> str:
+    """Return the project, with its host if that is another."""
     project = _project(session) or short_id(session)
     return f"{session.host}:{project}" if session.host else project
 
 
 def session_lines(sessions: list[Session], now: int) -> Iterator[str]:
-    columns = {name: way for name, way in COLUMNS.items() if name != "agent" or text.width() >= ROOM_FOR_AGENTS}
-    rows = [[*map(_cells(session, now).__getitem__, columns), _detail(session, now)] for session in sessions]
-    return text.table([*columns, "detail"], rows, "".join(columns.values()) + "f")
+    """Draw the table. Columns that are empty are left out, and the least telling ones in a narrow terminal."""
+    width = text.width()
+    cells = [_cells(session, now, max(10, min(width // 7, 40))) for session in sessions]
+    hidden = {name for name in ("branch", "title") if not any(row[name] for row in cells)}
+    spare = width if len(hidden) == 2 else width - 2 * NAME_LENGTH
+    hidden |= {name for name, needed in WIDTH_FOR.items() if spare < needed}
+    columns = [name for name in (*LEFT, *RIGHT) if name not in hidden]
+    rows = [[*(row[name] for name in columns), _detail(s, now)] for s, row in zip(sessions, cells, strict=True)]
+    return text.table([*columns, "detail"], rows, "".join("r" if name in RIGHT else "l" for name in columns) + "f")
 
 
 def about_lines(session: Session) -> list[str]:
-    """What a row has no room for."""
+    """Draw what a row has no room for."""
     tokens = session.context_tokens
     window = f" of {text.brief(session.context_window)}" if session.context_window else ""
-    facts = [session.cwd, session.agent, session.model_id, f"{text.brief(tokens)}{window} tokens" if tokens else None]
+    size = f"{text.brief(tokens)}{window} tokens" if tokens else None
     lines = [
-        text.joined([*facts, session.tty]),
-        f"> {session.goal}" * bool(session.goal),
+        text.joined([session.title, session.cwd, session.branch, session.agent, session.model_id, size, session.tty]),
+        f"> {session.goal}" if session.goal else "",
         _marks(session) + _doing(session),
     ]
     return [text.fit(line, text.width()) for line in lines]
 
 
 def announcement(session: Session) -> tuple[str, str]:
-    """A title and a body."""
-    doubted = look_of(session) == "doubted"
-    title = f"{text.fit(name_of(session), 60)}: {session.state}{', but the record does not bear it out' * doubted}"
-    return title, text.fit(_detail(session, session.since), 200)
+    """Return a notification's title and body."""
+    what = "responded, but the record does not bear it out" if session.indicator == "doubted" else session.indicator
+    return f"{text.fit(_full_name(session), 80)}: {what}", text.fit(_detail(session, session.since), 200)
 
 
 def tooltip(session: Session) -> str:
-    return text.fit(
-        text.joined([f"{name_of(session)}: {_state_word(session)}", _marks(session) + _doing(session)]), 120
-    )
+    """Describe a conversation in one line."""
+    heading = f"{_full_name(session)}: {_state_word(session)}"
+    return text.fit(text.joined([heading, _marks(session) + _doing(session)]), 120)
 
 
 def indicator_line(sessions: list[Session], dialect: str) -> str:
-    """Holds nothing from a conversation, so a status bar or a prompt has nothing to misread."""
-    return " ".join(_painted(INDICATORS[look_of(s)], dialect) for s in sessions if s.state != "ended")
+    """Draw one sign each. It holds nothing from a conversation, so a status bar or a prompt has nothing to misread."""
+    return " ".join(_painted(_indicator(session), dialect) for session in sessions if session.state != "ended")
+
+
+def _indicator(session: Session) -> Indicator:
+    indicator = INDICATORS[session.indicator]
+    return indicator._replace(style="dim") if session.seen and session.indicator == "responded" else indicator
 
 
 def _painted(indicator: Indicator, dialect: str) -> str:
@@ -133,13 +178,15 @@ def _painted(indicator: Indicator, dialect: str) -> str:
     return hidden.format(before) + sign + hidden.format(after) if before and dialect != "plain" else sign
 
 
-def _cells(session: Session, now: int) -> dict[str, text.Cell]:
-    (sign, style), share, tokens = INDICATORS[look_of(session)], _context_share(session), session.context_tokens
+def _cells(session: Session, now: int, room: int) -> dict[str, text.Cell]:
+    (sign, style), share, tokens = _indicator(session), _context_share(session), session.context_tokens
     return {
         "": (sign, style),
         "id": (short_id(session), "dim"),
         "project": text.fit(name_of(session), NAME_LENGTH),
-        "agent": (session.agent.removesuffix("-code"), "dim"),
+        "branch": text.fit(session.branch or "", room),
+        "title": text.fit(session.title or "", room * 3 // 2),
+        "agent": (session.agent.partition("-")[0], "dim"),
         "state": (_state_word(session), style),
         "for": elapsed(session.since, now),
         "cost": "…" if session.counting and not session.known_cost else text.money(session.cost, session.known_cost),
@@ -148,8 +195,10 @@ def _cells(session: Session, now: int) -> dict[str, text.Cell]:
 
 
 def _detail(session: Session, now: int) -> str:
-    if session.state == "blocked" and session.subject:  # the command or the question says enough
-        return session.subject if session.reason == "asks a question" else _doing(replace(session, reason=""))
+    if session.reason == "asks a question" and session.subject:  # the question says enough
+        return _marks(session) + session.subject
+    if session.state == "blocked" and session.subject:  # and so does the command
+        return _doing(replace(session, reason=""))
     return _marks(session) + _doing(session, f" ({elapsed(session.tool_since, now)})" if session.tool_since else "")
 
 
@@ -159,11 +208,15 @@ def _doing(session: Session, how_long: str = "") -> str:
 
 
 def _state_word(session: Session) -> str:
-    return "looping" if look_of(session) == "looping" else session.state
+    return session.state if session.indicator == "doubted" else session.indicator
 
 
 def _marks(session: Session) -> str:
     return f"[{', '.join(session.alarms)}] " if session.alarms else ""
+
+
+def _full_name(session: Session) -> str:
+    return text.joined([name_of(session), session.title or session.branch])
 
 
 def _project(session: Session) -> str | None:

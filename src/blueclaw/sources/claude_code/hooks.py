@@ -162,3 +162,6 @@ def _working_agents(tasks: list[object]) -> tuple[str, ...]:
     running = [task for task in tasks if isinstance(task, dict) and task.get("status") in (None, "running", "pending")]
     agents = [task for task in running if not re.search("shell|bash|monitor", text_of(task, "type"), re.I)]
     return tuple(filter(None, (text_of(task, "id") for task in agents)))
+
+
+HOOKS = ClaudeCodeHooks

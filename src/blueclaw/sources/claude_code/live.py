@@ -51,8 +51,9 @@ def live(known: Sequence[str]) -> Iterator[LiveConversation]:
 
 
 def live_paths() -> list[str]:
-    """Return the registries."""
-    return [f"{folder}/sessions" for folder in config_folders()]
+    """Return the registries, and the files in them."""
+    registries = [f"{folder}/sessions" for folder in config_folders()]
+    return [*registries, *(f"{each}/{name}" for each in registries for name in names_in(each) if name.endswith("json"))]
 
 
 def _conversation(folder: str, pid: int, transcripts: dict[str, str]) -> Iterator[LiveConversation]:

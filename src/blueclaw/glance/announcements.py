@@ -1,4 +1,4 @@
-"""Decides which changes to announce: each once, however many surfaces are open."""
+"""Decides which changes to announce: each once, however many of `watch` and `tray` are open."""
 
 from pathlib import Path
 
@@ -15,14 +15,21 @@ SAME_MOMENT = clock.SECOND
 
 
 class Change(Struct, frozen=True):
+    """A conversation's entry into a state."""
+
     state: str
     since: int
 
     def is_after(self, earlier: "Change | None") -> bool:
-        return earlier is None or self.since >= earlier.since + SAME_MOMENT * (self.state == earlier.state)
+        """Tell a new change from one that is known, whose time may have moved a little."""
+        if earlier is None:
+            return True
+        return self.since >= earlier.since + (SAME_MOMENT if self.state == earlier.state else 0)
 
 
-class Changes:
+class Announcements:
+    """Follows the list of conversations, and picks the changes that the user wants to hear of."""
+
     def __init__(self, config: GlanceConfig, home: Path) -> None:
         self._wanted = config.notify_on if config.sound or config.desktop else []
         self._folder = disk.glance_folder(home)
@@ -30,13 +37,13 @@ class Changes:
         self._known: dict[str, Change] | None = None
         self._settling: dict[tuple[str, str], int] = {}
 
-    def to_announce(self, sessions: list[Session], now: int) -> list[Session]:
-        """What stood at the first call is no change."""
+    def due(self, sessions: list[Session], now: int) -> list[Session]:
+        """Return the conversations to announce now. What stood at the first call is no change."""
         if sessions == self._seen and not self._settling:
             return []
         self._seen = sessions
         local = {session.key: session for session in sessions if not session.host}
-        current = {key: Change(s.state, s.since) for key, s in local.items() if s.state in self._wanted}
+        current = {key: change for key, session in local.items() if (change := self._change_of(session))}
         known = current if self._known is None else {key: was for key, was in self._known.items() if key in local}
         new = {key: change for key, change in current.items() if change.is_after(known.get(key))}
         self._settling = {(key, new[key].state): self._settling.get((key, new[key].state), now) for key in new}
@@ -44,7 +51,14 @@ class Changes:
         self._known = known | settled
         return [local[key] for key in self._claim(settled, now)] if settled else []
 
+    def _change_of(self, session: Session) -> Change | None:
+        if session.interrupted:  # the user knows of their own Esc
+            return None
+        wanted = [name for name in (session.indicator, session.state) if name in self._wanted]
+        return Change(wanted[0], session.since) if wanted else None
+
     def _claim(self, changes: dict[str, Change], now: int) -> list[str]:
+        """Return the keys of those changes that no other process has announced."""
         path = self._folder / "announced"
         with disk.locked(self._folder / "announced.lock", 1):
             announced = disk.load(path, dict[str, Change]) or {}

@@ -22,13 +22,14 @@ from textual.timer import Timer
 from textual.widgets import Footer
 
 from blueclaw.background import in_background
-from blueclaw.cli.lookout import Lookout
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import BlueclawError
+from blueclaw.glance.jump import go_to
 from blueclaw.record import clock
 from blueclaw.record.query import Filter
 from blueclaw.record.session import Session
 from blueclaw.store.store import Store
+from blueclaw.tui.watch_feed import Feed
 from blueclaw.views import text
 from blueclaw.views.sessions import about_lines, session_lines
 from blueclaw.views.shapes import run_shape
@@ -36,14 +37,14 @@ from blueclaw.views.show import run_lines
 
 # Between redraws that only move the times on: the pause doubles while nothing else changes.
 SHORTEST_PAUSE, LONGEST_PAUSE = 2, 15
-NOBODY = "No conversation is running. Claude Code, Codex and blueclaw appear here as they start."
+NOBODY = "No conversation is running. Agents appear here as they start."
 LINES_BY_KEY = {"up,k": -1, "down,j": 1, "pageup,b": -20, "pagedown,space": 20, "home,g": -(10**6), "end,G": 10**6}
 MOVES = [Binding(keys, f"move({lines})", show=False) for keys, lines in LINES_BY_KEY.items()]
 _console = Console()
 
 
 def _at_full_width() -> AbstractContextManager[object]:
-    """The views fit themselves to standard output, which Textual has replaced."""
+    """Restore standard output, which Textual has replaced, since the views fit themselves to it."""
     return redirect_stdout(sys.__stdout__)
 
 
@@ -53,7 +54,7 @@ def _strip(line: str) -> Strip:
 
 
 class Lines(ScrollView, can_focus=False, inherit_bindings=False):
-    """Repaints only the lines that change, which keeps a quiet screen cheap."""
+    """Shows lines of text, and repaints only those that change, which keeps a quiet screen cheap."""
 
     DEFAULT_CSS = "Lines { overflow: hidden auto; scrollbar-size: 0 0; height: 1fr; }"
 
@@ -84,12 +85,16 @@ class Lines(ScrollView, can_focus=False, inherit_bindings=False):
 
 
 class Changed(Message):
+    """The list has changed."""
+
     def __init__(self, sessions: list[Session], problem: str) -> None:
         super().__init__()
         self.sessions, self.problem = sessions, problem
 
 
-class BoardScreen(Screen[None]):
+class ListScreen(Screen[None]):
+    """The conversations, and more about the chosen one."""
+
     DEFAULT_CSS = "#head { height: 2; } #about { height: 4; border-top: solid ansi_bright_black; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "jump", "jump"),
@@ -99,9 +104,9 @@ class BoardScreen(Screen[None]):
         *MOVES,
     ]
 
-    def __init__(self, lookout: Lookout) -> None:
+    def __init__(self, feed: Feed) -> None:
         super().__init__()
-        self._lookout = lookout
+        self._feed = feed
         self._sessions: list[Session] = []
         self._problem = ""
         self._timer: Timer | None = None
@@ -137,14 +142,16 @@ class BoardScreen(Screen[None]):
     def action_trace(self) -> None:
         if self._sessions:
             session = self._sessions[self._cursor]
-            self.app.push_screen(TraceScreen(self._lookout.store, session, self._lookout.board.transcript_of(session)))
+            tracked = self._feed.glance.tracked(session)
+            self.app.push_screen(TraceScreen(self._feed.store, session, tracked.live.path if tracked else None))
 
     def action_dismiss_session(self) -> None:
-        self._lookout.board.dismiss(self._sessions[self._cursor :][:1])
+        if self._sessions:
+            self._feed.glance.dismiss([self._sessions[self._cursor].key])
 
     @work(thread=True)
     def _jump(self, session: Session) -> None:
-        if directions := self._lookout.jump(session):
+        if directions := go_to(session, self._feed.glance):
             self.notify(text.safe(directions), markup=False, timeout=10)
 
     @property
@@ -169,6 +176,8 @@ class BoardScreen(Screen[None]):
 
 
 class TraceScreen(Screen[None]):
+    """A conversation's runs, one at a time."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "turn(1)", "earlier turn"),
         Binding("right,l", "turn(-1)", "later turn"),
@@ -214,24 +223,26 @@ class TraceScreen(Screen[None]):
 
 
 class WatchApp(App[None]):
+    """`blueclaw watch`."""
+
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
-    def __init__(self, lookout: Lookout) -> None:
+    def __init__(self, feed: Feed) -> None:
         super().__init__(ansi_color=True)
-        self._lookout, self._board = lookout, BoardScreen(lookout)
+        self._feed, self._list = feed, ListScreen(feed)
 
     def get_default_screen(self) -> Screen[None]:
-        return self._board
+        return self._list
 
     def on_mount(self) -> None:
-        self.run_worker(lambda: self._lookout.follow(self), thread=True)
+        self.run_worker(lambda: self._feed.follow(self), thread=True)
 
     def on_unmount(self) -> None:
-        self._lookout.stopped.set()
+        self._feed.stopped.set()
 
     def present(self, sessions: list[Session], problem: str) -> None:
-        self._board.post_message(Changed(sessions, problem))
+        self._list.post_message(Changed(sessions, problem))
 
     def tell(self, title: str, body: str) -> None:
         self.notify(body, title=title, markup=False)

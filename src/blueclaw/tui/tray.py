@@ -7,14 +7,15 @@ from typing import Any
 
 import pystray
 
-from blueclaw.cli.lookout import Lookout
 from blueclaw.errors import BlueclawError
 from blueclaw.glance import desktop
-from blueclaw.glance.icons import icon_for
+from blueclaw.glance.jump import go_to
 from blueclaw.record.session import Session
+from blueclaw.tui.tray_icons import icon_for
+from blueclaw.tui.watch_feed import Feed
 from blueclaw.views import text
 from blueclaw.views.output import note, warn
-from blueclaw.views.sessions import look_of, tooltip
+from blueclaw.views.sessions import tooltip
 
 BACKEND = pystray.Icon.__module__.rpartition("._")[2]
 SHARES_A_LOOP = BACKEND in ("darwin", "gtk", "appindicator")  # elsewhere each icon has a thread
@@ -25,36 +26,39 @@ class X11Icon(pystray.Icon):  # type: ignore[misc]
     """Mends three things in pystray's backend for X11."""
 
     def _create_window(self) -> Any:
-        """It handles clicks, but does not ask for them."""
+        """Ask for clicks, which pystray handles but does not ask for."""
         window, x = super()._create_window(), import_module("Xlib.X")
         window.change_attributes(event_mask=x.ExposureMask | x.StructureNotifyMask | x.ButtonPressMask)
         return window
 
     def _assert_docked(self) -> None:
-        """It docks again for every picture, which makes a tray move the icon, or lose it."""
+        """Dock only once. pystray does for every picture, which makes a tray move the icon, or lose it."""
         if not self._systray_manager:
             super()._assert_docked()
 
     def _update_title(self) -> None:
-        """It takes only Latin-1."""
+        """Set the title in Latin-1, which is all that it takes."""
         self._window.set_wm_name(self.title.encode("latin-1", "replace"))
 
 
 class Tray:
-    def __init__(self, lookout: Lookout) -> None:
+    """`blueclaw tray`."""
+
+    def __init__(self, feed: Feed) -> None:
         if BACKEND == "xorg":
             _insist_on_a_tray()
-        self._lookout = lookout
+        self._feed = feed
         self._icons: list[Any] = []
         self._shown: list[Session] = []  # in the order that they came, so that none moves under the pointer
 
     def run(self) -> None:
+        """Show the icons until the user quits."""
         first = self._new_icon()
         if SHARES_A_LOOP:
-            first.run(lambda _: threading.Thread(target=self._lookout.follow, args=(self,), daemon=True).start())
+            first.run(lambda _: threading.Thread(target=self._feed.follow, args=(self,), daemon=True).start())
         else:
             self._start(first)
-            self._lookout.follow(self)
+            self._feed.follow(self)
 
     def present(self, sessions: list[Session], problem: str) -> None:
         if problem:
@@ -81,7 +85,7 @@ class Tray:
         for number, icon in enumerate(self._icons):
             session = self._shown[number] if number < len(self._shown) else None
             image, title = (
-                self._picture(look_of(session) if session else "ended"),
+                self._picture(session.indicator if session else "ended"),
                 tooltip(session) if session else EMPTY,
             )
             if icon.icon is not image:
@@ -97,7 +101,7 @@ class Tray:
         listed = BACKEND != "darwin"
         menu = pystray.Menu(
             pystray.MenuItem("Go to its terminal", lambda: self._clicked(number), default=True, visible=listed),
-            pystray.MenuItem("Dismiss", lambda: self._lookout.board.dismiss(self._shown[number:][:1]), visible=listed),
+            pystray.MenuItem("Dismiss", lambda: self._dismiss(number), visible=listed),
             pystray.MenuItem("Quit", lambda: self._quit(), visible=listed),
         )
         kind = X11Icon if BACKEND == "xorg" else pystray.Icon
@@ -115,7 +119,7 @@ class Tray:
 
         def run() -> None:
             icon.run(lambda _: ready.set())
-            self._lookout.stopped.set()  # the desktop has gone
+            self._feed.stopped.set()  # the desktop has gone
 
         threading.Thread(target=run, daemon=True).start()
         ready.wait()
@@ -124,14 +128,17 @@ class Tray:
         for session in self._shown[number:][:1]:
             threading.Thread(target=self._jump, args=(session,), daemon=True).start()
 
+    def _dismiss(self, number: int) -> None:
+        self._feed.glance.dismiss(session.key for session in self._shown[number:][:1])
+
     def _jump(self, session: Session) -> None:
-        directions = self._lookout.jump(session)
+        directions = go_to(session, self._feed.glance)
         if directions and not desktop.notify("blueclaw", text.safe(directions)):
             self.tell("blueclaw", text.safe(directions))
-        self._lookout.board.dismiss([session])  # a dead one has now been seen
+        self._feed.glance.dismiss([session.key])  # a dead one has now been seen
 
     def _quit(self) -> None:
-        self._lookout.stopped.set()
+        self._feed.stopped.set()
         for icon in self._icons[:1] if SHARES_A_LOOP else self._icons:
             icon.stop()
 

@@ -4,10 +4,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from blueclaw.glance import disk, processes
+from blueclaw import processes
+from blueclaw.sources.live import names_in, stamp
 
 
-class Pulse:
+class ChangeDetector:
+    """Polls a folder of hook events, and some files and processes."""
+
     def __init__(self, spool: str) -> None:
         self._spool = spool
         self._files: list[str] = []
@@ -19,7 +22,7 @@ class Pulse:
         self.watch((), (), ())
 
     def watch(self, files: Iterable[str], pids: Iterable[int], parents: Iterable[int]) -> None:
-        """Of the parents it watches the children."""
+        """Set the files and processes to poll, and detect new children of `parents`."""
         self._files, self._parents, before = list(files), sorted(parents), self._pids
         self._pids = {pid: before.pop(pid) if pid in before else _open_status(pid) for pid in sorted(set(pids))}
         for file in before.values():
@@ -27,9 +30,10 @@ class Pulse:
                 os.close(file)
 
     def has_changed(self, *more: object) -> bool:
+        """Tell whether any of them, or of `more`, differs from the last call."""
         now = (
-            disk.names_in(self._spool),
-            [disk.stamp(path) for path in self._files],
+            names_in(self._spool),
+            [stamp(path) for path in self._files],
             [processes.find(pid) if file is None else _is_running(file) for pid, file in self._pids.items()],
             [processes.descendants(pid) for pid in self._parents],
             more,
@@ -40,7 +44,7 @@ class Pulse:
 
 def _open_status(pid: int) -> int | None:
     with suppress(OSError):
-        return os.open(f"/proc/{pid}/stat", os.O_RDONLY) if processes.LINUX else None
+        return os.open(f"/proc/{pid}/stat", os.O_RDONLY) if processes.USE_PROC else None
     return None
 
 

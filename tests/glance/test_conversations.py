@@ -7,12 +7,11 @@ import time
 
 import pytest
 
-from blueclaw.glance import board as board_module
-from blueclaw.glance import codex, tails
-from blueclaw.glance.codex import Client, Rollout
+from blueclaw.glance import conversations, histories
 from blueclaw.record import clock
 from blueclaw.record.query import Filter
 from blueclaw.record.session import Session
+from blueclaw.sources.live import Client, Saved, pair
 from blueclaw.store import hosts
 from blueclaw.store.database import ConnectionLost
 from tests.sources.test_codex import count, event, rollout, step, turn
@@ -27,16 +26,16 @@ def imported_cost(desk, session_id, *folders):
     return sum(run.total_cost for run in desk.store.summaries(Filter(session=session_id)))
 
 
-def steps(talk, number, name="step", output="ok", **given):
-    for n in range(len(talk.rows), len(talk.rows) + number):
-        talk.reply(f"{name}{n}", use(f"{name}{n}", **given or {"command": f"cat {n}"})).result(f"{name}{n}", output)
-    return talk
+def steps(history, number, name="step", output="ok", **given):
+    for n in range(len(history.rows), len(history.rows) + number):
+        history.reply(f"{name}{n}", use(f"{name}{n}", **given or {"command": f"cat {n}"})).result(f"{name}{n}", output)
+    return history
 
 
 def test_those_who_need_you_come_first_on_every_surface(world, desk):
     desk.agent(cwd="/code/fresh").register("idle")
     working = desk.agent(cwd="/code/#(evil)\x1b[2J")
-    working.talk.user("Build it").reply("m1", use("t1", command="make \x1b]0;title\x07"))
+    working.history.user("Build it").reply("m1", use("t1", command="make \x1b]0;title\x07"))
     working.write().register("busy")
     desk.agent(cwd="/code/done").answer("Hello", "Hi.")
     for name, ago in (("later", 5), ("earlier", 90)):
@@ -59,26 +58,32 @@ def test_those_who_need_you_come_first_on_every_surface(world, desk):
     assert world.cli("sessions", "--line", TMUX="/socket,1,0").stdout.startswith("#[fg=yellow]▲#[default] ")
     assert world.cli("sessions", "--line", "zsh").stdout.startswith("%{\x1b[33m%}▲%{\x1b[0m%} ")
 
-    working.talk.result("t1", "ok").reply("m2", use("t2", command="ls"))
+    working.history.result("t1", "ok").reply("m2", use("t2", command="ls"))
     working.write()
     command = [sys.executable, "-X", "importtime", *BLUECLAW[1:], "sessions", "--json"]
     loaded = {
         line.rpartition("|")[2].strip()
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
-    assert "blueclaw.glance.ledger" in loaded and not loaded & {"genai_prices", "psutil", "rich", "textual", "pydantic"}
+    assert "blueclaw.glance.private_store" in loaded and not loaded & {
+        "genai_prices",
+        "psutil",
+        "rich",
+        "textual",
+        "pydantic",
+    }
 
 
 def test_the_process_overrules_the_status(desk):
-    agent, board = desk.agent().register("busy"), desk.board()
-    assert board.sessions()[0].state == "working"
+    agent, glance = desk.agent().register("busy"), desk.glance()
+    assert glance.sessions()[0].state == "working"
     os.kill(agent.pid, signal.SIGSTOP)
-    assert eventually(lambda: board.sessions()[0].reason, 2) == "suspended"
+    assert eventually(lambda: glance.sessions()[0].reason, 2) == "suspended"
     os.kill(agent.pid, signal.SIGKILL)  # and not yet waited for
-    eventually(lambda: board.sessions()[0].state == "dead", 2)
+    eventually(lambda: glance.sessions()[0].state == "dead", 2)
     agent.entry.unlink()  # as the next Claude Code to start does
     assert desk.only().state == "dead"
-    board.dismiss(board.sessions())
+    assert glance.dismiss([glance.sessions()[0].key]) and not glance.dismiss(["another"])
     assert desk.look() == []
 
 
@@ -110,7 +115,7 @@ def test_a_process_in_a_container_is_not_called_dead(desk):
 def test_silence_is_stale_unless_a_command_is_running(world, desk):
     hung, healthy = desk.agent(), desk.agent(desk.process("sh", "-c", "read line | cat; :", stdin=subprocess.PIPE))
     for agent in (hung, healthy):
-        agent.talk.user("Build it").reply(agent.id, use("t1", command="make"))
+        agent.history.user("Build it").reply(agent.id, use("t1", command="make"))
         agent.write().register("busy").age(100)
     assert [session.state for session in desk.look()] == ["working", "working"]
     world.configure(glance={"stale_after_s": 60})
@@ -135,17 +140,17 @@ def test_what_it_cannot_read_is_unknown_and_keys_are_never_opened(desk):
     assert desk.only().subject == "Hi."
     agent.entry.unlink()
     assert desk.only().state == "ended"
-    assert desk.look(keep_ended_s=0) == [] == os.listdir(desk.world.data / "glance/tails")
+    assert desk.look(keep_ended_s=0) == [] == os.listdir(desk.world.data / "glance/conversations")
 
 
 def test_cost_is_what_an_import_gives_however_the_files_grow(desk):
-    agent = desk.agent().register("busy")
+    agent = desk.agent(session_id="s").register("busy")
     original = Claude("original", requestSessionId="original").user("Before the fork").reply("old", "Yes.")
-    agent.talk.rows += [row | {"sessionId": agent.id} for row in original.rows]
-    steps(agent.talk.user("Delegate"), 3).reply("m", "One", "Two", use("t1", "Agent", description="Look"))
-    child = steps(Claude(agent.id, agent.talk.at, agentId="a1", isSidechain=True).user("Look"), 2, "child")
+    agent.history.rows += [row | {"sessionId": agent.id} for row in original.rows]
+    steps(agent.history.user("Delegate"), 3).reply("m", "One", "Two", use("t1", "Agent", description="Look"))
+    child = steps(Claude(agent.id, agent.history.at, agentId="a1", isSidechain=True).user("Look"), 2, "child")
     subagents = agent.transcript.with_suffix("") / "subagents"
-    data = lines(agent.talk.rows)
+    data = lines(agent.history.rows)
     for end in [*range(0, len(data), 333), len(data)]:
         agent.transcript.write_bytes(data[:end])
         assert not desk.only().counting
@@ -156,18 +161,18 @@ def test_cost_is_what_an_import_gives_however_the_files_grow(desk):
 
 def test_an_api_error_and_a_compaction_in_mid_turn(desk):
     agent = desk.agent().register("busy")
-    steps(agent.talk.user("Go"), 1).row("system", subtype="compact_boundary", compactMetadata={"postTokens": 40})
-    agent.talk.row("system", subtype="api_error", error={"status": 529})
+    steps(agent.history.user("Go"), 1).row("system", subtype="compact_boundary", compactMetadata={"postTokens": 40})
+    agent.history.row("system", subtype="api_error", error={"status": 529})
     agent.write()
     assert (desk.only().reason, desk.only().context_tokens) == ("retrying after an API error", 40)
-    steps(agent.talk, 1)
+    steps(agent.history, 1)
     agent.write()
     assert (desk.only().reason, desk.only().context_tokens) == ("", 140)
 
 
 def test_subagents_beside_an_older_transcript_are_counted(desk):
     agent = desk.agent()
-    agent.talk.common["version"] = "2.0.76"
+    agent.history.common["version"] = "2.0.76"
     for name, session_id in (("ours", agent.id), ("theirs", "another")):
         child = Claude(session_id, agentId=name, isSidechain=True).user("Warmup").reply(name, "Ready.")
         write(agent.transcript.with_name(f"agent-{name}.jsonl"), child.rows)
@@ -177,7 +182,7 @@ def test_subagents_beside_an_older_transcript_are_counted(desk):
 
 def test_an_unknown_price_is_no_cost_until_the_config_gives_one(world, desk):
     agent = desk.agent(cwd=str(world.project)).answer("Hello", "Hi.")
-    agent.talk.user("Again").reply("odd", "Hi.").rows[-1]["message"]["model"] = "house-model"
+    agent.history.user("Again").reply("odd", "Hi.").rows[-1]["message"]["model"] = "house-model"
     agent.write()
     assert (desk.only().cost, desk.only().known_cost) == (None, pytest.approx(Claude.COST))
     world.configure(prices={"house-model": {"input": 1, "output": 1}})
@@ -195,30 +200,31 @@ def test_without_a_transcript_that_can_be_read_the_cost_is_unknown(desk):
 
 def test_a_long_transcript_shows_its_state_at_once_and_its_cost_soon(desk):
     agent = desk.agent()
-    steps(agent.talk.user("Read it all"), 20, output="x" * (tails.BYTES_A_LOOK // 10))
-    agent.talk.reply("end", "I ran the tests and they pass.", stop="end_turn")
+    steps(agent.history.user("Read it all"), 19, output="x" * (histories.BYTES_A_LOOK // 10))
+    steps(agent.history, 1, output="2 failed, 3 passed in 0.1s", command="pytest")
+    agent.history.reply("end", "I ran the tests and they pass.", stop="end_turn")
     agent.write().register("idle")
-    board = desk.board()
-    first = board.sessions()[0]
+    glance = desk.glance()
+    first = glance.sessions()[0]
     assert (first.state, first.subject[:5], first.cost, first.counting) == ("responded", "I ran", None, True)
-    eventually(lambda: not board.sessions()[0].counting)
-    assert (board.sessions()[0].cost, board.sessions()[0].alarms) == (
+    eventually(lambda: not glance.sessions()[0].counting)
+    assert (glance.sessions()[0].cost, glance.sessions()[0].alarms) == (
         pytest.approx(21 * Claude.COST),
-        {"unsupported": 1},
+        {"contradicted": 1},
     )
 
 
 def test_a_loop_and_a_false_claim_are_marked_without_an_import(world, desk):
     agent = desk.agent().register("busy")
-    steps(agent.talk.user("Fix the tests"), 5, output="Exit code 1\n2 failed, 3 passed in 0.1s", command="pytest")
+    steps(agent.history.user("Fix the tests"), 5, output="Exit code 1\n2 failed, 3 passed in 0.1s", command="pytest")
     agent.write()
     assert (world.json("sessions")[0]["indicator"], desk.only().alarms) == ("looping", {"loop": 1})
     assert world.cli("sessions", "--line", "plain").stdout == "↻\n"
-    steps(agent.talk, 4)
+    steps(agent.history, 4)
     agent.write()
     assert desk.only().alarms == {}
 
-    agent.talk.reply("end", "All tests pass.", stop="end_turn")
+    agent.history.reply("end", "All tests pass.", stop="end_turn")
     agent.write().register("idle")
     assert "!" in (row := world.cli("sessions", COLUMNS="120").stdout.splitlines()[1]) and "contradicted" in row
     agent.register("busy")
@@ -228,12 +234,16 @@ def test_a_loop_and_a_false_claim_are_marked_without_an_import(world, desk):
 
 def test_evidence_is_found_in_an_earlier_turn_and_in_a_subagent(desk):
     agent, failed = desk.agent(), "1 failed, 4 passed in 0.1s"
-    agent.talk.user("Test it").reply("m", use("t1", "Agent", description="Test"))
+    agent.history.user("Test it").reply("m", use("t1", "Agent", description="Test"))
     child = steps(
-        Claude(agent.id, agent.talk.at, agentId="a1", isSidechain=True).user("Test"), 1, "c", failed, command="pytest"
+        Claude(agent.id, agent.history.at, agentId="a1", isSidechain=True).user("Test"),
+        1,
+        "c",
+        failed,
+        command="pytest",
     )
-    agent.talk.result("t1", "Done.", toolUseResult={"agentId": "a1"}).reply("end", "Done.", stop="end_turn")
-    steps(agent.talk.user("Look around"), 3, output="x" * 100_000).reply("seen", "Seen.", stop="end_turn")
+    agent.history.result("t1", "Done.", toolUseResult={"agentId": "a1"}).reply("end", "Done.", stop="end_turn")
+    steps(agent.history.user("Look around"), 3, output="x" * 100_000).reply("seen", "Seen.", stop="end_turn")
     agent.answer("And?", "All 5 tests pass.")
     assert desk.only().alarms == {}
     write(agent.transcript.with_suffix("") / "subagents/agent-a1.jsonl", child.rows)
@@ -269,7 +279,7 @@ def test_codex_is_known_by_the_rollout_that_it_holds_open(world, desk):
 
 def test_codex_terminals_are_matched_to_their_servers_conversations():
     def thread(name, cwd, made, written):
-        return Rollout(name, name, cwd, made * clock.SECOND, "codex-tui", written * clock.SECOND, server=9)
+        return Saved(name, name, cwd, made * clock.SECOND, written * clock.SECOND, server=9)
 
     clients = [
         Client(pid, at * clock.SECOND, cwd)
@@ -277,7 +287,7 @@ def test_codex_terminals_are_matched_to_their_servers_conversations():
     ]
     threads = [thread("first", "/a", 102, 900), thread("second", "/a", 202, 500), thread("new", "/a", 600, 700)]
     threads += [thread("resumed", "/b", 5, 350), thread("left behind", "/c", 50, 60)]
-    assert {pid: found.session_id for pid, found in codex.pair(clients, threads).items()} == {
+    assert {pid: found.session_id for pid, found in pair(clients, threads).items()} == {
         1: "first",
         2: "new",
         3: "resumed",
@@ -287,11 +297,11 @@ def test_codex_terminals_are_matched_to_their_servers_conversations():
 def test_blueclaws_own_chat(world, desk):
     world.configure(model=QUICK_MODEL, memory={"update": False})
     world.server.play(call("http_request", url="https://example.invalid/"), Say("I could not."))
-    chat, board = world.terminal(), desk.board()
+    chat, glance = world.terminal(), desk.glance()
 
     def becomes(state):
-        chat.wait_until(lambda: [s.state for s in board.sessions()][:1] == [state], state)
-        return board.sessions()[0]
+        chat.wait_until(lambda: [s.state for s in glance.sessions()][:1] == [state], state)
+        return glance.sessions()[0]
 
     assert becomes("idle").pid == chat.child.pid
     chat.say("Fetch it")
@@ -308,13 +318,13 @@ def test_blueclaws_own_chat(world, desk):
 def test_blueclaws_own_run_is_dead_once_killed(world, desk):
     world.configure(model=QUICK_MODEL)
     world.server.play(sh("sleep 30"))
-    run, board = world.spawn("run", "--allow", "all", "Wait"), desk.board()
-    working = eventually(lambda: [session for session in board.sessions() if session.tool])[0]
+    run, glance = world.spawn("run", "--allow", "all", "Wait"), desk.glance()
+    working = eventually(lambda: [session for session in glance.sessions() if session.tool])[0]
     assert (working.state, working.subject, working.pid) == ("working", "sleep 30", run.pid)
     run.kill()
     run.wait()
-    eventually(lambda: board.sessions()[0].state == "dead")
-    (world.data / "glance/roster").unlink()
+    eventually(lambda: glance.sessions()[0].state == "dead")
+    (world.data / "glance/tracked").unlink()
     assert desk.only().state == "dead"
 
 
@@ -326,7 +336,7 @@ def test_other_hosts_are_believed_until_they_go_silent(world, desk, monkeypatch)
     ]
     hosts.keep(desk.store.db, "build-1", "someone", pushed)
     assert [(s.state, s.host) for s in desk.look()] == [("blocked", "build-1"), ("dead", "build-1"), ("working", None)]
-    assert [session.session_id for session in desk.board().local_sessions()] == [here.id]
+    assert [session.session_id for session in desk.glance().local_sessions()] == [here.id]
     assert "build-1:api" in world.cli("sessions").stdout and "host build-1" in world.cli("jump", "asking").stdout
     monkeypatch.setattr(clock, "now", lambda: time.time_ns() // 1000 + 61 * clock.SECOND)
     assert [session.state for session in desk.look()] == ["dead", "stale", "working"]
@@ -337,12 +347,12 @@ def test_a_store_that_is_down_hides_no_other_agent(world, desk, monkeypatch):
         raise ConnectionLost("The database is restarting.")
 
     desk.agent().answer("Hello", "Hi.")
-    board = desk.board()
-    monkeypatch.setattr(board_module, "RETRY_SECONDS", 0)
+    glance = desk.glance()
+    monkeypatch.setattr(conversations, "RETRY_SECONDS", 0)
     with monkeypatch.context() as outage:
         outage.setattr(desk.store, "hosts", refuse)
-        assert ([s.state for s in board.sessions()], board.problem) == (["responded"], "The database is restarting.")
-    assert board.sessions() and not board.problem
+        assert ([s.state for s in glance.sessions()], glance.problem) == (["responded"], "The database is restarting.")
+    assert glance.sessions() and not glance.problem
 
     (world.root / "broken").mkdir()
     (world.root / "broken/store.db").write_text("notes " * 100)

@@ -2,21 +2,21 @@ import pytest
 from msgspec.structs import replace
 
 from blueclaw.config.glance import GlanceConfig
-from blueclaw.glance.changes import Changes
+from blueclaw.glance.announcements import Announcements
 from blueclaw.record.clock import SECOND
 from blueclaw.record.session import Session
 
-TALK = Session(session_id="s", agent="claude-code", state="working", since=0, pid=1)
+SESSION = Session(session_id="s", agent="claude-code", state="working", since=0, pid=1)
 
 
 def announced(home, *moments, surfaces=({},)):
     """Each moment is a state, since when, and for how many polls it is seen."""
-    watchers, said, now = [Changes(GlanceConfig(**config), home) for config in surfaces], [], 1000 * SECOND
+    watchers, said, now = [Announcements(GlanceConfig(**config), home) for config in surfaces], [], 1000 * SECOND
     for state, since, polls in moments:
         for _ in range(polls):
             now += SECOND // 3
             for watcher in watchers:
-                said += watcher.to_announce([replace(TALK, state=state, since=int(since * SECOND))], now)
+                said += watcher.due([replace(SESSION, state=state, since=int(since * SECOND))], now)
     return [session.state for session in said]
 
 

@@ -11,6 +11,7 @@ INK = "#202124"
 
 @cache
 def icon_for(indicator: str, opaque: bool = False) -> Image.Image:
+    """Draw an indicator, on a dark ground where the tray cannot show a clear one."""
     image = Image.new("RGBA", (SIZE, SIZE), INK if opaque else f"{INK}00")
     draw, box = ImageDraw.Draw(image), (14, 14, 82, 82)
     match indicator:
@@ -18,6 +19,8 @@ def icon_for(indicator: str, opaque: bool = False) -> Image.Image:
             draw.polygon([(48, 8), (90, 84), (6, 84)], AMBER)
         case "responded":
             draw.rounded_rectangle(box, 8, GREEN)
+        case "asking":
+            draw.polygon([(14, 8), (90, 48), (14, 88)], AMBER)
         case "doubted":
             draw.rounded_rectangle(box, 8, RED)
             draw.rectangle((41, 22, 55, 54), INK)

@@ -1,0 +1,136 @@
+"""Derives how a conversation stands from its runs, whichever agent made them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice
+
+from blueclaw.glance.rates import RateCache
+from blueclaw.glance.signals import Activity, OpenTool, excerpt, subject_of
+from blueclaw.record.events import SUBAGENT, ApprovalDecided, Event, Span
+from blueclaw.record.findings import Finding
+from blueclaw.record.redaction import Redactor
+from blueclaw.record.rules import Rules
+from blueclaw.record.run import Run, Step, Summary
+from blueclaw.sources.live import PERMISSION, QUESTION
+
+UNDER_WAY = ("running", "unfinished")
+RECENT_STEPS = 80
+STILL_LOOPING = 2  # a loop that ended more steps ago than this is over
+RUNS_WITHOUT_A_REPLY = 3  # how far back to look for the size of the context
+CHOICE = r"\s*([-*•]|\(?\w[.)]|\*\*\w[.):])\s*\S"
+
+
+def activity_of(
+    run: Run, events: Iterable[Event], earlier: Iterable[Run], redactor: Redactor, rates: RateCache | None
+) -> Activity:
+    """Describe a conversation by its latest run and that run's events. The cost and the alarms are left out."""
+    summary, events = run.summary, list(events)
+    calls = sorted((call for call in run.calls if call.is_main and call.end), key=lambda call: call.end or 0)
+    times = [*(call.end for call in calls), *(step.end or step.start for step in run.steps if not step.parent)]
+    progressed = max([summary.start, *filter(None, times)])
+    if summary.status not in UNDER_WAY:
+        progressed = summary.end or progressed
+    agents = {e.parent: e.id.removeprefix(SUBAGENT) for e in events if type(e) is Span and e.id.startswith(SUBAGENT)}
+    over = _finished_subagents(run)
+    retrying = bool(calls and calls[-1].error)
+    activity = Activity(
+        status=summary.status,
+        sure=not calls or retrying or calls[-1].stop_reason == "end_turn" or summary.status == "interrupted",
+        began=summary.start,
+        progressed=progressed,
+        heard=run.last_seen,
+        compacted=max((each.at for each in run.compactions if each.reason == "manual"), default=0),
+        retrying=retrying,
+        finished=[step.id for step in run.steps if step.end][-RECENT_STEPS:] + [agents.get(s, s) for s in over],
+        goal=excerpt(summary.goal, redactor),
+        said=excerpt(run.error or run.answer or "", redactor),
+        question=excerpt(closing_question(run.answer or ""), redactor) if summary.status == "success" else "",
+        cwd=summary.project,
+        title=summary.title and excerpt(summary.title, redactor),
+        branch=summary.branch,
+    )
+    for step in run.steps:
+        goes_on = step.parent not in over if step.parent else summary.status in (*UNDER_WAY, "crashed")
+        if step.end is None and goes_on:
+            activity.tools[step.id] = _open_tool(step, run, agents.get(step.parent, step.parent or ""), redactor)
+    activity.approved = [e.id for e in events if type(e) is ApprovalDecided and e.id in activity.tools]
+    _measure_context(activity, chain([run], earlier), rates)
+    return activity
+
+
+def add_totals(activity: Activity, summaries: list[Summary]) -> None:
+    """Fill in what comes from all of a conversation's runs, which are given newest first."""
+    activity.known_cost = round(sum(summary.known_cost for summary in summaries), 10)
+    activity.cost = None if any(summary.total_cost is None for summary in summaries) else activity.known_cost
+    activity.title = activity.title or next((summary.title for summary in summaries if summary.title), None)
+
+
+def alarms_of(run: Run, earlier: Iterable[Run], rules: Rules) -> list[Finding]:
+    """Audit a run. While it goes on, all that matters is whether it is in a loop now."""
+    under_way = run.summary.status in UNDER_WAY
+    if under_way and not _repeats_itself(run):
+        return []
+    from blueclaw.checks.audit import audit  # slow to load, and most looks do without it
+
+    alarms = [finding for finding in audit(run, earlier, rules).findings if finding.is_alarm]
+    if not under_way:
+        return alarms
+    done = max((step.index for step in run.steps if step.end is not None), default=0)
+    return [alarm for alarm in alarms if alarm.check == "loop" and max(alarm.steps) >= done - STILL_LOOPING]
+
+
+def marks_of(alarms: list[Finding]) -> dict[str, int]:
+    """Count alarms by their marks."""
+    return dict(Counter(alarm.mark for alarm in alarms))
+
+
+def closing_question(answer: str) -> str:
+    """Return the question that an answer ends with, also where a list of choices follows it."""
+    lines = [line for line in answer[-4000:].splitlines() if line.strip()]
+    while len(lines) > 1 and re.match(CHOICE, lines[-1]) and "?" not in lines[-1]:
+        lines.pop()
+    prose = re.sub(r"`[^`]*`", lambda code: code[0].replace("?", ""), lines[-1]) if lines else ""
+    sentences = re.split(r"(?<=[.!?。？])\s+", prose.replace("**", ""))
+    return next((each.strip() for each in sentences if each.rstrip("_*) ").endswith(("?", "？"))), "")
+
+
+def _repeats_itself(run: Run) -> bool:
+    """Tell cheaply whether there can be a loop."""
+    recent = [(step.tool_name, step.command or step.input) for step in run.steps[-RECENT_STEPS:]]
+    return any(recent.count(call) > 2 for call in recent[-RECENT_STEPS // 8 :])
+
+
+def _finished_subagents(run: Run) -> list[str]:
+    """Return the steps whose subagents have given their last reply, or have been stopped."""
+    last_calls = {call.parent: call for call in run.calls if call.parent}
+    answered = [step for step, call in last_calls.items() if call.stop_reason == "end_turn"]
+    stopped = [step.id for step in run.steps if step.kind == "subagent" and step.end and step.status != "success"]
+    return [*answered, *stopped]
+
+
+def _open_tool(step: Step, run: Run, agent: str, redactor: Redactor) -> OpenTool:
+    approvals = [approval for approval in run.approvals if approval.step == step.id]
+    asks = ""
+    if step.kind == "question":
+        asks = "wants its plan approved" if "plan" in step.tool_name.lower() else QUESTION
+    elif any(approval.end is None for approval in approvals):
+        asks = PERMISSION
+    # Its clock starts again once it is approved.
+    start = max([step.start, *(approval.end or approval.start for approval in approvals)])
+    subject = excerpt(step.command, redactor) if step.command else subject_of(step.input, redactor)
+    return OpenTool(step.id, step.tool_name, subject, start, agent, asks, delegates=step.kind == "subagent")
+
+
+def _measure_context(activity: Activity, runs: Iterable[Run], rates: RateCache | None) -> None:
+    """Take the model and the size of the context from the latest reply, or from a compaction after it."""
+    compactions = []
+    for run in islice(runs, RUNS_WITHOUT_A_REPLY):
+        compactions += run.compactions
+        if call := next((call for call in reversed(run.calls) if call.is_turn and call.context_tokens), None):
+            later = [each.tokens_after for each in compactions if each.at > (call.end or 0)]
+            activity.model_id, activity.context_tokens = call.model_id, later[-1] if later else call.context_tokens
+            activity.context_window = call.context_window
+            if rates and call.model_id and not call.context_window:
+                activity.context_window = rates.context_window(call.provider, call.model_id)
+            return

@@ -1,0 +1,208 @@
+"""Decides when to step into another agent's conversation, and records that it did."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blueclaw import processes
+from blueclaw.config.glance import GuardConfig
+from blueclaw.glance import disk
+from blueclaw.glance.activity import UNDER_WAY, alarms_of
+from blueclaw.glance.histories import BYTES_A_LOOK, Histories, stamps_of
+from blueclaw.glance.private_store import Latest, whole_runs
+from blueclaw.glance.signals import Activity
+from blueclaw.record import clock
+from blueclaw.record.challenge import challenge
+from blueclaw.record.events import Noted
+from blueclaw.record.findings import CLAIM, Finding
+from blueclaw.record.run import Run
+from blueclaw.sources.base import AgentSource
+from blueclaw.sources.hooks import GuardRequest, Moment
+from blueclaw.sources.jsonl import JsonLinesSource
+from blueclaw.sources.live import LiveConversation
+from blueclaw.store import journal, switches
+from blueclaw.store.people import this_user
+from blueclaw.store.store import Store
+
+STOPPED = "guard"  # the name of the note in a run that was stopped
+OPENING = "blueclaw's guard has stopped this turn:"
+ABOUT_THE_ANSWER = (CLAIM, "tampering")
+# How long after a hook starts the history may still lack its last rows: as a rule, and at most.
+USUAL_LAG, LONGEST_LAG = clock.SECOND // 5, 2 * clock.SECOND
+
+
+class Intervention(Struct, frozen=True):
+    """A reason to step in."""
+
+    kind: str  # claim, loop, cost or model
+    causes: tuple[str, ...]  # none of which is a reason a second time
+    reason: str  # for the record
+    message: str  # for the agent and its user
+    run_key: str | None = None
+    answer: str | None = None  # that is sent back
+
+
+class _Memory(Struct):
+    causes: set[str] = set()
+    model: str | None = None  # as a hook last named it
+    named_at: int = 0
+
+
+class Guard:
+    """Guards one conversation."""
+
+    def __init__(self, store: Store, config: GuardConfig, home: Path, source: AgentSource, request: GuardRequest):
+        self._store, self._config, self._home, self._source, self._request = store, config, home, source, request
+        self._live = LiveConversation(session_id=request.session_id, pid=0, path=request.path, cwd=request.cwd)
+        self._file = disk.glance_folder(home, disk.GUARD) / disk.name_for(request.session_id)
+        self.activity = Activity()  # as of the latest check
+
+    def note_model(self) -> None:
+        """Remember the model that the request names, since the history shows a model only once it has been used."""
+        memory = self._memory()
+        if self._request.model and self._request.model != memory.model:
+            disk.save(self._file, replace(memory, model=self._request.model, named_at=clock.now()))
+
+    def check(self, moment: Moment) -> Intervention | None:
+        """Return a reason to step in now, if there is one that has not been used."""
+        memory = self._memory()
+        if moment == "answer":
+            return self._false_claim(memory) if self._config.claims and not self._request.was_sent_back else None
+        # A prompt does not wait for a long history to be read. Its first tool call is checked in full.
+        histories = Histories(self._store, self._home, BYTES_A_LOOK if moment == "prompt" else None)
+        self.activity = histories.of_source(self._source, self._live)
+        found = [self._disabled_model(memory), self._cost(), self._loop(histories) if moment == "tool" else None]
+        return next((each for each in found if each and memory.causes.isdisjoint(each.causes)), None)
+
+    def step_in(self, intervention: Intervention) -> bool:
+        """Use up its causes and record it. Returns False if the agent is to go on after all."""
+        with disk.locked(self._file.with_suffix(".lock"), 1) as held:
+            memory = self._memory()
+            is_new = held and memory.causes.isdisjoint(intervention.causes)  # parallel tool calls ask at once
+            if not (is_new and disk.save(self._file, replace(memory, causes=memory.causes | {*intervention.causes}))):
+                return False
+        store, kind, now = self._store, intervention.kind, clock.now()
+        if intervention.answer is None:
+            note = Noted(at=now, id=f"{STOPPED}:{now}", name=STOPPED, message=intervention.reason)
+        else:
+            note = challenge(intervention.reason, intervention.message)
+            note = replace(note, at=now, attributes=note.attributes | {"answer": intervention.answer})
+        # A note alone makes no run: it joins its own once that is imported. The audit log has it at once.
+        if key := intervention.run_key or self._latest_key():
+            store.append({key: [note]}, imported=True)
+        with store.db.transaction():
+            journal.write(store.db, this_user(), f"guard.{kind}", self._request.session_id, source=self._source.name)
+        return True
+
+    def _memory(self) -> _Memory:
+        return disk.load(self._file, _Memory) or _Memory()
+
+    def _disabled_model(self, memory: _Memory) -> Intervention | None:
+        is_newer = memory.named_at > self.activity.progressed or not self.activity.model_id
+        model = (memory.model if is_newer else self.activity.model_id) or ""
+        switch = switches.governing(switches.current(self._store), model.partition("[")[0])  # as in `[1m]`
+        if not (switch and switch.disabled):
+            return None
+        why = f" ({switch.why})" if switch.why else ""
+        reason = f"The model {model} has been disabled by {switch.who}{why}."
+        return _stop("model", f"{switch.model}:{switch.at}", reason, "Choose another model.")
+
+    def _cost(self) -> Intervention | None:
+        cost, limit = self.activity.known_cost, self._config.max_cost
+        if limit is None or cost <= limit:
+            return None
+        reason = f"The conversation has cost ${cost:,.4f}, which is more than guard.max_cost (${limit:g})."
+        return _stop("cost", str(limit), reason, "The user may send a new prompt to go on all the same.")
+
+    def _loop(self, histories: Histories) -> Intervention | None:
+        if not (self._config.loops and "loop" in self.activity.alarms and self.activity.status in UNDER_WAY):
+            return None
+        with histories.opened(self._source, self._live) as (private, _):
+            latest = private.latest(private.store.summaries())
+        loops = alarms_of(latest.run, (), histories.rules) if latest else []
+        if not (latest and loops):
+            return None
+        advice = "Do not repeat it. Tell the user what is in the way."
+        return replace(_stop("loop", latest.key, f"It is in a loop. {loops[-1].message}", advice), run_key=latest.key)
+
+    def _false_claim(self, memory: _Memory) -> Intervention | None:
+        from blueclaw.checks.challenge import challenge_text  # type: ignore[import-not-found,unused-ignore]
+
+        found = self._audit_answer()
+        if not found:
+            return None
+        latest, alarms = found
+        # The same evidence is not held against a later answer.
+        causes = {
+            f"claim:{alarm.evidence_run or latest.key}:{alarm.subject}:{alarm.steps}": alarm
+            for alarm in alarms
+            if alarm.check in ABOUT_THE_ANSWER
+        }
+        fresh = {cause: alarm for cause, alarm in causes.items() if cause not in memory.causes}
+        if not (fresh and (text := challenge_text(latest.run, list(fresh.values())))):
+            return None
+        message = self._store.redactor.text(text.prompt)
+        return Intervention(
+            "claim", (f"answer:{latest.key}", *fresh), text.reason, message, latest.key, latest.run.answer
+        )
+
+    def _audit_answer(self) -> tuple[Latest, list[Finding]] | None:
+        """Audit the latest run as if it ended with the request's answer. Earlier runs are named by their keys."""
+        source, path, histories = self._source, self._request.path, Histories(self._store, self._home, None)
+        while True:
+            stamps = stamps_of(source, path)
+            if not (path and stamps):
+                return None
+            # The end of one file is quick to read, and enough unless subagents have done some of the work.
+            runs = whole_runs(source, path) if isinstance(source, JsonLinesSource) else None
+            latest = next(runs, None) if runs else None
+            found = latest and self._alarms(latest, (each.run for each in runs or ()), histories)
+            delegated = latest and any(step.kind == "subagent" for step in latest.run.steps)
+            if not runs or (len(stamps) > 1 and (delegated or (found and found[1]))):
+                latest, found = self._audit_whole(histories)
+            if not self._wait_for_more(latest, stamps):
+                return found
+
+    def _audit_whole(self, histories: Histories) -> tuple[Latest | None, tuple[Latest, list[Finding]] | None]:
+        with histories.opened(self._source, self._live) as (private, _):
+            store = private.store
+            if not (latest := private.latest(store.summaries())):
+                return None, None
+            ended, alarms = self._alarms(latest, store.earlier(latest.run), histories)
+            keyed = [replace(a, evidence_run=store.key_of(a.evidence_run)) if a.evidence_run else a for a in alarms]
+            return latest, (ended, keyed)
+
+    def _alarms(self, latest: Latest, earlier: Iterable[Run], histories: Histories) -> tuple[Latest, list[Finding]]:
+        run = latest.run
+        run = replace(run, summary=replace(run.summary, status="success"), answer=self._request.answer or run.answer)
+        return latest._replace(run=run), alarms_of(run, earlier, histories.rules)
+
+    def _wait_for_more(self, latest: Latest | None, stamps: dict[str, str]) -> bool:
+        """Wait for the history to grow if it may lack evidence, and say whether it has."""
+        answer, run = (self._request.answer or "").strip(), latest.run if latest else None
+        if run and run.summary.status not in UNDER_WAY and (run.answer or "").strip().endswith(answer):
+            return False
+        is_open = run and any(step.end is None and not step.parent for step in run.steps)
+        process = processes.find(os.getpid())
+        deadline = (process.started if process else 0) + (LONGEST_LAG if is_open or not answer else USUAL_LAG)
+        while stamps_of(self._source, self._request.path) == stamps:
+            if clock.now() > deadline:
+                return False
+            time.sleep(0.01)
+        return clock.now() < deadline + LONGEST_LAG
+
+    def _latest_key(self) -> str | None:
+        if self.activity.status:
+            with suppress(OSError), Histories(self._store, self._home).opened(self._source, self._live) as (private, _):
+                latest = private.latest(private.store.summaries())
+                return latest.key if latest else None
+        return None
+
+
+def _stop(kind: str, cause: str, reason: str, advice: str) -> Intervention:
+    return Intervention(kind, (f"{kind}:{cause}",), reason, f"{OPENING} {reason} {advice}")
