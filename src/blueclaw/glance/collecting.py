@@ -25,7 +25,6 @@ def add_observations(store: Store, home: Path) -> None:
     """Add deaths and tools' times to the runs that have been imported. It makes no run of its own."""
     with opened_tracker(home, store.redactor) as tracker:
         _survey(tracker, home)
-    with opened_tracker(home, store.redactor):
         observations.add_to_runs(store, home)
 
 

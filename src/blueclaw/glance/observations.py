@@ -11,15 +11,17 @@ import msgspec
 from msgspec import Struct
 
 from blueclaw.glance import disk
+from blueclaw.record import clock
 from blueclaw.record.events import PROCESS_GONE, Batch, Noted, StepEnded
 from blueclaw.record.query import Filter
 from blueclaw.sources.live import stamp
-from blueclaw.store import identity
+from blueclaw.store import cursors, identity
 from blueclaw.store.codec import key_hash
 from blueclaw.store.store import Store
 
 FILE = "observations"
-MOST_BYTES = 2_000_000  # about 40,000 tool calls; past that the older half is dropped
+MOST_BYTES = 2_000_000  # about 30,000 tool calls; past that the older half is dropped
+KEPT_FOR = 30 * clock.DAY
 BELOW_THE_HISTORY = 9  # a rank: what the history itself says of a step comes first
 
 
@@ -28,6 +30,7 @@ class ToolTime(Struct, tag="time", array_like=True):
 
     step: str
     microseconds: int
+    at: int
 
 
 class Death(Struct, tag="death", array_like=True):
@@ -36,7 +39,7 @@ class Death(Struct, tag="death", array_like=True):
     agent: str
     session_id: str
     started: int
-    gone: int
+    at: int
 
 
 def keep(home: Path, observations: Sequence[ToolTime | Death]) -> None:
@@ -58,6 +61,8 @@ def add_to_runs(store: Store, home: Path) -> None:
         with suppress(msgspec.MsgspecError):
             waiting.append(decode(line))
     stored = identity.keepers(store.db, [key_hash(each.step) for each in waiting if isinstance(each, ToolTime)])
+    # A store that follows the histories soon has every run that it will ever have.
+    oldest = clock.now() - (clock.DAY if cursors.following(store.db) == "on" else KEPT_FOR)
     batch: Batch = {}
     left: list[ToolTime | Death] = []
     for each in waiting:
@@ -65,7 +70,7 @@ def add_to_runs(store: Store, home: Path) -> None:
             is_done = _add_death(store, each, batch)
         else:
             is_done = key_hash(each.step) in stored and _add_time(store, each, batch)
-        if not is_done:
+        if not is_done and each.at > oldest:
             left.append(each)
     if len(left) < len(waiting):
         store.append(batch, imported=True)
@@ -84,7 +89,7 @@ def _add_time(store: Store, timed: ToolTime, batch: Batch) -> bool:
 
 
 def _add_death(store: Store, death: Death, batch: Batch) -> bool:
-    found = store.summaries(Filter(source=death.agent, session=death.session_id, before=death.gone + 1), 1)
+    found = store.summaries(Filter(source=death.agent, session=death.session_id, before=death.at + 1), 1)
     if not found or found[0].start < death.started:
         return False
     if found[0].status in ("running", "unfinished"):

@@ -212,10 +212,11 @@ def opened_tracker(home: Path, redactor: Redactor) -> Iterator[Tracker]:
         if spool.unreadable:
             tracker.note("hook input that could not be read", clock.now())
         tracker.take_hooks(spool.calls)
+        if held:
+            calls = [spooled.call for spooled in spool.calls]
+            keep(home, [ToolTime(c.event.tool_id, c.tool_time, c.event.at) for c in calls if c.tool_time is not None])
         yield tracker
         if held and (msgspec.msgpack.encode(tracker) == before or disk.save(folder / FILE, tracker)):
-            calls = [spooled.call for spooled in spool.calls]
-            keep(home, [ToolTime(c.event.tool_id, c.tool_time) for c in calls if c.tool_time is not None])
             spool.delete()
 
 
