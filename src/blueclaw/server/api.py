@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
-from blueclaw.glance.board import Board
+from blueclaw.glance.conversations import Glance
 from blueclaw.record.filters import READERS, parse_filter
 from blueclaw.record.messages import Json
 from blueclaw.record.query import Filter, Grouping
@@ -40,7 +40,7 @@ class Api:
     def __init__(self, settings: Settings, store: Store, access: Access) -> None:
         self._store, self._access, self._contract = store.reader(), access, settings.config.contract
         self._summing = store.reader()  # a sum over every run must not hold up the other views
-        self._board = Board(self._store, settings.config.glance, settings.home)
+        self._board = Glance(self._store, settings.config.glance, settings.home)
         self._last_read: tuple[Run, int, float] | None = None  # with the store's position, and the time
 
     def routes(self) -> list[Route]:

@@ -49,3 +49,8 @@ def standalone_html(run: Run, contract: Contract, redactor: Redactor) -> str:
 
 def _allowance(content: str) -> str:
     return f"'sha256-{b64encode(sha256(content.encode()).digest()).decode()}'"
+
+
+def html_export(runs: list[Run], contract: Contract) -> str:
+    """Write the page of a run that comes from `Store.for_export`."""
+    return standalone_html(runs[-1], contract, Redactor())

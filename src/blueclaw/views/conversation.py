@@ -9,17 +9,19 @@ from typing import Literal, TypedDict
 from blueclaw.checks.terms import Contract
 from blueclaw.record.events import USER_MESSAGE, StepStatus
 from blueclaw.record.messages import text_of
-from blueclaw.record.run import ModelCall, Run, Step
+from blueclaw.record.run import ModelCall, Run, Step, Summary
 from blueclaw.views import text
 from blueclaw.views.audit import FindingShape, finding_lines
 from blueclaw.views.shapes import (
     CompactionShape,
     SummaryShape,
+    WaitShape,
     compaction_shape,
     findings_of,
     milliseconds,
     summary_shape,
     thinking_of,
+    wait_shape,
 )
 from blueclaw.views.show import compaction_text, totals
 from blueclaw.views.step_detail import step_detail
@@ -51,6 +53,8 @@ class StepItem(TypedDict):
     status: StepStatus
     detail: str
     duration_ms: float | None
+    waiting_ms: float | None
+    files: list[str]
 
 
 class CompactionItem(CompactionShape):
@@ -68,39 +72,68 @@ class TurnShape(SummaryShape):
     items: list[Item]
     error: str | None
     findings: list[FindingShape]
+    waiting_for: WaitShape | None
 
 
-class ConversationShape(TypedDict):
-    """A conversation's totals and its turns, oldest first."""
+class HeadingShape(TypedDict):
+    """A conversation's title and totals, and the ids of its runs, oldest first."""
 
+    conversation: str | None  # the long form of its id
     session_id: str | None
     title: str
-    turns: list[TurnShape]
+    source: str
+    owner: str | None
+    project: str | None
+    branch: str | None
+    run_ids: list[str]
+    steps: int
     total_tokens: int | None
     total_cost: float | None
     known_cost: float
 
 
-def conversation_shape(runs: list[Run], contract: Contract | None = None) -> ConversationShape:
-    """Shape the runs of one conversation, given oldest first."""
-    summaries = [run.summary for run in runs]
-    titles = [run.started.title for run in runs if run.started.title]
+class ConversationShape(HeadingShape):
+    """A whole conversation."""
+
+    turns: list[TurnShape]
+
+
+def heading_shape(summaries: list[Summary]) -> HeadingShape:
+    """Sum up the runs of one conversation, given oldest first."""
+    first, last = summaries[0], summaries[-1]
+    titles = [summary.title for summary in summaries if summary.title]
     known_cost = round(sum(summary.known_cost for summary in summaries), 10)
     tokens = [summary.total_tokens for summary in summaries if summary.total_tokens is not None]
     return {
-        "session_id": summaries[0].session_id,
-        "title": titles[-1] if titles else summaries[0].goal[:200],
-        "turns": [turn_shape(run, contract) for run in runs],
+        "conversation": str(first.conversation) if first.conversation else None,
+        "session_id": first.session_id,
+        "title": titles[-1] if titles else first.goal[:200],
+        "source": first.source,
+        "owner": first.owner,
+        "project": first.repository or first.project,
+        "branch": last.branch,
+        "run_ids": [summary.run_id for summary in summaries],
+        "steps": sum(summary.step_count for summary in summaries),
         "total_tokens": sum(tokens) if tokens else None,
         "total_cost": None if any(summary.total_cost is None for summary in summaries) else known_cost,
         "known_cost": known_cost,
     }
 
 
+def conversation_shape(runs: list[Run], contract: Contract | None = None) -> ConversationShape:
+    """Shape the runs of one conversation, given oldest first."""
+    return {**heading_shape([run.summary for run in runs]), "turns": [turn_shape(run, contract) for run in runs]}
+
+
 def turn_shape(run: Run, contract: Contract | None = None) -> TurnShape:
     """Shape a run as a part of its conversation."""
-    findings = findings_of(run, contract)
-    return {**summary_shape(run.summary), "items": items_of(run), "error": run.error, "findings": findings}
+    return {
+        **summary_shape(run.summary),
+        "items": items_of(run),
+        "error": run.error,
+        "findings": findings_of(run, contract),
+        "waiting_for": wait_shape(run),
+    }
 
 
 def items_of(run: Run) -> list[Item]:
@@ -136,6 +169,8 @@ def _step_item(step: Step, run: Run) -> StepItem:
         "status": step.status,
         "detail": step_detail(step, run),
         "duration_ms": milliseconds(step.duration),
+        "waiting_ms": milliseconds(step.waiting),
+        "files": [change.path for change in step.changes],
     }
 
 
@@ -176,7 +211,7 @@ def conversation_totals(conversation: ConversationShape) -> str:
     return text.joined(
         [
             text.count(len(conversation["turns"]), "turn"),
-            text.count(sum(turn["step_count"] for turn in conversation["turns"]), "step"),
+            text.count(conversation["steps"], "step"),
             f"{text.number(conversation['total_tokens'])} tokens",
             text.money(conversation["total_cost"], conversation["known_cost"]),
         ]
@@ -185,11 +220,10 @@ def conversation_totals(conversation: ConversationShape) -> str:
 
 def conversation_lines(conversation: ConversationShape) -> Iterator[str]:
     """Draw a conversation for the terminal."""
-    first = conversation["turns"][0]
     yield text.paint(text.fit(conversation["title"], text.width()), "bold")
-    yield from text.labelled("Session", text.joined([conversation["session_id"], first["source"], first["owner"]]))
-    if first["project"]:
-        yield from text.labelled("Project", first["project"])
+    yield from text.labelled("Session", text.joined([conversation["session_id"], conversation["source"]]))
+    if conversation["project"]:
+        yield from text.labelled("Project", text.joined([conversation["project"], conversation["branch"]]))
     yield from text.labelled("Total", conversation_totals(conversation))
     for number, turn in enumerate(conversation["turns"], 1):
         yield ""

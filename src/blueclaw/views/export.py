@@ -91,7 +91,7 @@ def _finding_blocks(finding: FindingShape) -> Iterator[str]:
 
 def _conversation_blocks(conversation: ConversationShape) -> Iterator[str]:
     yield f"# Conversation {code(conversation['title'][:100] or conversation['session_id'] or '?')}"
-    yield text.joined([code(conversation["turns"][0]["source"]), conversation_totals(conversation)])
+    yield text.joined([code(conversation["source"]), conversation_totals(conversation)])
     for number, turn in enumerate(conversation["turns"], 1):
         yield from (f"## Turn {number}", text.joined([code(turn["run_id"]), _about(turn)]))
         yield from _turn_blocks(turn)

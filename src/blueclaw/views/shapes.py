@@ -1,6 +1,6 @@
 """The JSON shapes of runs, steps and model calls, which every view builds on."""
 
-from typing import TypedDict, cast
+from typing import TypedDict
 
 from msgspec import to_builtins
 
@@ -51,6 +51,9 @@ class SummaryShape(PeriodShape):
     total_cost: float | None  # None where `known_cost` is only a lower bound
     known_cost: float
     project: str | None
+    repository: str | None
+    branch: str | None
+    title: str | None  # of the conversation
     parent_run_id: str | None
     owner: str | None
     alarms: dict[str, int]
@@ -74,8 +77,15 @@ class FileShape(TypedDict):
     diff: str | None
 
 
+class ImageShape(TypedDict):
+    """A picture, with its data in base64."""
+
+    media_type: str
+    data: str
+
+
 class StepShape(PeriodShape):
-    """A tool call, with its whole input and output."""
+    """A tool call, with its whole input and output. `duration_ms` is the tool's own time."""
 
     index: int
     id: str
@@ -83,8 +93,10 @@ class StepShape(PeriodShape):
     kind: StepKind | None
     detail: str  # one line that tells it from other steps
     status: StepStatus
+    waiting_ms: int  # for a person
     input: Json
     output: str
+    images: list[ImageShape]
     error: str | None
     error_class: ErrorClass | None
     exit_code: int | None
@@ -110,7 +122,8 @@ class CallShape(PeriodShape):
     route_reason: str | None
     stop_reason: str | None
     usage: UsageShape | None
-    cost: float | None
+    cost: float | None  # None where `known_cost` is only a lower bound
+    known_cost: float
     text: str
     thinking: str
     error: str | None
@@ -148,6 +161,13 @@ class NoteShape(TypedDict):
     name: str
     message: str | None
     attributes: Json
+
+
+class WaitShape(TypedDict):
+    """What a run is waiting for a person to do."""
+
+    step: int | None
+    subject: str
 
 
 class OverviewShape(SummaryShape):
@@ -221,6 +241,9 @@ def summary_shape(summary: Summary) -> SummaryShape:
         "total_cost": summary.total_cost,
         "known_cost": summary.known_cost,
         "project": summary.project,
+        "repository": summary.repository,
+        "branch": summary.branch,
+        "title": summary.title,
         "parent_run_id": summary.parent_run_id,
         "owner": summary.owner,
         "alarms": summary.alarms,
@@ -250,8 +273,10 @@ def step_shapes(run: Run, only: list[Step] | None = None) -> list[StepShape]:
             "detail": step_detail(step, run),
             "status": step.status,
             **_period(step),
+            "waiting_ms": round(step.waiting / MILLISECOND),
             "input": step.input,
             "output": step.output or "",
+            "images": [{"media_type": image.media_type, "data": image.data} for image in step.images],
             "error": step.error,
             "error_class": step.error_class,
             "exit_code": step.exit_code,
@@ -284,6 +309,7 @@ def call_shapes(run: Run, only: list[ModelCall] | None = None) -> list[CallShape
             **_period(call),
             "usage": usage_shape(call.usage),
             "cost": None if call.cost is None else round(call.cost, 10),
+            "known_cost": round(call.known_cost, 10),
             "text": text_of(call.reply),
             "thinking": thinking_of(call),
             "error": call.error,
@@ -312,10 +338,23 @@ def compaction_shape(event: Compacted) -> CompactionShape:
     }
 
 
+def wait_shape(run: Run) -> WaitShape | None:
+    """Shape the approval or the question that a run is waiting on now, if there is one."""
+    if run.summary.status != "running":
+        return None
+    for asked in run.approvals:
+        if asked.end is None:
+            return {"step": index_by_id(run.steps).get(asked.step), "subject": f"{asked.need}: {asked.subject}"}
+    for step in run.steps:
+        if step.kind == "question" and step.end is None:
+            return {"step": step.index, "subject": step_detail(step, run)}
+    return None
+
+
 def findings_of(run: Run, contract: Contract | None = None) -> list[FindingShape]:
     """Shape all that the audit and the contract say about a run."""
     found = all_findings(run.summary, run.audit, contract or Contract(), lambda: run)
-    return cast(list[FindingShape], finding_shapes(run.summary, found, run.acks))
+    return finding_shapes(run.summary, found, run.acks)
 
 
 def overview_shape(run: Run, contract: Contract | None = None) -> OverviewShape:

@@ -153,7 +153,7 @@ def call_text(call: CallShape, usual_model: str | None = None) -> str:
         [
             None if call["model_id"] == usual_model else call["model_id"],
             "played, not billed" if call["recorded"] else tokens,
-            None if call["recorded"] else text.money(call["cost"]),
+            None if call["recorded"] else text.money(call["cost"], call["known_cost"]),
             call["effort"] and f"effort {call['effort']}",
             call["stop_reason"],
         ]
@@ -186,8 +186,10 @@ def _step_row(step: StepShape) -> list[text.Cell]:
 
 
 def step_remarks(step: StepShape) -> list[Remark]:
-    """List what is worth a line below a step: approvals, why it failed, and the files that it changed."""
+    """List what is worth a line below a step: approvals, waiting, why it failed, and the files that it changed."""
     remarks = [(_approval_text(asked), "yellow") for asked in step["approvals"] if asked["granted"] is not False]
+    if step["waiting_ms"] >= 1000:
+        remarks.append((f"waited {text.duration(step['waiting_ms'])} for a person", "yellow"))
     if step["status"] not in ("success", "running"):
         last_line = text.without_colours(step["output"][-300:]).strip().rpartition("\n")[2]
         reason = text.joined([step["error"] or step["status"], last_line if last_line != step["error"] else None])
@@ -217,6 +219,8 @@ def step_lines(step: StepShape, most_lines: int | None = None) -> Iterator[str]:
     yield from _section("output", text.without_colours(step["output"]) or "(none)", most_lines)
     details = {
         "error": step["error"] and text.joined([step["error"], step["error_class"]]),
+        "waited for a person": text.duration(step["waiting_ms"]) if step["waiting_ms"] else None,
+        "images": "\n".join(block_text({"type": "image", **image}) for image in step["images"]),
         "files": "\n".join(f"{file['change']} {file['path']}" for file in step["files"]),
         "approvals": "\n".join(map(_approval_text, step["approvals"])),
         "sandbox": "none: answered from a record" if step["recorded"] else step["sandbox"],

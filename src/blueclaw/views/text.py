@@ -24,6 +24,7 @@ STATUS_MARKS = {
     "interrupted": ("■", "yellow"),
     "limit": ("■", "yellow"),
     "unfinished": ("○", "dim"),
+    "skipped": ("○", "dim"),
 }
 UNKNOWN = "?"
 Cell = str | tuple[str, str]  # text, or text and a style

@@ -21,6 +21,7 @@ class _Placement(TypedDict):
     parent_step: int | None
     start_ms: float
     duration_ms: float | None
+    elapsed_ms: float | None  # from its start to its end: more than `duration_ms` where a step was held up
     cumulative_ms: float | None
 
 
@@ -32,6 +33,7 @@ class StepRow(_Placement):
     status: StepStatus
     detail: str
     files: int
+    waiting_ms: float | None
 
 
 class CallRow(_Placement):
@@ -48,6 +50,7 @@ class CallRow(_Placement):
     usage: UsageShape | None
     total_tokens: int | None
     cost: float | None
+    known_cost: float
 
 
 class TimelineShape(SummaryShape):
@@ -58,6 +61,7 @@ class TimelineShape(SummaryShape):
     tools_ms: float | None
     model_ms: float | None
     overhead_ms: float | None
+    unexplained_ms: float | None  # the part of the overhead in which steps were held up
     timed: bool
     rows: list[StepRow | CallRow]
 
@@ -72,6 +76,7 @@ def timeline_shape(run: Run) -> TimelineShape:
         "tools_ms": milliseconds(split.tools),
         "model_ms": milliseconds(split.model),
         "overhead_ms": milliseconds(split.overhead),
+        "unexplained_ms": milliseconds(split.unexplained),
         "timed": run.summary.timed,
         "rows": list(_rows(run)),
     }
@@ -84,13 +89,15 @@ def _rows(run: Run) -> Iterator[StepRow | CallRow]:
     numbers = index_by_id(run.steps)
     for span in spans:
         kind, end = type(span), max(span.start, run_end(run)) if span.end is None else span.end
-        total[kind] += max(0, end - max(span.start, reached[kind]))
+        began = span.start if span.end is None else end - (span.duration or 0)
+        total[kind] += max(0, end - max(began, reached[kind]))
         reached[kind] = max(reached[kind], end)
         placement = _Placement(
             index=span.index,
             parent_step=numbers.get(span.parent),
             start_ms=milliseconds(span.start - run.summary.start) or 0,
             duration_ms=milliseconds(span.duration),
+            elapsed_ms=None if span.end is None or not span.timed else milliseconds(max(0, end - span.start)),
             cumulative_ms=milliseconds(total[kind]),
         )
         yield _step_row(span, run, placement) if isinstance(span, Step) else _call_row(span, run, placement)
@@ -104,6 +111,7 @@ def _step_row(step: Step, run: Run, placement: _Placement) -> StepRow:
         "status": step.status,
         "detail": step_detail(step, run),
         "files": len(step.changes),
+        "waiting_ms": milliseconds(step.waiting),
     }
 
 
@@ -129,6 +137,7 @@ def _call_row(call: ModelCall, run: Run, placement: _Placement) -> CallRow:
         "usage": usage_shape(call.usage),
         "total_tokens": call.usage.total if call.usage else None,
         "cost": None if call.cost is None else round(call.cost, 10),
+        "known_cost": round(call.known_cost, 10),
     }
 
 
@@ -159,6 +168,8 @@ def timeline_lines(timeline: TimelineShape) -> Iterator[str]:
         "Waiting on a person": timeline["waiting_ms"],
         "Model and overhead" if timeline["model_ms"] is None else "Overhead": timeline["overhead_ms"],
     }
+    if timeline["unexplained_ms"]:
+        parts["↳ steps held up"] = timeline["unexplained_ms"]
     split = [["Wall time", text.duration(wall), "", ""]]
     for name, part in parts.items():
         share = None if part is None else ratio(part, wall)
@@ -169,5 +180,6 @@ def timeline_lines(timeline: TimelineShape) -> Iterator[str]:
 def _waterfall(row: StepRow | CallRow, wall: float, room: int, ink: str) -> str:
     scale = room / wall if wall else 0
     start = min(room - 1, int(max(0, row["start_ms"]) * scale))
-    length = min(room - start, max(1, round((row["duration_ms"] or 0) * scale)))
-    return (" " * start + ink * length).ljust(room)
+    length = min(room - start, max(1, round((row["elapsed_ms"] or 0) * scale)))
+    held_up = min(length - 1, int(((row["elapsed_ms"] or 0) - (row["duration_ms"] or 0)) * scale))
+    return (" " * start + "·" * held_up + ink * (length - held_up)).ljust(room)
