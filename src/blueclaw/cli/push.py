@@ -34,7 +34,7 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
     from urllib.parse import urlsplit
 
     from blueclaw.delivery.pushing import Pusher
-    from blueclaw.glance.board import Board
+    from blueclaw.glance.conversations import Glance
 
     settings = load_settings()
     token = (settings.variable("BLUECLAW_API_KEY") or "").strip()
@@ -44,11 +44,11 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
         raise UsageError("Leave the user and password out of the address. The token goes in BLUECLAW_API_KEY.")
     if url.lower().startswith("http:") and not is_private_host(urlsplit(url).hostname or ""):
         warn("This address has no TLS, so the token and the runs travel in the clear.")
-    store = open_store(settings, forwarding=False, local=True)
+    store = open_store(settings, forwarding=False, local=True, current=True)
     pusher = Pusher(settings, store, url, token, content)
     if again:
         pusher.outbox.start_again()
-    board = Board(store, settings.config.glance, settings.home)
+    glance = Glance(store, settings.config.glance, settings.home)
 
     def report(sent: int, refused: dict[str, str]) -> None:
         for run_id, why in refused.items():
@@ -56,12 +56,12 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
         what = "with their content" if content else "as metadata and findings"
         show({"runs": sent, "refused": refused}, as_json, lambda _: [f"Pushed {text.count(sent, 'run')}, {what}."])
 
-    first = pusher.push(board.local_sessions, warn, tries=None if follow else TRIES)
+    first = pusher.push(glance.local_sessions, warn, tries=None if follow else TRIES)
     report(first.sent, first.refused)
     if follow:
         note("Following. Ctrl-C stops.", "dim")
     while follow:
         time.sleep(POLL_SECONDS)
-        if (pushed := pusher.push(board.local_sessions, warn, tries=None)).sent or pushed.refused:
+        if (pushed := pusher.push(glance.local_sessions, warn, tries=None)).sent or pushed.refused:
             report(pushed.sent, pushed.refused)
     leave(1 if first.refused else 0)

@@ -41,7 +41,7 @@ def create(name: str, roles: tuple[tokens.Role, ...], owner: str | None, as_json
     Example:
       blueclaw token create laptop-7 --role ingest --role read --owner payments
     """
-    made, secret = tokens.create(open_store().db, name, [*roles], owner, this_user())
+    made, secret = tokens.create(open_store(current=False).db, name, [*roles], owner, this_user())
     show(token_shape(made) | {"token": secret}, as_json, lambda _: [secret])
     note("Only its hash is kept, so copy it now.", "dim")
 
@@ -55,7 +55,7 @@ def list_(as_json: bool) -> None:
     Example:
       blueclaw token list
     """
-    if (listed := [token_shape(each) for each in tokens.listed(open_store().db)]) or as_json:
+    if (listed := [token_shape(each) for each in tokens.listed(open_store(current=False).db)]) or as_json:
         show(listed, as_json, token_lines)
     else:
         note("There are no tokens. `blueclaw token create NAME` makes one.")
@@ -70,7 +70,7 @@ def revoke(name: str) -> None:
     Example:
       blueclaw token revoke laptop-7
     """
-    tokens.revoke(open_store().db, name, this_user())
+    tokens.revoke(open_store(current=False).db, name, this_user())
     note(f"Revoked {name}.")
 
 
@@ -84,7 +84,7 @@ def audit_log(limit: int, as_json: bool) -> None:
     Example:
       blueclaw audit-log -n 10
     """
-    if (entries := [entry_shape(entry) for entry in journal.entries(open_store().db, limit)]) or as_json:
+    if (entries := [entry_shape(entry) for entry in journal.entries(open_store(current=False).db, limit)]) or as_json:
         show(entries, as_json, entry_lines)
     else:
         note("The audit log is empty.")

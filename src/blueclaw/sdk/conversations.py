@@ -7,7 +7,7 @@ import threading
 import weakref
 
 from blueclaw.providers.responses import get
-from blueclaw.record.events import MAIN_PURPOSE, CallEnded, Context, StepStarted, StepStatus
+from blueclaw.record.events import MAIN_PURPOSE, CallEnded, Context, StepStarted
 from blueclaw.record.messages import Json, Message, ToolCall, shared_prefix
 from blueclaw.record.writer import short_id
 from blueclaw.sdk.calls import ModelCall, open_call
@@ -15,8 +15,7 @@ from blueclaw.sdk.client import Client
 from blueclaw.sdk.replies import effort_in, messages_in
 from blueclaw.sdk.run import Run, place
 from blueclaw.sources.common import digest
-from blueclaw.sources.messages import is_prompt
-from blueclaw.sources.steps import step_ended
+from blueclaw.sources.messages import is_prompt, tool_ended, tool_started
 
 MOST_OPEN_RUNS = 1000
 
@@ -27,7 +26,7 @@ class _Progress:
     def __init__(self) -> None:
         self.sent: list[Message] = []
         self.context: str | None = None
-        self.steps: dict[str, str] = {}  # those that wait for a result, by the model's id for the tool call
+        self.steps: dict[str, StepStarted] = {}  # those that wait for a result, by the model's id for the tool call
         self.lock = threading.Lock()
 
 
@@ -119,24 +118,13 @@ def _start_steps(run: Run, progress: _Progress, ended: CallEnded, parent: str | 
     """Such steps count only in a run that has none from `@tool`."""
     asked = [block for block in ended.reply if isinstance(block, ToolCall)]
     for each in asked:
-        progress.steps[each.id] = id = short_id()
-        run.writer.write(
-            StepStarted(
-                at=run.writer.now(),
-                id=id,
-                tool_name=each.name,
-                input=each.input,
-                call=ended.id,
-                parent=parent,
-                inferred=True,
-            )
-        )
+        at, about = run.writer.now(), {"call": ended.id, "parent": parent, "inferred": True}
+        progress.steps[each.id] = run.writer.write(tool_started(at, short_id(), each.name, each.input, **about))
     _end_steps(run, progress, [Message("assistant", ended.reply)])  # tools that the API ran itself
     return [each for each in asked if each.id in progress.steps]
 
 
 def _end_steps(run: Run, progress: _Progress, messages: list[Message]) -> None:
     for result in (result for message in reversed(messages) for result in message.results):
-        if id := progress.steps.pop(result.id, None):
-            status: StepStatus = "error" if result.is_error else "success"
-            run.writer.write(step_ended(run.writer.now(), id, status, result.text, inferred=True))
+        if started := progress.steps.pop(result.id, None):
+            run.writer.write(tool_ended(run.writer.now(), started, result.text, result.is_error))

@@ -1,114 +1,195 @@
-"""Conversations as lists of OpenAI or Anthropic messages. They have no ids or times, and seldom tokens."""
+"""Conversations saved as lists of messages. They have no ids or times, and seldom tokens."""
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from blueclaw.providers.responses import STOP_REASONS, counted
-from blueclaw.record.events import Batch, CallEnded, CallStarted, Event, Noted, RunEnded, RunStarted, StepStarted
-from blueclaw.record.messages import Json, Text
-from blueclaw.sources.common import as_input, as_text, digest
-from blueclaw.sources.steps import step_ended
+from blueclaw.record.events import (
+    USER_MESSAGE,
+    Batch,
+    CallEnded,
+    CallStarted,
+    Event,
+    Noted,
+    RunEnded,
+    RunStarted,
+    RunStatus,
+    StepStarted,
+)
+from blueclaw.record.messages import Json, Message, Text, Thinking
+from blueclaw.sources.common import as_text, digest
+from blueclaw.sources.messages import first, is_item, is_prompt, message_of, role_of, tool_ended, tool_started
 
 SOURCE = "chat-log"
-RESULT_ROLES = ("tool", "function")
+LISTS = ("messages", "items", "input")
+OWN_IDS = ("conversation_id", "session_id", "thread_id")
+
+
+class _Said(NamedTuple):
+    """A message as it was written, and as it is understood, if it is."""
+
+    written: Json
+    message: Message | None
+
+
+class _Memory(Struct):
+    """What earlier readings found in a file. It holds only digests."""
+
+    logs: dict[str, list[str]] = {}  # the conversations that had just these messages
+    counts: dict[str, int] = {}  # how many conversations have begun with each message
 
 
 def is_message(data: Any) -> bool:
-    return isinstance(data, dict) and "role" in data and ("content" in data or "tool_calls" in data)
+    """Tell whether parsed JSON is one message, or one item of the Responses API."""
+    has_role = isinstance(data, dict) and "role" in data
+    return is_item(data) or (has_role and any(name in data for name in ("content", "tool_calls", "parts")))
 
 
 def recognises(data: Any) -> bool:
-    messages = data.get("messages") if isinstance(data, dict) else data
+    """Tell whether parsed JSON is one conversation."""
+    messages = first(data, *LISTS) if isinstance(data, dict) else data
     return isinstance(messages, list) and bool(messages) and is_message(messages[0])
 
 
-def translate(data: Any, at: int, complete: bool) -> Batch:
-    """A log that may yet grow keeps the keys of its earlier turns. `complete` says that this one cannot."""
-    about = {name: value for name, value in data.items() if name != "messages"} if isinstance(data, dict) else {}
-    turns = list(_turns(data["messages"] if isinstance(data, dict) else data))
-    chain = digest(about, turns if complete else None)
-    session, batch = digest(chain, turns[:1]), {}
-    model = about.get("model") if isinstance(about.get("model"), str) else None
-    facts = {
-        name: value for name, value in about.items() if isinstance(value, int | float | str) and len(str(value)) < 200
-    }
-    for turn in turns:
-        chain = digest(chain, turn)
-        goal = "\n".join(as_text(message.get("content")) for message in turn[:1] if _is_prompt(message))
-        started = RunStarted(
-            at=at, source=SOURCE, goal=goal, session_id=session, model_id=model, timed=False, attributes=facts
-        )
-        batch[f"chat:{chain}"] = events = [started, *_events(turn, at, model)]
-        at = events[-1].at + 1
-    return batch
+class Reader:
+    """Reads the logs of one file.
+
+    A log that begins with all the messages of one that the file held before is that conversation, grown. Any other is
+    a new one, even if it has the same words as another log here or in another file.
+    """
+
+    def __init__(self, path: str, stored: bytes | None) -> None:
+        self._path, self._earlier = path, _Memory()
+        with suppress(msgspec.MsgspecError):
+            self._earlier = msgspec.msgpack.decode(stored or b"", type=_Memory)
+        self._found: dict[str, list[str]] = {}
+        self._with_own_id: dict[tuple[str, str], str] = {}
+
+    def translate(self, data: Any, at: int) -> Batch:
+        """Return the runs of the file's next log. `at` stands in for the time at which it began."""
+        about: Json = data if isinstance(data, dict) else {}
+        listed = [*first(about, *LISTS), *_output_of(about)] if about else data
+        said = [_Said(each, message_of(each)) for each in listed if isinstance(each, dict)]
+        said = [each for each in said if not each.message or each.message.role != "system"]
+        if not said:
+            return {}
+        conversation, model = self._identify(said, first(about, *OWN_IDS)), _model_of(about)
+        facts = {name: v for name, v in about.items() if isinstance(v, int | float | str) and len(str(v)) < 200}
+        turns, batch = _turns(said), {}
+        for number, turn in enumerate(turns):
+            opening = turn[0].message
+            goal = opening.text if opening and is_prompt(opening) else ""
+            started = RunStarted(
+                at=at, source=SOURCE, goal=goal, session_id=conversation, model_id=model, timed=False, attributes=facts
+            )
+            events = [started, *_events(turn, at, model, is_last=turn is turns[-1])]
+            batch[f"chat:{conversation}:{number}"], at = events, events[-1].at + 1
+        return batch
+
+    def state(self) -> bytes | None:
+        """Return what the next reading of this file needs, or None if it has held no log."""
+        earlier = self._earlier.logs
+        logs = {key: self._found.get(key, []) + earlier.get(key, []) for key in earlier | self._found}
+        memory = _Memory({key: names for key, names in logs.items() if names}, self._earlier.counts)
+        return msgspec.msgpack.encode(memory) if memory.logs else None
+
+    def _identify(self, said: list[_Said], own_id: Any) -> str:
+        contents = (msgspec.to_builtins(each.message or each.written) for each in said)
+        beginnings = list(accumulate(contents, digest, initial=""))[1:]
+        # Some programs write the whole conversation again after each message, under one id.
+        shorter = (self._with_own_id.get((str(own_id), key)) for key in reversed(beginnings[:-1]))
+        earlier = (self._earlier.logs[key].pop(0) for key in reversed(beginnings) if self._earlier.logs.get(key))
+        conversation = next(earlier, None) or next(filter(None, shorter), None)
+        if conversation is None:
+            self._earlier.counts[beginnings[0]] = count = self._earlier.counts.get(beginnings[0], 0) + 1
+            conversation = digest(self._path, beginnings[0], count)
+        self._found.setdefault(beginnings[-1], []).append(conversation)
+        if own_id is not None:
+            self._with_own_id[str(own_id), beginnings[-1]] = conversation
+        return conversation
 
 
-def _turns(messages: list[Json]) -> Iterator[list[Json]]:
-    turn: list[Json] = []
-    for written in messages:
-        message = written | {"role": str(written["role"]).strip().lower()}
-        if _is_prompt(message) and turn:
-            yield turn
-            turn = []
-        if message["role"] not in ("system", "developer"):
-            turn.append(message)
-    if turn:
-        yield turn
+def _output_of(about: Json) -> list[Any]:
+    """A request to the Responses API may be saved with its reply."""
+    output = about.get("output")
+    return output if isinstance(output, list) and output and is_message(output[0]) else []
 
 
-def _is_prompt(message: Json) -> bool:
-    return message["role"] == "user" and not _parts(message, "tool_result")
+def _model_of(data: Json) -> str | None:
+    return data["model"] if isinstance(data.get("model"), str) else None
 
 
-def _parts(message: Json, kind: str) -> list[Json]:
-    content = message.get("content")
-    return (
-        [part for part in content if isinstance(part, dict) and part.get("type") == kind]
-        if isinstance(content, list)
-        else []
+def _turns(said: list[_Said]) -> list[list[_Said]]:
+    """Prompts with nothing between them are one turn, and the items of one reply are one message."""
+    turns: list[list[_Said]] = []
+    for each in said:
+        last = turns[-1][-1] if turns else _Said({}, None)
+        if not turns or (each.message and is_prompt(each.message) and not (last.message and is_prompt(last.message))):
+            turns.append([each])
+        elif last.message and each.message and _are_one_reply(last, each):
+            turns[-1][-1] = _Said(each.written, Message("assistant", last.message.blocks + each.message.blocks))
+        else:
+            turns[-1].append(each)
+    return turns
+
+
+def _are_one_reply(*pair: _Said) -> bool:
+    are_replies = all(each.message and each.message.role == "assistant" for each in pair)
+    return are_replies and any(is_item(each.written) for each in pair)
+
+
+def _events(turn: list[_Said], at: int, model: str | None, is_last: bool) -> Iterator[Event]:
+    waiting: dict[str, deque[StepStarted]] = {}  # logs reuse the ids of calls, so each step is known by its place
+    answer = None
+    for number, (written, message) in enumerate(turn):
+        at += 2
+        if message is None:
+            name, words = f"unknown role {role_of(written)[:40]!r}", as_text(written.get("content", written))
+            yield Noted(at=at, id=f"message-{number}", name=name, message=words)
+            continue
+        if message.role == "assistant":
+            yield CallStarted(at=at - 1, id=f"call-{number}")
+            yield _call_ended(at, f"call-{number}", written, message, model)
+        elif number and message.text:
+            yield Noted(at=at, id=f"message-{number}", name=USER_MESSAGE, message=message.text)
+        for index, asked in enumerate(message.calls):
+            at += 1
+            started = tool_started(at, f"step-{number}-{index}", asked.name, asked.input, call=f"call-{number}")
+            waiting.setdefault(asked.id, deque()).append(started)
+            yield started
+        for result in message.results:
+            if steps := waiting.get(result.id):
+                yield tool_ended(at, steps.popleft(), result.text, result.is_error)
+        is_done = message.role == "assistant" and len(message.results) == len(message.calls)
+        answer = message.text if is_done else None
+    # A turn that has grown has a later end, which takes the place of this one.
+    size = sum(len(each.message.blocks) + 1 for each in turn if each.message)
+    if answer is not None:
+        yield RunEnded(at=at + 1, part=str(size), status="success", answer=answer)
+    else:
+        problem = "The log has no reply that ends this turn."
+        status: RunStatus = "unfinished" if is_last else "interrupted"
+        yield RunEnded(at=at + 1, part=f"{size}:{status}", status=status, error=problem)
+
+
+def _call_ended(at: int, id: str, written: Json, message: Message, model: str | None) -> CallEnded:
+    stop = first(written, "stop_reason", "finish_reason")
+    return CallEnded(
+        at=at,
+        id=id,
+        model_id=_model_of(written) or model,
+        reply=tuple(block for block in message.blocks if isinstance(block, Text | Thinking)),
+        stop_reason=STOP_REASONS.get(stop, stop) if isinstance(stop, str) else None,
+        **counted(written.get("usage")),
     )
 
 
-def _events(turn: list[Json], at: int, model: str | None) -> Iterator[Event]:
-    waiting: dict[Any, deque[str]] = {}  # logs reuse the ids of calls, so each step is known by its place
-    answer = None
-    for number, message in enumerate(turn):
-        at += 2
-        if message["role"] == "assistant":
-            answer, call = as_text(message.get("content")), f"call-{number}"
-            name = message["model"] if isinstance(message.get("model"), str) else model
-            yield CallStarted(at=at - 1, id=call)
-            stop = message.get("stop_reason") or message.get("finish_reason")
-            yield CallEnded(
-                at=at,
-                id=call,
-                model_id=name,
-                reply=(Text(answer),) * bool(answer),
-                stop_reason=STOP_REASONS.get(stop, stop) if isinstance(stop, str) else None,
-                **counted(message.get("usage")),
-            )
-            functions = [{**made["function"], "id": made.get("id")} for made in message.get("tool_calls") or ()]
-            for made in [*functions, *filter(None, [message.get("function_call")]), *_parts(message, "tool_use")]:
-                at, answer = at + 1, None
-                step = f"step-{number}-{sum(map(len, waiting.values()))}"
-                waiting.setdefault(made.get("id"), deque()).append(step)
-                yield StepStarted(
-                    at=at,
-                    id=step,
-                    tool_name=str(made["name"]),
-                    input=as_input(made.get("arguments", made.get("input"))),
-                    call=call,
-                )
-        elif message["role"] not in ("user", *RESULT_ROLES):
-            said = as_text(message.get("content"))
-            yield Noted(at=at, id=f"message-{number}", name=f"unknown role {message['role'][:40]!r}", message=said)
-        for result in [message] if message["role"] in RESULT_ROLES else _parts(message, "tool_result"):
-            if steps := waiting.get(result.get("tool_call_id") or result.get("tool_use_id")):
-                output = as_text(result.get("content"))
-                failed = result.get("is_error") or output[:6].lower() == "error:"
-                yield step_ended(at, steps.popleft(), "error" if failed else "success", output)
-    if answer is None:
-        yield RunEnded(at=at + 1, status="interrupted", error="The log has no reply that ends this turn.")
-    else:
-        yield RunEnded(at=at + 1, status="success", answer=answer)
+def translate(data: Any, at: int, complete: bool) -> Batch:
+    """Read one log that has no file."""
+    return Reader(digest(data) if complete else "", None).translate(data, at)

@@ -1,4 +1,4 @@
-"""Reads chat messages in any common dialect as the record's own.
+"""Reads chat messages in any common dialect as the record's own, and their tool calls as steps.
 
 The dialects are those of OpenAI (chat and Responses), Anthropic, Google, Bedrock, LangChain, the Vercel AI SDK and
 OpenTelemetry. They differ mostly in names, so one tolerant reader takes them all, and passes over what it cannot use.
@@ -7,8 +7,11 @@ OpenTelemetry. They differ mostly in names, so one tolerant reader takes them al
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from blueclaw.record.events import StepEnded, StepStarted, StepStatus
 from blueclaw.record.messages import Block, Json, Message, Text, Thinking, ToolCall, ToolResult
 from blueclaw.sources.common import as_input, as_text, parsed
+from blueclaw.sources.edits import changes_asked_for
+from blueclaw.sources.steps import Tools, step_ended, step_started
 
 ROLES: dict[str, Literal["system", "user", "assistant"]] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -22,6 +25,14 @@ RESULTS = ("tool_result", "tool-result", "tool_call_response")
 MEDIA = ("image", "image_url", "input_image", "document", "input_file", "file", "input_audio")
 WRAPPED_CALLS = ("toolUse", "function_call", "functionCall")
 WRAPPED_RESULTS = ("toolResult", "function_response", "functionResponse")
+# Any program's tools are known only where their name leaves no doubt. Names are in lower case.
+COMMON_TOOLS: Tools = {
+    **dict.fromkeys("bash shell local_shell shell_command run_shell_command run_command terminal".split(), "command"),
+    **dict.fromkeys("write_file edit_file file_write file_edit apply_patch edit multiedit write".split(), "edit"),
+    **dict.fromkeys(("read_file", "file_read", "read"), "read"),
+}
+EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
+STREAMS = ("stdout", "output", "stderr")
 
 
 def first(data: Json, *names: str) -> Any:
@@ -77,6 +88,28 @@ def message_of(data: Any, default_role: str = "") -> Message | None:
 def is_prompt(message: Message) -> bool:
     """Tell whether a person wrote this, and it begins a turn."""
     return message.role == "user" and not message.results
+
+
+def tool_started(at: int, id: str, name: str, given: Any, **more: Any) -> StepStarted:
+    """Describe a call of any program's tool, in common terms where both its name and its input tell them."""
+    kind = COMMON_TOOLS.get(name.lower())
+    started = step_started(at, id, name, given, {name: kind} if kind else {}, **more)
+    return started if started.command or started.paths or not kind else step_started(at, id, name, given, {}, **more)
+
+
+def tool_ended(at: int, started: StepStarted, output: str | None, failed: bool, **more: Any) -> StepEnded:
+    """Describe the outcome of such a call. A result that is an exit status with its output is taken apart."""
+    result = parsed(output) if output and len(output) < 5_000_000 and "ode" in output else None
+    if isinstance(result, dict) and type(code := first(result, *EXIT_CODES)) is int and abs(code) < 2**32:
+        streams = [result[name] for name in STREAMS if isinstance(result.get(name), str)]
+        if streams or started.kind == "command":
+            more["exit_code"], failed = code, failed or code != 0
+        if len(streams) == len(result) - 1:
+            output = "\n".join(filter(None, streams))
+    status: StepStatus = more.pop("status", None) or ("error" if failed else "success")
+    if started.kind == "edit" and status == "success":
+        more["changes"] = changes_asked_for(started.input)
+    return step_ended(at, started.id, status, output, inferred=started.inferred, **more)
 
 
 def _blocks(part: Any) -> Iterator[Block]:

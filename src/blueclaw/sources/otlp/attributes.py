@@ -1,25 +1,20 @@
 """Takes typed values out of a span's attributes. Senders spell them in many ways, and numbers come as text."""
 
 import math
-from typing import Any
 
 from blueclaw.record.messages import Json
-
-
-def first(attributes: Json, *names: str) -> Any:
-    for name in names:
-        if (value := attributes.get(name)) is not None and value != "":
-            return value
-    return None
+from blueclaw.sources.messages import first
 
 
 def text(attributes: Json, *names: str) -> str | None:
+    """Return the first of these attributes as text. Of a list, its first item."""
     value = first(attributes, *names)
     value = next(iter(value), None) if isinstance(value, list) else value
     return None if value is None else str(value)
 
 
 def number(attributes: Json, *names: str) -> float | None:
+    """Return the first of these attributes, if it is a number from 0 to a billion."""
     try:
         value = float(first(attributes, *names))
     except (TypeError, ValueError, OverflowError):
@@ -28,4 +23,5 @@ def number(attributes: Json, *names: str) -> float | None:
 
 
 def count(attributes: Json, *names: str) -> int:
+    """Return such a number as a whole one, or else 0."""
     return int(number(attributes, *names) or 0)

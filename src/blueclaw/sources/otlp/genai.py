@@ -1,11 +1,12 @@
-"""Spans in the GenAI conventions or OpenInference. One trace is one run."""
+"""Spans and logs in the GenAI conventions and their kin: OpenInference, OpenLLMetry, Vercel's. A trace is a run."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
 from blueclaw.providers.responses import STOP_REASONS
+from blueclaw.record import clock
 from blueclaw.record.events import (
     MAIN_PURPOSE,
     CallEnded,
@@ -15,104 +16,129 @@ from blueclaw.record.events import (
     Noted,
     Route,
     Span,
-    StepStarted,
     StepStatus,
     class_of_http_status,
 )
-from blueclaw.record.messages import Json, Text
+from blueclaw.record.messages import Json, Text, Thinking, ToolCall
 from blueclaw.record.usage import Usage
-from blueclaw.sources.common import as_input, as_text, digest, parsed
-from blueclaw.sources.otlp.attributes import count, first, number, text
-from blueclaw.sources.otlp.content import conversation, tool_exchange
+from blueclaw.sources.common import digest, parsed
+from blueclaw.sources.messages import first, tool_ended, tool_started
+from blueclaw.sources.otlp import content
+from blueclaw.sources.otlp.attributes import count, number, text
+from blueclaw.sources.otlp.content import Exchange
 from blueclaw.sources.otlp.decode import UNEXPLAINED, Signal
-from blueclaw.sources.steps import error_class_of, step_ended
+from blueclaw.sources.otlp.tokens import counts_of, has_counts
+from blueclaw.sources.steps import error_class_of
 
 SOURCE = "otlp"
-ROLES = {
-    **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings", "LLM", "EMBEDDING"), "model"),
-    **dict.fromkeys(("execute_tool", "retrieval", "TOOL", "RETRIEVER", "tool"), "tool"),
-    **dict.fromkeys(("invoke_agent", "invoke_workflow", "AGENT", "agent", "workflow"), "agent"),
+Role = Literal["model", "tool", "agent"]
+KINDS = (
+    "gen_ai.operation.name",
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "ai.operationId",
+    "llm.request.type",
+)
+EMBEDDINGS = ("embeddings", "embedding", "EMBEDDING", "doEmbed")
+# Of a kind with dots, as Vercel's `ai.streamText.doStream`, the last word counts.
+ROLES: dict[str, Role] = {
+    **dict.fromkeys("chat completion text_completion generate_content LLM doGenerate doStream".split(), "model"),
+    **dict.fromkeys(EMBEDDINGS, "model"),
+    **dict.fromkeys("execute_tool retrieval TOOL RETRIEVER tool toolCall".split(), "tool"),
+    **dict.fromkeys("invoke_agent invoke_workflow AGENT agent workflow generateText streamText".split(), "agent"),
 }
-PROMPT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-OUTPUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
-CACHE_READ = (
+MODELS = ("gen_ai.request.model", "llm.model_name", "embedding.model_name", "ai.model.id")
+PROVIDERS = ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider")
+STOPS = ("gen_ai.response.finish_reasons", "llm.finish_reason", "anthropic.message.stop_reason")
+EFFORTS = (
+    "blueclaw.effort",
+    "gen_ai.request.reasoning.level",
+    "gen_ai.request.reasoning_effort",
+    "llm.request.reasoning_effort",
+)
+SESSIONS = (
+    "gen_ai.conversation.id",
+    "session.id",
     *(
-        f"gen_ai.usage.{name}"
-        for name in ("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens")
+        f"{prefix}.{name}"
+        for prefix in ("traceloop.association.properties", "langsmith.metadata", "ai.telemetry.metadata")
+        for name in ("session_id", "sessionId", "thread_id")
     ),
-    "llm.token_count.prompt_details.cache_read",
 )
-CACHE_WRITE = (
-    *(f"gen_ai.usage.cache_{verb}{gap}input_tokens" for verb in ("creation", "write") for gap in "._"),
-    "gen_ai.usage.details.cache_write_tokens",
-    "llm.token_count.prompt_details.cache_write",
-)
-CACHE_WRITE_1H = ("blueclaw.cache_write_1h_tokens", "anthropic.usage.cache_creation.ephemeral_1h_input_tokens")
-SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
-TOOL_INPUT = (
-    "gen_ai.tool.call.arguments",
-    "input.value",
-    "tool_arguments",
-    "gcp.vertex.agent.tool_call_args",
-    "gen_ai.retrieval.query.text",
-)
-TOOL_OUTPUT = (
-    "gen_ai.tool.call.result",
-    "output.value",
-    "tool_response",
-    "gcp.vertex.agent.tool_response",
-    "gen_ai.retrieval.documents",
-)
+SERVICE_TIERS = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+LOG_RANK = 1  # a span says more than the log records within it
+SHORTEST_RANDOM_ID = 12
 
 
 def trace_key(trace_id: str) -> str:
+    """Return the key of a trace's run."""
     return f"otlp:{trace_id}"
 
 
 def span_events(span: Signal) -> Iterator[Event]:
+    """Translate one span: a model call, a tool call, or anything around them."""
     if span.error == UNEXPLAINED:
         span = replace(span, error=_explanation(span))
-    attributes = span.attributes
-    role = ROLES.get(text(attributes, "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind") or "")
-    role = role or ("model" if "llm.request.type" in attributes else None)
-    prompt, reply = conversation(span, role == "model") if role != "tool" else (None, None)
+    attributes, role = span.attributes, _role(span.attributes)
+    said = Exchange([], None)
     if role == "tool":
         yield from _step(span)
-    elif role == "model" or first(attributes, *PROMPT, *OUTPUT) is not None:
-        yield from _call(span, reply if role == "model" else None)
+    else:
+        said = content.exchange_of(attributes, span.events, role == "model")
+    if role == "model":
+        yield from _call(span, said)
+        yield from _inferred_steps(span, said, whole_turn=span.parent_id is None or span.remote_parent)
+    elif role != "tool" and has_counts(attributes):
+        yield from _call(span, Exchange([], None))
     for index, (name, at, details) in enumerate(span.events):
         if name == "blueclaw.escalation":
-            reason = text(details, "reason", "message", "blueclaw.reason")
-            yield Noted(
-                at=at or span.start,
-                id=f"{span.span_id}:{index}",
-                name="escalation",
-                message=reason or "",
-                attributes=details,
-            )
+            reason, id = text(details, "reason", "message", "blueclaw.reason") or "", f"{span.span_id}:{index}"
+            yield Noted(at=at or span.start, id=id, name="escalation", message=reason, attributes=details)
+    session = text(attributes, *SESSIONS) or text(span.resource, "session.id")
     yield kept_span(
         span,
-        leaving_out=(*TOOL_INPUT[:2], *TOOL_OUTPUT[:2]) if role == "tool" else (),
+        leaving_out=(*content.TOOL_INPUTS, *content.TOOL_OUTPUTS) if role == "tool" else (),
         is_agent=role == "agent",
         source=SOURCE,
-        session_id=_session(span),
-        goal=prompt,
-        answer=reply,
+        session_id=session and session[:200],
+        goal=said.prompt,
+        answer=said.answer,
     )
 
 
-def kept_span(span: Signal, leaving_out: tuple[str, ...] = (), **telling: Any) -> Span:
-    """Holds all of a span that no other event does, whether or not anything maps it."""
-    attributes = (
-        {name: value for name, value in span.attributes.items() if name not in leaving_out}
-        if leaving_out
-        else span.attributes
-    )
+def log_events(logs: list[Signal]) -> Iterator[Event]:
+    """Translate log records that were written in one span. They may hold its conversation, and can come before it."""
+    events: content.Events = []
+    for log in logs:
+        name, log.start = _log_name(log), log.start or clock.now()
+        if name in (*content.MESSAGE_EVENTS, content.CHOICE, content.DETAILS):
+            body = parsed(log.body)
+            events.append((name, log.start, log.attributes | (body if isinstance(body, dict) else {})))
+        # Each request repeats the messages before it.
+        yield log_note(log, is_repeated=name in content.MESSAGE_EVENTS)
+    if not events or not logs[0].span_id.strip("0"):
+        return
+    said, began, ended = content.exchange_of({}, events, is_model=True), events[0][1], events[-1][1]
+    details = next((details for name, _, details in events if name == content.DETAILS), {})
+    span = Signal(trace_id="", span_id=logs[0].span_id, name="", start=began, end=ended, attributes=details)
+    # If a request's records come in several batches, the latest prompt is the one that it is about.
+    rank, part = clock.LATEST - ended, f"log:{ended}"
+    yield Span(at=began, id=span.span_id, part=part, rank=rank, goal=said.prompt, answer=said.answer)
+    if _role(details) in (None, "model"):
+        yield from _inferred_steps(span, said, whole_turn=True)
+        if said.reply or said.stop_reason:
+            yield from (replace(event, part="log", rank=LOG_RANK) for event in _call(span, said))
+
+
+def kept_span(span: Signal, leaving_out: tuple[str, ...] = (), **about_the_run: Any) -> Span:
+    """Return the event that holds all of a span that no other does, whether or not anything maps it."""
+    attributes = span.attributes
+    if leaving_out:
+        attributes = {name: value for name, value in attributes.items() if name not in leaving_out}
     if span.events:
-        attributes = {
-            **attributes,
-            "events": [{"name": name, "attributes": details} for name, _, details in span.events],
-        }
+        events = [{"name": name, "attributes": details} for name, _, details in span.events]
+        attributes = {**attributes, "events": events}
     return Span(
         at=span.start,
         end=span.end,
@@ -122,27 +148,32 @@ def kept_span(span: Signal, leaving_out: tuple[str, ...] = (), **telling: Any) -
         name=span.name or "span",
         error=span.error,
         attributes=attributes,
-        **telling,
+        **about_the_run,
     )
 
 
-def log_events(logs: list[Signal]) -> Iterator[Event]:
-    yield from map(log_note, logs)
-
-
-def log_note(log: Signal) -> Noted:
-    name = log.name or text(log.attributes, "event.name") or "log"
+def log_note(log: Signal, is_repeated: bool = False) -> Noted:
+    """Keep a log record as it is. One that `is_repeated` is kept once in its run."""
+    name = _log_name(log)
     attributes = {**log.attributes, "body": log.body} if log.body is not None else log.attributes
-    return Noted(at=log.start, id=digest(log.start, log.span_id, name, attributes), name=name, attributes=attributes)
+    id = digest(name, attributes) if is_repeated else digest(log.start, log.span_id, name, attributes)
+    return Noted(at=log.start, id=id, name=name, attributes=attributes)
 
 
-def usage_of(attributes: Json) -> Usage | None:
-    if first(attributes, *PROMPT, *OUTPUT) is None:
+def _log_name(log: Signal) -> str:
+    return log.name or text(log.attributes, "event.name") or "log"
+
+
+def _kinds(attributes: Json) -> list[str]:
+    return [str(attributes[name]).rpartition(".")[2] for name in KINDS if name in attributes]
+
+
+def _role(attributes: Json) -> Role | None:
+    role = next((ROLES[kind] for kind in _kinds(attributes) if kind in ROLES), None)
+    # OpenInference takes a graph's node that is named `agent` for one, and the run would end with that node.
+    if role == "agent" and "langgraph_node" in str(attributes.get("metadata")):
         return None
-    prompt, read, written = count(attributes, *PROMPT), count(attributes, *CACHE_READ), count(attributes, *CACHE_WRITE)
-    if read + written > prompt:  # this sender leaves the cache out, against the convention
-        prompt += read + written
-    return Usage.from_inclusive(prompt, read, written, count(attributes, *OUTPUT))
+    return role or ("model" if "llm.request.type" in attributes else None)
 
 
 def _explanation(span: Signal) -> str:
@@ -164,7 +195,7 @@ def _error_class(span: Signal) -> ErrorClass:
     return error_class_of(f"{span.attributes.get('error.type', '')} {span.error}")
 
 
-def _call(span: Signal, reply: str | None) -> Iterator[Event]:
+def _call(span: Signal, said: Exchange) -> Iterator[Event]:
     attributes = span.attributes
     route: Any = text(attributes, "blueclaw.route")
     yield CallStarted(
@@ -172,53 +203,73 @@ def _call(span: Signal, reply: str | None) -> Iterator[Event]:
         id=span.span_id,
         parent=span.parent_id,
         purpose=text(attributes, "blueclaw.purpose") or MAIN_PURPOSE,
-        effort=text(attributes, "blueclaw.effort", "gen_ai.request.reasoning.level", "llm.request.reasoning_effort"),
+        effort=text(attributes, *EFFORTS),
         route=route if route in get_args(Route) else None,
         route_reason=text(attributes, "blueclaw.route_reason"),
     )
-    stop = text(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason", "anthropic.message.stop_reason")
-    stop = stop and stop.lower()  # Google's are in capitals
-    tier = text(attributes, *SERVICE_TIER)
-    served = text(attributes, "gen_ai.response.model")
+    stop = (text(attributes, *STOPS, "ai.response.finishReason") or str(said.stop_reason or "")).lower()
+    tier, provider = text(attributes, *SERVICE_TIERS), text(attributes, *PROVIDERS)
+    served = text(attributes, "gen_ai.response.model", "ai.response.model")
+    reply = tuple(block for block in said.reply.blocks if isinstance(block, Text | Thinking)) if said.reply else ()
+    counts = counts_of(attributes, is_embedding=any(kind in EMBEDDINGS for kind in _kinds(attributes)))
+    if span.error and not (counts or reply):  # a request that is refused is not billed
+        counts = {"usage": Usage()}
     yield CallEnded(
         at=span.end or span.start,
         id=span.span_id,
-        model_id=text(attributes, "gen_ai.request.model", "llm.model_name", "embedding.model_name") or served,
+        model_id=text(attributes, *MODELS) or served,
         served_model=served,
-        provider=text(attributes, "gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system"),
-        reply=(Text(reply),) if reply else (),
-        stop_reason=STOP_REASONS.get(stop or "", stop),
+        provider=provider.partition(".")[0] if provider and "ai.operationId" in attributes else provider,
+        reply=reply,
+        stop_reason=STOP_REASONS.get(stop, stop) or None,
         error=span.error,
         error_class=_error_class(span) if span.error else None,
-        usage=usage_of(attributes) or (Usage() if span.error else None),
-        cache_write_1h_tokens=min(count(attributes, *CACHE_WRITE_1H), count(attributes, *CACHE_WRITE)),
         variant={"service_tier": tier} if tier and tier != "default" else {},
         reported_cost=number(attributes, "blueclaw.cost"),
+        **counts,
     )
 
 
 def _step(span: Signal) -> Iterator[Event]:
     attributes = span.attributes
-    given, result = first(attributes, *TOOL_INPUT), first(attributes, *TOOL_OUTPUT)
-    if given is None or result is None:
-        told_given, told_result = tool_exchange(span)
-        given, result = told_given if given is None else given, told_result if result is None else result
-    tool = text(attributes, "gen_ai.tool.name", "tool.name") or span.name.removeprefix("execute_tool ")
-    yield StepStarted(at=span.start, id=span.span_id, tool_name=tool, input=as_input(given), parent=span.parent_id)
-    stated: Any = text(attributes, "blueclaw.status", "gen_ai.tool.status")
-    error = span.error or text(attributes, "error.type")
-    status: Any = stated if stated in get_args(StepStatus)[1:] else "error" if error else "success"
-    yield step_ended(span.end or span.start, span.span_id, status, None if result is None else _output(result), error)
+    given, output, has_failed = content.tool_exchange(attributes, span.events)
+    name = text(attributes, *TOOL_NAMES) or span.name.removeprefix("execute_tool ")
+    started = tool_started(span.start, span.span_id, name, given, parent=span.parent_id)
+    stated, error = (
+        text(attributes, "blueclaw.status", "gen_ai.tool.status"),
+        span.error or text(attributes, "error.type"),
+    )
+    more: Json = {"error": error, "status": stated if stated in get_args(StepStatus)[1:] else None}
+    if type(code := first(attributes, "process.exit.code", "blueclaw.exit_code")) is int and abs(code) < 2**32:
+        more["exit_code"], has_failed = code, has_failed or code != 0
+    yield started
+    yield tool_ended(span.end or span.start, started, output, has_failed or bool(error), **more)
 
 
-def _output(result: Any) -> str:
-    """Strands wraps a tool's text in a list of one block. Any other JSON is the tool's own, and stays."""
-    match parsed(result):
-        case [{"text": str(words), **rest}] if not rest:
-            return words
-    return as_text(result)
+def _inferred_steps(span: Signal, said: Exchange, whole_turn: bool) -> Iterator[Event]:
+    """Read steps out of a call's messages, for senders that give tools no spans. The fold drops them for others.
+
+    A step lasts from the reply that asks for it to the request that has its result. The turn's earlier steps are
+    read too where the call may be all that its trace has.
+    """
+    common: Json = {"parent": span.parent_id, "inferred": True}
+    for before_end, call in enumerate(reversed(said.reply.calls) if said.reply else ()):  # keeps their order
+        at = max(span.start, (span.end or 0) - before_end)
+        yield tool_started(at, _step_id(call), call.name, call.input, call=span.span_id, **common)
+    asked: dict[str, ToolCall] = {}
+    last_reply = max((n for n, message in enumerate(said.turn) if message.role == "assistant"), default=0)
+    at = span.start
+    for n, message in enumerate(said.turn):
+        asked |= {call.id: call for call in message.calls}
+        report: Json = {"part": "result", "rank": 1} if n >= last_reply else {"part": "history", "rank": 2}
+        for result in message.results if whole_turn or n >= last_reply else ():
+            call, at = asked.get(result.id, ToolCall(result.id, "unknown")), min(at + 1, span.end or at)
+            started = tool_started(at, _step_id(call), call.name, call.input, **common, **report)
+            yield from [started] if result.id in asked else []
+            yield tool_ended(at, started, result.text, result.is_error, **report)
 
 
-def _session(span: Signal) -> str | None:
-    session = text(span.attributes, "gen_ai.conversation.id", "session.id") or text(span.resource, "session.id")
-    return session and session[:200]
+def _step_id(call: ToolCall) -> str:
+    """Some servers give every call an id such as `call_0`, or none."""
+    is_unique = len(call.id) >= SHORTEST_RANDOM_ID and call.id != call.name
+    return digest(call.id) if is_unique else digest(call.id, call.name, call.input)
