@@ -23,7 +23,7 @@ from blueclaw.server import bodies
 from blueclaw.sources.otlp.export import as_protobuf
 from tests.support.helpers import QUICK_MODEL, eventually
 from tests.support.serving import Serving, free_port
-from tests.support.transcripts import MODEL, span, traces
+from tests.support.transcripts import MODEL, Claude, span, traces, write
 
 ONE = traces(span("work", 1, 0, 0, 1))
 
@@ -145,6 +145,14 @@ def test_idle_connections_and_stalled_senders_keep_nobody_out(world):
         assert serving.post("/v1/traces", json={**ONE, "padding": "x" * 1_000_000}).status_code == 200
     serving.process.kill()
     assert serving.process.stderr.read() == ""
+
+
+def test_it_follows_the_histories_once_they_have_been_imported(world, serving):
+    history, store = world.home / ".claude" / "projects" / "app", world.store()
+    write(history / "s1.jsonl", Claude().user("First").reply("a", "Done.", stop="end_turn").rows)
+    world.cli("import")
+    write(history / "s2.jsonl", Claude("s2").user("Second").reply("b", "Done.", stop="end_turn").rows)
+    eventually(lambda: {run.goal for run in store.summaries()} == {"First", "Second"})
 
 
 def test_the_token_is_kept_and_a_taken_port_is_named(world, serving):

@@ -8,10 +8,11 @@ from blueclaw.config.settings import Settings
 from blueclaw.delivery.back_off import BackOff
 from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
+from blueclaw.ingest.current import catch_up
 from blueclaw.record.query import Filter
 from blueclaw.store.store import Store
 
-PAUSE_SECONDS, RETENTION_SECONDS = 1, 3600
+PAUSE_SECONDS, HISTORY_SECONDS, RETENTION_SECONDS = 1, 2, 3600
 LONGEST_UNSUMMARISED_SECONDS = 30
 REPEAT_WARNING_SECONDS = 600
 
@@ -42,6 +43,17 @@ def start_upkeep(settings: Settings, store: Store, warn: Warn) -> None:
         jobs.append((lambda: _retain(retaining, config.server.retention_days), RETENTION_SECONDS))
     for job, pause in jobs:
         _start(job, pause, warn)
+
+
+def follow_histories(store: Store, warn: Warn) -> None:
+    """Keep importing what other agents' histories gain, from the time that the user has run a bare `import`."""
+    importing = store.reader()
+
+    def import_more() -> str | None:
+        report = catch_up(importing)
+        return next((f"Skipped {path}: {why}." for path, why in report.skipped.items()), None) if report else None
+
+    _start(import_more, HISTORY_SECONDS, warn)
 
 
 def _start(job: Job, pause: float, warn: Warn) -> None:

@@ -35,6 +35,7 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
 
     from blueclaw.delivery.pushing import Pusher
     from blueclaw.glance.conversations import Glance
+    from blueclaw.ingest.current import catch_up
 
     settings = load_settings()
     token = (settings.variable("BLUECLAW_API_KEY") or "").strip()
@@ -62,6 +63,7 @@ def push(url: str, follow: bool, content: bool, again: bool, as_json: bool) -> N
         note("Following. Ctrl-C stops.", "dim")
     while follow:
         time.sleep(POLL_SECONDS)
+        catch_up(store)
         if (pushed := pusher.push(glance.local_sessions, warn, tries=None)).sent or pushed.refused:
             report(pushed.sent, pushed.refused)
     leave(1 if first.refused else 0)

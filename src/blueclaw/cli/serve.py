@@ -27,11 +27,12 @@ def serve(host: str, port: int) -> None:
     Example:
       blueclaw serve --port 4318
     """
-    from blueclaw.app.upkeep import start_upkeep
+    from blueclaw.app.upkeep import follow_histories, start_upkeep
     from blueclaw.server.running import LOOPBACK, run_server
 
     def announce(url: str, token: str) -> None:
         start_upkeep(settings, store, warn)
+        follow_histories(store, warn)
         show_lines(_environment_lines(url, token))
         if host not in LOOPBACK:
             warn("This address can be reached from other machines, without TLS. Put a proxy with TLS in front.")
@@ -49,10 +50,13 @@ def _environment_lines(url: str, token: str) -> list[str]:
         f"export OTEL_EXPORTER_OTLP_ENDPOINT={url}",
         "export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
         f"export OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20{quote(token, safe='')}",
-        "# For Claude Code, these too. The last line adds prompts and tool arguments:",
+        "# For Claude Code, these too:",
         "export CLAUDE_CODE_ENABLE_TELEMETRY=1 CLAUDE_CODE_ENHANCED_TELEMETRY_BETA=1",
         "export OTEL_LOGS_EXPORTER=otlp OTEL_TRACES_EXPORTER=otlp",
-        "# export OTEL_LOG_USER_PROMPTS=1 OTEL_LOG_TOOL_DETAILS=1",
+        "# For the audit, these send prompts, answers, commands and their output.",
+        "# Without them it is blind: you get costs and times, and no claim is checked.",
+        "export OTEL_LOG_USER_PROMPTS=1 OTEL_LOG_ASSISTANT_RESPONSES=1",
+        "export OTEL_LOG_TOOL_DETAILS=1 OTEL_LOG_TOOL_CONTENT=1",
         "# For blueclaw's Python SDK:",
         f"export BLUECLAW_URL={url} BLUECLAW_API_KEY={shlex.quote(token)}",
     ]
