@@ -16,7 +16,7 @@ from msgspec import Struct
 from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
 
 MAX_LINE_BYTES, CHUNK_BYTES = 50_000_000, 4_000_000
-MAX_DECOMPRESSED_BYTES = 4_000_000_000
+MAX_DOCUMENT_BYTES, MAX_DECOMPRESSED_BYTES = 500_000_000, 4_000_000_000
 CHECKED_BYTES, HEAD_BYTES = 2000, 64_000
 HALF_A_CHARACTER = rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\\\|(\\u[dD][89a-fA-F]..)"
 BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, msgspec.MsgspecError)
@@ -132,7 +132,7 @@ def _results(file: IO[bytes], cursor: Cursor) -> Iterator[ReadResult]:
         result, reader, size = ReadResult(cursor=cursor), cursor.reader, 0
         file.seek(cursor.offset)
         for line in lines(file):
-            if not _took(reader, line, result):
+            if not took(reader, line, result):
                 result.damaged += 1
                 if not line.endswith(b"\n"):  # still being written, so it is read again next time
                     break
@@ -147,14 +147,28 @@ def _results(file: IO[bytes], cursor: Cursor) -> Iterator[ReadResult]:
             return
 
 
-def _took(reader: LineReader, line: bytes, result: ReadResult) -> bool:
+def took(reader: LineReader, line: bytes, result: ReadResult) -> bool:
+    """Give a reader a line, and tell whether it could be read."""
     try:
         reader.take(line, result)
     except (msgspec.DecodeError, UnicodeError):
-        # Half a character is valid JSON, but not valid text.
-        mended = re.sub(HALF_A_CHARACTER, lambda found: rb"\ufffd" if found[1] else found[0], line)
-        mended = mended.decode("utf-8-sig", "replace").encode()
-        return not mended.strip() or (mended != line and _took(reader, mended, result))
+        better = mended(line)
+        return not better.strip() or (better != line and took(reader, better, result))
     except BAD_DATA:
         return False
     return True
+
+
+def mended(data: bytes) -> bytes:
+    """Replace bytes that are not UTF-8, and half characters, which are valid JSON but not valid text."""
+    whole = re.sub(HALF_A_CHARACTER, lambda found: rb"\ufffd" if found[1] else found[0], data)
+    return whole.decode("utf-8-sig", "replace").encode()
+
+
+def whole_file(path: Path) -> bytes:
+    """Read a file that is one document."""
+    with opened(path) as file:
+        if file.seek(0, 2) > MAX_DOCUMENT_BYTES:
+            raise Unreadable(f"larger than the limit of {MAX_DOCUMENT_BYTES:,} bytes")
+        file.seek(0)
+        return file.read()

@@ -8,9 +8,13 @@ from functools import cache
 from blueclaw.sources.base import AgentSource
 from blueclaw.sources.claude_code.source import ClaudeCode
 from blueclaw.sources.codex.source import Codex
+from blueclaw.sources.copilot.source import Copilot
+from blueclaw.sources.gemini_cli.source import GeminiCli
+from blueclaw.sources.opencode.source import OpenCode
+from blueclaw.sources.pi.source import Pi
 
 GROUP = "blueclaw.sources"
-BUILT_IN: tuple[AgentSource, ...] = (ClaudeCode(), Codex())
+BUILT_IN: tuple[AgentSource, ...] = (ClaudeCode(), Codex(), GeminiCli(), OpenCode(), Pi(), Copilot())
 
 
 def all_sources() -> list[AgentSource]:
