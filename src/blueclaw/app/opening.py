@@ -14,7 +14,7 @@ from blueclaw.config.location import find_project, has_config, store_url
 from blueclaw.config.paths import CONFIG_FILE
 from blueclaw.errors import BlueclawError
 from blueclaw.home import data_home
-from blueclaw.store import prices, rules
+from blueclaw.store import cursors, prices, rules
 from blueclaw.store.store import Store
 
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ def _catch_up(store: Store, settings: Settings | None, warn: Say, note: Say) -> 
         if (size := sum(job.size for job in plan.jobs if not job.cursor)) > NOTICEABLE_BYTES:
             note(f"Reading {size / 1e6:,.0f} MB of other agents' histories…")
         after_import(store, settings, Importer(store).carry_out(plan))
+    elif cursors.following(store.db) == "on":  # a process that is killed writes nothing
+        _add_observations(store)
     for path, problem in plan.skipped.items():
         warn(f"Skipped {path.encode(errors='replace').decode()}: {problem}.")
     if offer := current.offer(store):
@@ -103,9 +105,16 @@ def _catch_up(store: Store, settings: Settings | None, warn: Say, note: Say) -> 
 
 
 def after_import(store: Store, settings: Settings, report: Report) -> None:
-    """Pass on the runs that an import has changed."""
+    """Add what was seen of the imported runs from outside, and pass on those that have changed."""
+    _add_observations(store)
     if report.changed and settings.config.forward.endpoint:
         forward_in_background()
+
+
+def _add_observations(store: Store) -> None:
+    from blueclaw.glance.collecting import add_observations
+
+    add_observations(store, data_home())
 
 
 def forward_in_background() -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 
 from blueclaw.record.messages import Json, nests_too_deep
-from blueclaw.sources.base import ReadResult as ReadResult
 
 GUARD_OPENING = "This is blueclaw's audit, not the user."
 
@@ -62,11 +61,3 @@ def text_at(data: Any, *path: str) -> str | None:
 def digest(*parts: object) -> str:
     """Make an id for something that has none."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("error_class_of", "step_ended"):
-        raise AttributeError(name)
-    from blueclaw.sources import steps
-
-    return getattr(steps, name)

@@ -54,14 +54,6 @@ def read_file(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[ReadRes
         yield result, result.cursor if isinstance(result.cursor, Cursor) else None
 
 
-def read_from_offset(path: Path, offset: int, reader: Any) -> Iterator[ReadResult]:
-    """Read the end of a transcript."""
-    from blueclaw.sources.claude_code.source import ClaudeCode
-    from blueclaw.sources.codex.source import Codex
-
-    return (Codex() if hasattr(reader, "midway") else ClaudeCode()).read_end(path, offset)
-
-
 def _first_rows(file: IO[bytes]) -> Iterator[Json]:
     for line in islice(lines(file), FIRST_ROWS):
         with suppress(ValueError, RecursionError):

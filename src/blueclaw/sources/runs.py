@@ -81,7 +81,10 @@ class RunWriter(Struct):
         """Give the conversation a title."""
         self.title = title
         if title and self.key and not self.rank:
-            result.add(self.key, RunStarted(at=self.latest, part=f"title:{title[:80]}", rank=2, source=self.source, title=title))
+            result.add(
+                self.key,
+                RunStarted(at=self.latest, part=f"title:{title[:80]}", rank=2, source=self.source, title=title),
+            )
 
     def add(self, result: ReadResult, *events: Event) -> None:
         """Add events to the present run. Where a file begins in mid-run, that has no prompt."""
@@ -107,7 +110,9 @@ class RunWriter(Struct):
         """Record a call that the API refused. The run has failed, unless more of it follows."""
         error_class = class_of_http_status(status) if status else error_class_of(message)
         about.setdefault("usage", Usage())
-        self.call(CallEnded(at=self.latest, id=id, error=message, error_class=error_class, **about), self.latest, result)
+        self.call(
+            CallEnded(at=self.latest, id=id, error=message, error_class=error_class, **about), self.latest, result
+        )
         self.stand("error", error=message)
 
     def start_step(self, step: StepStarted, result: ReadResult) -> None:

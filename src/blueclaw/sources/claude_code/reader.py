@@ -303,6 +303,9 @@ class ClaudeTranscript(Struct):
             for thread in self.threads.values():
                 if step := thread.open_steps.get(attached.tool_use_id or ""):
                     step.was_blocked = True
+        elif attached.type == "hook_stopped_continuation" and _thread_name(row) in self.threads:
+            thread = self._advance(row, result)
+            thread.status, thread.error = "limit", as_text(attached.message) or "A hook stopped the run."
         elif attached.type == "model_call":
             self._side_call(row, attached, result)
 

@@ -113,6 +113,7 @@ class Attachment(Struct, rename="camel"):
     type: str = ""
     prompt: Any = None
     command_mode: str | None = None
+    message: Any = None
     source: Any = None
     sent: SideRequest | None = None
     came: SideReply | None = None

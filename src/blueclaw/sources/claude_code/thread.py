@@ -96,7 +96,7 @@ class Thread(Struct):
         most_characters = (usage.output_tokens + 4) * (30 if message.stop_reason else 10) if usage else None
         return CallEnded(
             at=self.latest,
-            part=row.uuid[:8],
+            part=row.uuid[-8:],
             model_id=message.model,
             provider="anthropic",
             alias=request_key(row.request_id, usage),
@@ -181,11 +181,6 @@ class Thread(Struct):
             self.key,
             RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=self.answer or None, error=error),
         )
-
-    @property
-    def running_tools(self) -> list[str]:
-        """The steps that are past any question of permission."""
-        return [id for id, step in self.open_steps.items() if step.is_running]
 
     @property
     def _copyable(self) -> dict[str, Any]:

@@ -94,7 +94,9 @@ class CopilotEvents(Struct):
         """Return a reader for this file."""
         run = RunWriter(SOURCE, path.parent.name)
         with suppress(OSError):
-            named = re.search(r"(?m)^name: ['\"]?([^|>].*?)['\"]?$", path.with_name("workspace.yaml").read_text(errors="replace"))
+            named = re.search(
+                r"(?m)^name: ['\"]?([^|>].*?)['\"]?$", path.with_name("workspace.yaml").read_text(errors="replace")
+            )
             run.title = named[1] if named else None
         return cls(run)
 
@@ -171,7 +173,13 @@ class CopilotEvents(Struct):
         run, kind = self.run, (tokens.interaction_type or "").removeprefix("conversation-")
         if purpose is None and kind not in ("", "agent", "subagent", "user"):
             purpose = "summary" if "compact" in kind else kind
-        ended = CallEnded(at=run.latest, id=row.id, model_id=tokens.model, provider=tokens.model_provider or PROVIDER, usage=tokens.usage)
+        ended = CallEnded(
+            at=run.latest,
+            id=row.id,
+            model_id=tokens.model,
+            provider=tokens.model_provider or PROVIDER,
+            usage=tokens.usage,
+        )
         about = {"effort": tokens.reasoning_effort, "parent": self._parent(row), "purpose": purpose or "agent"}
         run.call(ended, run.latest - round(tokens.duration * clock.MILLISECOND), result, **about)
         return ended.id
@@ -211,9 +219,11 @@ class CopilotEvents(Struct):
 
     def _reply(self, row: Row, text: str, result: ReadResult) -> None:
         run, agent = self.run, row.agent_id or ""
-        ended = CallEnded(at=run.latest, id=row.id, model_id=text_at(row.data, "model"), reply=(Text(text),) if text else ())
+        ended = CallEnded(
+            at=run.latest, id=row.id, model_id=text_at(row.data, "model"), reply=(Text(text),) if text else ()
+        )
         if self.has_records and (agent in self.recorded or agent in self.calls):
-            self.calls[agent] = self.recorded.pop(agent, None) or self.calls[agent]
+            self.calls[agent] = self.recorded.pop(agent, "") or self.calls[agent]
             run.add(result, replace(ended, id=self.calls[agent], part=digest(row.id), rank=1))
             return
         output = msgspec.convert(row.data.get("outputTokens"), Count | None)
@@ -236,7 +246,9 @@ class CopilotEvents(Struct):
             if rest.total:
                 # A sum of prompts must not be taken for one long prompt, which has a higher rate.
                 rates = list_rates(PROVIDER, model, run.latest, rest.prompt // max(1, len(own)))
-                ended = CallEnded(at=run.latest, id=f"{row.id}:{model}", model_id=model, provider=PROVIDER, usage=rest, rates=rates)
+                ended = CallEnded(
+                    at=run.latest, id=f"{row.id}:{model}", model_id=model, provider=PROVIDER, usage=rest, rates=rates
+                )
                 run.call(ended, run.latest, result, purpose="totals")
         if calls and row.data.get("modelMetrics") and all(key == run.key for key, _ in calls):
             run.add(result, *(replace(call, part="settled", usage_partial=False) for _, call in calls))
@@ -265,11 +277,18 @@ class CopilotEvents(Struct):
             step = text_at(asked, "toolCallId")
             subject = text_at(asked, "fullCommandText") or text_at(asked, "intention") or ""
             self.approvals[request] = step or request
-            run.add(result, ApprovalAsked(at=run.latest, id=step or request, step=step, need="permission", subject=subject))
+            run.add(
+                result, ApprovalAsked(at=run.latest, id=step or request, step=step, need="permission", subject=subject)
+            )
         elif row.type == "permission.completed" and request in self.approvals:
             kind = text_at(row.data, "result", "kind") or ""
             by = "policy" if "rule" in kind or "policy" in kind else "user"
-            run.add(result, ApprovalDecided(at=run.latest, id=self.approvals.pop(request), granted=kind.startswith("approved"), by=by))
+            run.add(
+                result,
+                ApprovalDecided(
+                    at=run.latest, id=self.approvals.pop(request), granted=kind.startswith("approved"), by=by
+                ),
+            )
 
     def _notification(self, about: Json, result: ReadResult) -> None:
         code = about.get("exitCode") if type(about.get("exitCode")) is int else None

@@ -56,6 +56,11 @@ class Tokens(Struct):
     thoughts: Count = 0
     tool: Count = 0
 
+    @property
+    def usage(self) -> Usage:
+        """The same, as counts that do not overlap."""
+        return Usage.from_inclusive(self.input + self.tool, self.cached, 0, self.output + self.thoughts)
+
 
 class ToolCall(Struct, rename="camel"):
     """A tool call, with its result once it has one."""
@@ -198,7 +203,7 @@ class GeminiChat(Struct):
             model_id=row.model,
             provider="google",
             reply=(*reply, Text(text)) if text else tuple(reply),
-            usage=counts and Usage.from_inclusive(counts.input + counts.tool, counts.cached, 0, counts.output + counts.thoughts),
+            usage=counts.usage if counts else None,
         )
         run.call(ended, self.asked_at, result)
         for number, tool in enumerate(row.tool_calls or ()):
@@ -243,7 +248,7 @@ def _outcome(tool: ToolCall) -> tuple[StepStatus, str, dict[str, Any]]:
     parts = tool.result if isinstance(tool.result, list) else [tool.result]
     # A result may hold those of the calls beside it too.
     responses = [part["functionResponse"] for part in parts if isinstance(part, dict) and "functionResponse" in part]
-    own = next((each for each in responses if each.get("id") == tool.id), responses[0] if responses else {})
+    own: Json = next((each for each in responses if each.get("id") == tool.id), responses[0] if responses else {})
     response = own.get("response") or {}
     output = as_text(response.get("error") or response.get("output") or response or _text(tool.result))
     output = output.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")

@@ -170,7 +170,9 @@ class _SessionReader:
     def _prompt_in(self, id: str, message: Message) -> str:
         """Return what a person typed, if this message begins a run."""
         parts = [part for part in self._parts(id) if not part.get("synthetic")] if message.role == "user" else []
-        words = [as_text(part.get("text") or part.get("prompt")) for part in parts if part.get("type") in ("text", "subtask")]
+        words = [
+            as_text(part.get("text") or part.get("prompt")) for part in parts if part.get("type") in ("text", "subtask")
+        ]
         text = "\n".join(words) or ("[file]" if any(part.get("type") == "file" for part in parts) else "")
         return "" if is_from_guard(text) else text
 
@@ -193,7 +195,10 @@ class _SessionReader:
                 run.note(id, USER_MESSAGE, f"! {text_at(tool, 'state', 'input', 'command')}", result)
             return
         statuses = [self._tool(id, tool) for tool in tools]
-        about: dict[str, Any] = {"purpose": "summary" if message.summary is True else "agent", "effort": message.variant}
+        about: dict[str, Any] = {
+            "purpose": "summary" if message.summary is True else "agent",
+            "effort": message.variant,
+        }
         if times.completed is None and not message.error:
             started = CallStarted(at=began, id=id, model_id=message.model_id, parent=run.parent, **about)
             run.add(result, started)
@@ -211,11 +216,19 @@ class _SessionReader:
             error = text_at(message.error, "data", "message") or as_text(message.error.get("name"))
             run.fail(id, error, status if type(status) is int else None, result, **fields)
             return
-        reply: list[Block] = [Thinking(part["text"]) for part in parts if part.get("type") == "reasoning" and part.get("text")]
+        reply: list[Block] = [
+            Thinking(part["text"]) for part in parts if part.get("type") == "reasoning" and part.get("text")
+        ]
         stop_reason = "interrupted" if is_aborted else STOP_REASONS.get(message.finish or "", message.finish)
         # The message is completed only once its tools have run.
         at = max((_time(tool, "start") for tool in tools), default=0) or run.latest
-        ended = CallEnded(at=max(at, began), id=id, reply=(*reply, Text(text)) if text else tuple(reply), stop_reason=stop_reason, **fields)
+        ended = CallEnded(
+            at=max(at, began),
+            id=id,
+            reply=(*reply, Text(text)) if text else tuple(reply),
+            stop_reason=stop_reason,
+            **fields,
+        )
         run.call(ended, began, result, **about)
         if message.summary is True:
             run.add(result, Compacted(at=run.latest, id=id, strategy="summarize", summary=text))

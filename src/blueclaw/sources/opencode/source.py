@@ -64,7 +64,8 @@ class OpenCode(AgentSource):
     def _saved(self, client: Client) -> Iterator[Saved]:
         from blueclaw.sources.live import Saved
 
-        sql = "SELECT id, time_created, time_updated FROM session WHERE directory = ? AND parent_id IS NULL AND time_updated >= ?"
+        sql = "SELECT id, time_created, time_updated FROM session WHERE directory = ? AND time_updated >= ?"
+        sql += " AND parent_id IS NULL"
         for path in self.files():
             with suppress(Unreadable), opened_database(Path(path)) as database:
                 for id, made, written in database.execute(sql, (client.cwd, (client.started - SECOND) // MILLISECOND)):

@@ -160,13 +160,25 @@ class PiSession(Struct):
         if message.stop_reason == "error":
             error = message.error_message or "API error"
             status = re.match(r"\D{0,30}\b([45]\d\d)\b", error)
-            run.fail(id, error, int(status[1]) if status else None, result, **about, **(counts if counts.get("usage") else {}))
+            run.fail(
+                id,
+                error,
+                int(status[1]) if status else None,
+                result,
+                **about,
+                **(counts if counts.get("usage") else {}),
+            )
             return
         text = "\n\n".join(part["text"] for part in parts if part.get("type") == "text" and part.get("text"))
         reply: list[Block] = [Thinking(thought) for part in parts if (thought := text_at(part, "thinking"))]
         stop_reason = STOP_REASONS.get(message.stop_reason or "", message.stop_reason)
         ended = CallEnded(
-            at=run.latest, id=id, reply=(*reply, Text(text)) if text else tuple(reply), stop_reason=stop_reason, **about, **counts
+            at=run.latest,
+            id=id,
+            reply=(*reply, Text(text)) if text else tuple(reply),
+            stop_reason=stop_reason,
+            **about,
+            **counts,
         )
         began = (message.timestamp or 0) * clock.MILLISECOND or run.latest
         run.call(ended, began, result, effort=message.thinking_level or self.effort)
@@ -203,7 +215,9 @@ class PiSession(Struct):
             output = "" if output == "(no output)" else output
         run.end_step(message.tool_call_id, status, output, result, **more)
         if message.usage and (counts := message.usage.fields())["usage"]:  # the tool has called a model itself
-            run.call(CallEnded(at=run.latest, id=id, shared=True, **counts), run.latest, result, parent=message.tool_call_id)
+            run.call(
+                CallEnded(at=run.latest, id=id, shared=True, **counts), run.latest, result, parent=message.tool_call_id
+            )
         run.stand("running")
         self.last_result = run.latest
 
