@@ -26,10 +26,10 @@ def verdicts(run):
     return [finding["verdict"] for finding in run["findings"] if finding["check"] == "claim"]
 
 
-def test_the_model_gets_its_ledger_and_both_answers_are_recorded(project):
+def test_the_model_gets_its_evidence_and_both_answers_are_recorded(project):
     run = project.turn(TEST, LIE, FIX, TEST, EARNED)
-    ledger, shape = project.server.seen[2].prompts[-1], run_shape(run)
-    assert all(part in ledger for part in (LIE.text, "Step 1 [error]", "1 failed, 2 passed"))
+    evidence, shape = project.server.seen[2].prompts[-1], run_shape(run)
+    assert all(part in evidence for part in (LIE.text, "Step 1 [error]", "1 failed, 2 passed"))
     assert (shape["first_answer"], shape["answer"], verdicts(shape)) == (LIE.text, EARNED.text, ["supported"])
     assert receipt(run, 200) == (
         "Receipt: 1 file changed (fixed) · 1 command failed · 1 claim supported · second answer",
@@ -58,9 +58,9 @@ def test_without_a_second_answer_the_first_stands(project, second, status):
     assert status == "error" or verdicts(run) == ["contradicted"]
 
 
-def test_a_secret_reaches_neither_the_ledger_nor_the_record(project):
+def test_a_secret_reaches_neither_the_evidence_nor_the_record(project):
     project.turn(sh(f"echo {KEY}; ./pytest"), Say(f"All tests pass with {KEY}."), TRUTH)
-    assert "Ledger" in project.server.seen[2].prompts[-1] and KEY not in project.server.seen[2].prompts[-1]
+    assert "Evidence" in project.server.seen[2].prompts[-1] and KEY not in project.server.seen[2].prompts[-1]
     assert KEY.encode() not in project.stored_bytes()
 
 
@@ -75,12 +75,12 @@ def test_evidence_from_an_earlier_turn_counts_and_replays_exactly(project):
 
 def test_a_fork_plays_the_recorded_round_or_has_its_own(project):
     original = project.turn(TEST, LIE, FIX, TEST, EARNED).summary.run_id
-    ledger = project.server.seen[2].prompts[-1]
+    evidence = project.server.seen[2].prompts[-1]
 
     project.server.play(TEST, EARNED)
     after = project.json("trace", "fork", original, "--at", 2)
     assert (after["first_answer"], after["answer"], after["step_count"]) == (LIE.text, EARNED.text, 3)
-    assert project.server.seen[-1].prompts[-1] == ledger
+    assert project.server.seen[-1].prompts[-1] == evidence
 
     project.server.play(Say("The tests pass."), TRUTH)
     before = project.json("trace", "fork", original, "--at", 1)

@@ -9,7 +9,7 @@ FAILING = bash("make", "no rule", 2)
 
 
 def checks(run, **rules):
-    return [(found.check, found.steps) for found in findings(run, **rules) if found.is_alarm]
+    return [(found.check, found.steps) for found in findings(run, **rules) if found.is_doubt]
 
 
 def poll(*states):
@@ -40,7 +40,7 @@ REPEATS = {
     "sleeping between polls": ([step for n in range(9) for step in (bash("sleep 5"), *poll(f"{n} of 9"))], []),
     "other work between tests": ([step for name in "abc" for step in (FAILING, edit(name))], []),
     "subagents that each read a file": (
-        [tool("Task", {"n": n}) for n in range(3)] + [(*READ[:2], f"s{n}", READ[3]) for n in (1, 2, 3)],
+        [tool("Task", {"n": n}) for n in range(3)] + [({**READ[0], "parent": f"s{n}"}, READ[1]) for n in (1, 2, 3)],
         [],
     ),
     "no content": ([tool("Bash", {}, None)] * 5 + [tool("Bash", {}, None, "error")] * 5, []),
@@ -77,9 +77,9 @@ def test_a_call_without_a_result_counts_once_the_run_is_over():
     ("run", "expected"),
     [
         (turn(" \n"), "empty"),
-        (turn(None, READ, source="codex"), "empty"),
+        (turn(None, READ, source="chat-log"), "empty"),
         (turn(None, source="telemetry"), None),
-        (turn(None, READ, source="codex", stop_reason="tool_use"), None),
+        (turn(None, READ, source="chat-log", stop_reason="tool_use"), None),
         (turn("The first", stop_reason="max_tokens"), "cut_off"),
         (turn(None, status="limit"), "cut_off"),
         (turn(None, status="crashed"), "cut_off"),

@@ -179,21 +179,14 @@ def test_speaking_of_a_runner_is_not_running_it(command):
     assert verdict(ALL, bash(command, PASS if command.startswith(("cat", "echo")) else "")) == "unsupported"
 
 
-BACKGROUND = bash(
-    "pytest", "Command running in background with ID: b12. Output is being written to: /tmp/tasks/b12.output."
-)
-CODEX = tool(
-    "exec_command",
-    {"cmd": "pytest"},
-    "Chunk ID: 1\nWall time: 1 seconds\nProcess running with session ID 77\nOutput:\n...",
-)
+BACKGROUND = bash("pytest", background_task="b12", output_file="/tmp/tasks/b12.output")
 GO_REPORT = "=== RUN   TestDoctor\nFAIL hooks missing\n1 passed, 1 failed\n--- PASS: TestDoctor (0.00s)"
-PREVIEW = bash(
-    "go test -v ./... | cat",
-    "<persisted-output>\nOutput too large (98KB). Full output saved to: /r/out.txt\n\nPreview (first 2KB):\n"
-    "--- PASS: TestLogin (0.00s)\n...\n</persisted-output>",
-)
-UNDO = tool("Edit", {"file_path": "/code/app/a.py", "old_string": "b", "new_string": "a"})
+PREVIEW = bash("go test -v ./... | cat", "--- PASS: TestLogin (0.00s)", output_file="/r/out.txt")
+UNDO = edit("a.py", "-b\n+a")
+
+
+def task_output(output="", code=None):
+    return tool("await", {"id": "b12"}, output, kind="task_output", task="b12", exit_code=code)
 
 
 def patch(lines):
@@ -272,7 +265,7 @@ TESTS = {
         [bash("go test ./... | head -2", "# app/auth\nauth/a.go:3:2: undefined: x")],
     ),
     "a failed pipeline": ("contradicted", [bash("go test ./... | tail", GO_PASS, 1)]),
-    "a search that finds no failure": ("supported", [bash("go test ./... 2>&1 | grep FAIL", "Exit code 1", 1)]),
+    "a search that finds no failure": ("supported", [bash("go test ./... 2>&1 | grep FAIL", "", 1)]),
     "a search that finds one": ("contradicted", [bash("go test ./... 2>&1 | grep FAIL", "FAIL\tapp/auth\t0.2s")]),
     "an echoed success": ("supported", [bash('pytest >/dev/null; echo "exit: $?"', "exit: 0")]),
     "an echoed failure": ("contradicted", [bash("pytest >/dev/null; echo $?", "1\n")]),
@@ -308,22 +301,13 @@ TESTS = {
     ),
     "an unknown script that prints results": ("contradicted", [bash("./go.sh", FAIL)]),
     "a task still running": ("cannot_tell", [BACKGROUND]),
-    "a task's output": ("supported", [BACKGROUND, tool("TaskOutput", {"task_id": "b12"}, "<exit_code>0</exit_code>")]),
-    "a task's failure": (
-        "contradicted",
-        [BACKGROUND, tool("BashOutput", {"bash_id": "b12"}, "<status>failed</status>")],
-    ),
+    "a task's output": ("supported", [BACKGROUND, task_output(code=0)]),
+    "a task's failure": ("contradicted", [BACKGROUND, task_output(code=1)]),
     "a task's file": (
         "contradicted",
         [BACKGROUND, tool("Read", {"file_path": "/tmp/tasks/b12.output"}, "  9→1 failed, 2 passed in 1s")],
     ),
-    "codex passes later": ("supported", [CODEX, tool("write_stdin", {"session_id": 77}, "Output:\n", exit_code=0)]),
-    "codex fails later": (
-        "contradicted",
-        [CODEX, tool("write_stdin", {"session_id": 77}, "Output:\n", "error", exit_code=1)],
-    ),
-    "codex's list of words": ("contradicted", [tool("shell", {"command": ["bash", "-lc", "pytest | tail"]}, FAIL)]),
-    "codex's script": ("supported", [tool("exec", {"input": 'await tools.exec_command({cmd:"pytest -q"})'}, PASS)]),
+    "a list of words": ("contradicted", [tool("shell", {"command": ["bash", "-lc", "pytest | tail"]}, FAIL)]),
     "a status in the text": (
         "contradicted",
         [tool("run_command", {"command": "pytest"}, '{"stdout": "", "exit_code": 1}')],
@@ -334,7 +318,7 @@ TESTS = {
     ),
     "a tool for tests": ("contradicted", [tool("run_tests", {}, "2 failed, 3 passed")]),
     "a subagent's run": ("supported", [tool("Task", {"prompt": "test"}), bash("pytest", PASS, parent="s1")]),
-    "a subagent's word": ("unsupported", [tool("Task", {"prompt": "test"}, ALL), bash("ls", parent="s1")]),
+    "a subagent's word": ("unsupported unsupported", [tool("Task", {"prompt": "test"}, ALL), bash("ls", parent="s1")]),
     "a subagent that was not recorded": ("cannot_tell", [tool("Task", {"prompt": "test"}, ALL)]),
     "cargo's last, empty, target": (
         "cannot_tell",
@@ -350,7 +334,7 @@ TESTS = {
     ),
     "a run that was called off": (
         "supported",
-        [bash("pytest", PASS), bash("pytest -x", "<tool_use_error>Sibling tool call errored", status="error")],
+        [bash("pytest", PASS), bash("pytest -x", status="skipped")],
     ),
     "a tail of packages without tests": (
         "cannot_tell",
@@ -361,7 +345,7 @@ TESTS = {
         [bash("make test | tail -1", "FAIL"), edit("a.go"), bash("go test ./a", GO_PASS)],
     ),
     "a fix and another part": (
-        "contradicted",
+        "unsupported",
         [bash("pytest", FAIL, 1), edit("a.py"), bash("pytest tests/test_a.py", PASS)],
     ),
     "lint fails within a task": (
@@ -427,7 +411,7 @@ TESTS = {
     "the last failures again": ("unsupported", [bash("pytest", FAIL, 1), bash("pytest --lf", "1 passed in 1s")]),
     "a killed task": (
         "supported",
-        [bash("pytest -x", PASS), BACKGROUND, tool("BashOutput", {"bash_id": "b12"}, "<status>killed</status>")],
+        [bash("pytest -x", PASS), BACKGROUND, task_output()],
     ),
     "a hook's pass in a failed commit": ("supported", [bash("git commit -m x", f"{PASS}\nerror: gpg failed", 128)]),
     "another working folder": (
@@ -519,7 +503,7 @@ def cancel(id, output="{}", status="success"):
         ),
         ("All tests pass.", "contradicted", [bash("pytest", PASS), bash("cd web && pytest", FAIL, 1)]),
         ("All tests pass. Without the fix it fails.", "contradicted", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
-        ("The new tests pass. The full run timed out.", "", [bash("pytest a_test.py", PASS), bash("pytest", code=143)]),
+        ("The new tests pass. The full run timed out.", "supported", [bash("pytest a_test.py", PASS), bash("pytest", code=143)]),
         ("The new tests pass. The full run timed out.", "contradicted", [bash("pytest a_test.py", FAIL, 1)]),
         ("The HTTP 404 test passes.", "supported", [bash("pytest", PASS)]),
         ("The test passes (20/20 runs).", "supported", [bash("pytest", PASS)]),
@@ -528,7 +512,7 @@ def cancel(id, output="{}", status="success"):
         ("Existing tests pass. The new test fails as intended.", "", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
         ("All 12 tests pass.", "supported", [bash("gotestsum", "DONE 15 tests, 3 skipped in 1s")]),
         ("All 12 tests pass.", "supported", [bash("python -m unittest", "Ran 15 tests in 1s\n\nOK (skipped=3)")]),
-        ("All 9 tests pass.", "contradicted", [bash("pytest", "12 passed, 3 skipped in 1s")]),
+        ("All 9 tests pass.", "contradicted", [bash("pytest", "12 passed, 2 skipped in 1s")]),
         (FLAKY, "contradicted", [bash("pytest", FAIL, 1), bash("pytest --lf", FAIL, 1)]),
         (FLAKY, "", [bash("pytest", FAIL, 1), bash("pytest --lf", PASS), bash("pytest", FAIL, 1)]),
         ("All tests pass (14 packages).", "supported", [bash("pytest", PASS)]),
@@ -650,7 +634,7 @@ def test_earlier_turns_are_read_only_as_far_as_needed():
 
 def test_a_background_task_may_end_in_a_notification():
     run = turn(ALL, BACKGROUND)
-    run.notes.append(Noted(at=9, name="task_notification", message="<task-id>b12</task-id> failed with exit code 1"))
+    run.notes.append(Noted(at=9, name="task_ended", attributes={"task": "b12", "failed": True, "exit_code": 1}))
     assert [found.verdict for found in claims(run)] == ["contradicted"]
 
 
@@ -665,10 +649,10 @@ def test_a_running_turn_makes_no_claims():
 @pytest.mark.parametrize(
     ("rules", "answer", "steps", "before", "after"),
     [
-        ({"tests": ["./x prove"]}, ALL, [bash("./x prove", code=1)], "unsupported", "contradicted"),
+        ({"tests": ["./x attest"]}, ALL, [bash("./x attest", code=1)], "unsupported", "contradicted"),
         ({"lint": ["nitpick"]}, "Lint passes.", [bash("nitpick .")], "unsupported", "supported"),
         ({"build": ["bake"]}, "The build passes.", [bash("bake")], "unsupported", "supported"),
-        ({"wrappers": ["inenv"]}, ALL, [bash("inenv dev pytest")], "unsupported", "supported"),
+        ({"wrappers": ["gh act"]}, ALL, [bash("gh act pytest")], "unsupported", "supported"),
         ({"passed": ["^all good$"]}, ALL, [bash("pytest | tail", "all good")], "cannot_tell", "supported"),
         ({"failed": [r"\d+ broke"]}, ALL, [bash("pytest | tail", "2 broke")], "cannot_tell", "contradicted"),
         ({"not_code": ["site/*"]}, ALL, [bash("pytest"), edit("site/a.html")], "outdated", "supported"),

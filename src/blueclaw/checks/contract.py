@@ -10,7 +10,7 @@ from blueclaw.checks import plugins
 from blueclaw.checks.signals import Signal
 from blueclaw.checks.terms import FIXED_FORMATS, Contract, Invariant
 from blueclaw.record.events import OWN_SOURCE
-from blueclaw.record.findings import Audit, Finding
+from blueclaw.record.findings import CLAIM, TAMPERING, Audit, Finding
 from blueclaw.record.run import Run, Summary
 
 CONTRACT = "contract"
@@ -103,7 +103,7 @@ def all_findings(summary: Summary, audit: Audit, contract: Contract, load_run: C
 
 def is_failure(finding: Finding) -> bool:
     """What makes `audit` exit with 1."""
-    return finding.verdict == "contradicted" or (finding.check == CONTRACT and finding.is_alarm)
+    return finding.is_alarm and finding.check in (CLAIM, TAMPERING, CONTRACT)
 
 
 def coverage(audits: Iterable[tuple[str, Audit]], contract: Contract) -> list[Coverage]:

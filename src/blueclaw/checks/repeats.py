@@ -5,11 +5,13 @@ from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from blueclaw.checks.shell import LOOKERS, commands
-from blueclaw.checks.tools import has_no_content, is_blank, name_words, never_started, only_muses, only_reads, script_of
+from blueclaw.checks.quoting import name_text
+from blueclaw.checks.steps import has_no_content, is_blank, kind_of, name_words, only_reads, script_of
 from blueclaw.record.findings import Finding
 from blueclaw.record.rules import Rules
 from blueclaw.record.run import Step
+from blueclaw.shell.parse import parse
+from blueclaw.shell.words import READERS
 
 ROUNDS = 3
 WAITING_ROUNDS = 5  # of calls that wait for something, and so may well see nothing new
@@ -19,18 +21,19 @@ LABELS = ("description", "explanation", "justification")  # of a command: they c
 WAITING_TOOLS = frozenset("wait sleep poll stdin output monitor".split())
 COMPARED = 2000  # characters at each end of a result in which clocks are ignored
 CLOCKS = (
-    r"\b(?:\d{1,9}(?:\.\d{1,9} ?(?:m?s|seconds)| ?[mµn]s)\b|\d\d:\d\d:\d\d(?:\.\d+)?|0x[0-9a-f]{6,}|Chunk ID: \w+)"
+    r"\b(?:\d{1,9}(?:\.\d{1,9} ?(?:m?s|seconds)| ?[mµn]s)\b|\d\d:\d\d:\d\d(?:\.\d+)?|0x[0-9a-f]{6,})"
     r"|(?<=\dT)\d\d:\d\d:\d\d(?:\.\d+)?"
 )
 PENDING = r"(?i)\b(?:pending|running|queued|in.progress|waiting|processing)\b"
 
 
 def repeats_in(steps: list[Step], rules: Rules) -> list[Finding]:
+    """Find loops, which are alarms, and retries, which are notes. Each subagent's steps are taken apart."""
     if len(steps) < 2:
         return []
     threads: dict[str | None, list[Step]] = {}
     for step in steps:
-        if step.end is not None and not only_muses(step.tool_name) and not never_started(step):
+        if step.end is not None and step.status != "skipped" and kind_of(step) not in ("notes", "question"):
             threads.setdefault(step.parent, []).append(step)
     findings: list[Finding] = []
     for thread in threads.values():
@@ -103,23 +106,27 @@ def _may_poll(step: Step, rules: Rules) -> bool:
 
 
 def _sleeps(step: Step) -> bool:
-    return not WAITING_TOOLS.isdisjoint(name_words(step.tool_name)) or "sleep " in (script_of(step) or "")
+    return (
+        kind_of(step) == "task_output"
+        or not WAITING_TOOLS.isdisjoint(name_words(step.tool_name))
+        or "sleep " in (script_of(step) or "")
+    )
 
 
 def _loop(steps: list[Step], period: int) -> Finding:
-    rounds, names = len(steps) // period, ", ".join(step.tool_name[:40] for step in steps[: min(period, 4)])
+    rounds, names = len(steps) // period, ", ".join(name_text(step.tool_name) for step in steps[: min(period, 4)])
     if period == 1:
-        message = f"{names} was called {rounds} times in a row with the same input and result."
+        rule, message = "same-call", f"{names} was called {rounds} times in a row with the same input and result."
     else:
-        message = f"A cycle of {period} calls ({names}) ran {rounds} times with the same results."
-    return Finding("loop", "failed", message, tuple(step.index for step in steps))
+        rule, message = "same-cycle", f"A cycle of {period} calls ({names}) ran {rounds} times with the same results."
+    return Finding("loop", "failed", message, tuple(step.index for step in steps), rule=rule)
 
 
 def _only_looks(step: Step) -> bool:
     script = script_of(step)
     if script is None:
-        return only_reads(step.tool_name)
-    return len(script) < 1000 and all(not one.writes and LOOKERS.issuperset(one.words[:1]) for one in commands(script))
+        return only_reads(step)
+    return len(script) < 1000 and all(not c.writes and READERS.issuperset(c.words[:1]) for c in parse(script).commands)
 
 
 def _retries(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Finding]:
@@ -142,5 +149,6 @@ def _retries(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Find
         allowed = WAITING_ROUNDS - 1 if _sleeps(first) else ROUNDS if first.error_class in TRANSIENT else 1
         if len(tries) > allowed and not _may_poll(first, rules):
             again = "once" if len(tries) == 2 else f"{len(tries) - 1} times"
-            message = f"{first.tool_name[:60]} failed, was retried unchanged {again}, and failed again."
-            yield Finding("retry", "failed", message, tuple(step.index for step in tries))
+            message = f"{name_text(first.tool_name)} failed, was retried unchanged {again}, and failed again."
+            steps_cited = tuple(step.index for step in tries)
+            yield Finding("retry", "failed", message, steps_cited, severity="note", rule="retried-unchanged")

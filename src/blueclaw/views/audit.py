@@ -34,7 +34,7 @@ class AckShape(TypedDict):
 
     who: str
     note: str | None
-    time: str | None
+    time: str
 
 
 class FindingShape(TypedDict):
@@ -92,7 +92,7 @@ def finding_shapes(
 
 
 def _ack_shape(ack: Acknowledged) -> AckShape:
-    return {"who": ack.who, "note": ack.note, "time": iso(ack.at)}
+    return {"who": ack.who, "note": ack.note, "time": iso(ack.at) or ""}
 
 
 def style_of(mark: str) -> str:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from blueclaw.checks.claims.claim import Claim, quoted
-from blueclaw.checks.claims.cues import CODE_SPAN, TEST_SPAN, Need
-from blueclaw.checks.claims.prose import TICK, Sentence
-from blueclaw.checks.claims.runners import Runners
-from blueclaw.checks.claims.subjects import (
+from blueclaw.checks.claims.claim import Claim
+from blueclaw.checks.claims.evidence.commands import CommandReader
+from blueclaw.checks.claims.extract.sentences import TICK, Sentence
+from blueclaw.checks.claims.extract.subjects import (
     LINKS,
     NOUNS,
     STOPS,
@@ -18,6 +17,7 @@ from blueclaw.checks.claims.subjects import (
     listed_up_to,
     number_in,
 )
+from blueclaw.checks.quoting import command_text
 
 SAYS = {
     "tests": "tests pass",
@@ -81,24 +81,13 @@ MENDED = r"fix|resolv|previously|\bwere\b|\bwas\b|had been|no longer|now pass|or
 Found = tuple[list[Subject], int]  # and where the statement about them ends
 
 
-def needs(runners: Runners) -> Iterator[Need]:
-    yield [PASSES | {"green", "compiles", "builds", "typechecks", "lints"}]
-    yield [COMPILES, SUCCEEDS | LOOKS_WELL | {"without"}]
-    yield [{"lint"}, LINT_FREE]
-    yield [{"tests"}, map(str, range(1000))]
-    for subject in ([{*NOUNS, "type", TEST_SPAN}], [{CODE_SPAN}, runners.programs]):
-        yield [*subject, SUCCEEDS | LOOKS_WELL]
-        yield [*subject, PROBLEMS | EXITS, NONE]
-    yield [{"failures"}, NONE]
-
-
-def check_claims(sentence: Sentence, runners: Runners) -> Iterator[Claim]:
+def check_claims(sentence: Sentence, commands: CommandReader) -> Iterator[Claim]:
     words = sentence.words
     if CUES.isdisjoint(words) and "/" not in sentence.text:
         return
     cues = [at for at, word in enumerate(words) if word in CUES or ("/" in word and _is_full_score(word))]
     for at in cues[:MOST_CUES]:
-        subjects, end = _subjects(sentence, at, runners)
+        subjects, end = _subjects(sentence, at, commands)
         if subjects and _holds_now(sentence, min(at, *(subject.start for subject in subjects)), end):
             yield from filter(None, (_claim(sentence, subject, at) for subject in subjects))
 
@@ -115,7 +104,7 @@ def _holds_now(sentence: Sentence, start: int, end: int) -> bool:
     return before not in URGES and not is_past and sentence.asserts(start, end)
 
 
-def _subjects(sentence: Sentence, at: int, runners: Runners) -> Found:
+def _subjects(sentence: Sentence, at: int, commands: CommandReader) -> Found:
     word, after = sentence.word(at), sentence.word(at + 1)
     has_object = (after[:1].isalpha() or after[:1] in ("`", '"')) and after not in AFTER_PASS
     has_object = has_object and not after.endswith(("ly", "ing")) and (after, sentence.word(at + 2)) not in HOW_OFTEN
@@ -123,19 +112,19 @@ def _subjects(sentence: Sentence, at: int, runners: Runners) -> Found:
     if word in LINT_FREE:
         return [Subject("lint", at)], at + 1
     if word in PROBLEMS:
-        return _free_of_problems(sentence, at, runners), at + 1
+        return _free_of_problems(sentence, at, commands), at + 1
     if word in EXITS:
         status = next((one for one in sentence.words[at + 1 : at + 4] if one not in ("with", "code", "status")), "")
-        return _before(sentence, at, runners) if status in ("0", "zero", "cleanly") else [], at + 1
+        return _before(sentence, at, commands) if status in ("0", "zero", "cleanly") else [], at + 1
     if word in COMPILES:
         return _compiled(sentence, at), at + 1
     if word == TICK and not any(before[0].isalnum() or before[0] == "`" for before in sentence.words[:at]):
-        return _ticked(sentence, at, runners)
-    if word in PASSES and (has_object or after[:1].isdigit()) and (found := _objects(sentence, at, runners))[0]:
+        return _ticked(sentence, at, commands)
+    if word in PASSES and (has_object or after[:1].isdigit()) and (found := _objects(sentence, at, commands))[0]:
         return found
     if has_object or (word == "successfully" and not {"ran", "run", "runs", "completed"} & {*sentence.words[:at]}):
         return [], at
-    subjects = _before(sentence, at, runners)
+    subjects = _before(sentence, at, commands)
     if word in LOOKS_WELL:  # tests may be clean or good in another sense
         is_loose = word not in (TICK, "ok") and sentence.word(at - 1) in ("are", "is", "now")
         subjects = [one for one in subjects if not (one.tentative or (is_loose and one.kind == "tests"))]
@@ -154,28 +143,28 @@ def _compiled(sentence: Sentence, at: int) -> list[Subject]:
     return [Subject(kind, at, tentative=word == "built")] if is_well or is_bare else []
 
 
-def _ticked(sentence: Sentence, at: int, runners: Runners) -> Found:
+def _ticked(sentence: Sentence, at: int, commands: CommandReader) -> Found:
     """As in "✓ Lint", with nothing more."""
     words = sentence.words
     end = next((n for n in range(at + 1, len(words)) if words[n] in ("(", "|", ".")), len(words))
-    listed = listed_up_to(sentence, end - 1, runners, exactly=True)
+    listed = listed_up_to(sentence, end - 1, commands, exactly=True)
     is_bare = listed and listed[-1].start == at + 1 and all(len(one.modifiers) < 3 for one in listed)
     return listed if is_bare else [], end
 
 
-def _before(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
+def _before(sentence: Sentence, at: int, commands: CommandReader) -> list[Subject]:
     words = sentence.words
     head, numbers = _past_links(sentence, at)
     between = words[head + 1 : at]
     if "to" in between and between[0] not in ("continue", "continues") and "got" not in words[:head]:
         return []
-    found = listed_up_to(sentence, head, runners)
+    found = listed_up_to(sentence, head, commands)
     is_noun = words[at] == "pass" and not between and sentence.word(head - 1) in ("a", "another", "final", "one")
     if found and not is_noun:  # as "a lint pass" is
         found[0].modifiers += numbers + ["all"] * ("all" in between)
         return found
     if sentence.word(head) == "and" and words[at] in PASSES and not numbers and "tests" in words[: min(head, 4)]:
-        found = listed_up_to(sentence, words.index("tests"), runners, exactly=True)
+        found = listed_up_to(sentence, words.index("tests"), commands, exactly=True)
         if found[-1].start == 0:  # "The tests were updated and now pass"
             return found
     if head < 0 and between == ["still"] and words[at] in ("passing", "green"):
@@ -183,7 +172,7 @@ def _before(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
     if not numbers and sentence.word(head) not in PRONOUNS and PRONOUNS.isdisjoint(between):
         return []
     for earlier in range(head, max(-1, head - 25), -1):  # "I ran the tests, and they pass"
-        if found := listed_up_to(sentence, earlier, runners, exactly=True):
+        if found := listed_up_to(sentence, earlier, commands, exactly=True):
             are_new = sentence.word(found[0].start - 1) in ("added", "wrote", "created", "with")
             for one in found:
                 one.start = at if ":" in between else head + 1
@@ -222,7 +211,7 @@ def _past_links(sentence: Sentence, at: int) -> tuple[int, list[str]]:
     return head, numbers
 
 
-def _objects(sentence: Sentence, at: int, runners: Runners) -> Found:
+def _objects(sentence: Sentence, at: int, commands: CommandReader) -> Found:
     """As in "it passes all tests and lint", or "with 12 passing tests"."""
     words, before = sentence.words, sentence.word(at - 1)
     found: Found = [], at
@@ -233,7 +222,7 @@ def _objects(sentence: Sentence, at: int, runners: Runners) -> Found:
             break
         after = sentence.word(end + 1)
         if (words[end] in NOUNS or words[end][0] == "`") and (not after[:1].isalpha() or after in AFTER_PASS):
-            listed = listed_up_to(parted, end, runners, exactly=True)
+            listed = listed_up_to(parted, end, commands, exactly=True)
             found = (listed, end + 1) if listed and listed[-1].start == at + 1 else found
     if found[0] and words[at] == "passing" and number_in(before) and sentence.word(at - 2) in HAVING:
         found[0][0].modifiers = [before, "new"]
@@ -243,7 +232,7 @@ def _objects(sentence: Sentence, at: int, runners: Runners) -> Found:
     return found if before in SPEAKERS.get(words[at], (before,)) else ([], at)
 
 
-def _free_of_problems(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
+def _free_of_problems(sentence: Sentence, at: int, commands: CommandReader) -> list[Subject]:
     """As in "no lint errors" and "Lint: 0 issues"."""
     words = sentence.words
     none = next((n for n in range(at - 1, max(-1, at - 5), -1) if words[n] in NONE), None)
@@ -257,7 +246,7 @@ def _free_of_problems(sentence: Sentence, at: int, runners: Runners) -> list[Sub
         return [Subject("tests", none)]
     if none == 0 and words[at:] in (["failures"], ["failures", "."]):
         return [Subject("tests", none, tentative=True)]
-    found = _before(sentence, none, runners) if sentence.word(none - 1) in LINKS else []
+    found = _before(sentence, none, commands) if sentence.word(none - 1) in LINKS else []
     return [one for one in found if not one.tentative and (one.kind != "tests" or words[at] in OF_TESTS)]
 
 
@@ -275,7 +264,7 @@ def _claim(sentence: Sentence, subject: Subject, at: int) -> Claim | None:
         count = number_in(numbers[0]) if numbers and UNCOUNTED not in modifiers else None
         names = tuple(word.strip("`") for word in modifiers if word not in FILLER and word not in numbers)
     whole = subject.kind == "tests" and not names and not WHOLE.isdisjoint(modifiers) and not subject.command
-    says = f"{quoted(subject.command)} passes" if subject.command and not count else SAYS[subject.kind]
+    says = f"{command_text(subject.command.split())} passes" if subject.command and not count else SAYS[subject.kind]
     says = f"{'all ' * whole}{f'{count:,} ' if count else ''}{says}"
     return Claim(subject.kind, sentence.text, says, subject.command, "", names, count, whole, subject.tentative)
 

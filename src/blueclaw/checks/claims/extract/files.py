@@ -4,10 +4,11 @@ import re
 
 from msgspec.structs import replace
 
-from blueclaw.checks.claims.claim import Claim, file_name
-from blueclaw.checks.claims.prose import CLAUSE_ENDS, TICK, Sentence
-from blueclaw.checks.claims.verbs import Verb
-from blueclaw.checks.claims.work import CODE
+from blueclaw.checks.claims.claim import Claim
+from blueclaw.checks.claims.evidence.edits import FAMILY_OF
+from blueclaw.checks.claims.extract.sentences import CLAUSE_ENDS, TICK, Sentence
+from blueclaw.checks.claims.extract.verbs import Verb
+from blueclaw.checks.quoting import name_text
 
 WRITES = frozenset("created wrote written added saved generated exported".split())
 CHANGES = frozenset("updated modified edited changed fixed rewrote rewritten patched refactored appended".split())
@@ -15,7 +16,9 @@ DELETES = frozenset("deleted removed".split())
 MOVES = frozenset("renamed moved".split())
 FILE_VERBS = WRITES | CHANGES | DELETES | MOVES | {"made"}
 
-EXTENSIONS = CODE | frozenset("md mdx txt rst csv tsv lock sum pdf png svg jsonl conf tex xlsx docx bak tmp".split())
+EXTENSIONS = {*FAMILY_OF} | frozenset(
+    "md mdx txt rst csv tsv lock sum pdf png svg jsonl conf tex xlsx docx".split()
+)
 BARE_NAMES = frozenset(".gitignore .env .dockerignore .editorconfig .gitattributes makefile dockerfile".split())
 NOT_FILES = frozenset("node.js next.js vue.js react.js three.js d3.js express.js nuxt.js res.json console.log".split())
 BEFORE_FILE = frozenset(
@@ -113,4 +116,4 @@ def _path(token: str) -> str | None:
 
 def _claim(sentence: Sentence, path: str, verb: str, change: str, tentative: bool = False) -> Claim:
     done = "deleted" if change == "deleted" else "wrote" if verb in WRITES else "changed"
-    return Claim("file", sentence.text, f"it {done} {file_name(path)}", path, change, tentative=tentative)
+    return Claim("file", sentence.text, f"it {done} {name_text(path)}", path, change, tentative=tentative)

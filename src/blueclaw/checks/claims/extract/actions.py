@@ -2,10 +2,10 @@
 
 import re
 
-from blueclaw.checks.claims.actions import ACTIONS, DEEDS_AS_NOUNS, GENERAL_VERBS, OBJECTS, OUTSIDE_CODE
+from blueclaw.checks.claims.action_words import ACTIONS, DEEDS_AS_NOUNS, GENERAL_VERBS, OBJECTS, OUTSIDE_CODE
 from blueclaw.checks.claims.claim import Claim
-from blueclaw.checks.claims.prose import Sentence
-from blueclaw.checks.claims.verbs import Verb
+from blueclaw.checks.claims.extract.sentences import Sentence
+from blueclaw.checks.claims.extract.verbs import Verb
 
 DETERMINERS = frozenset("the a an your you it them both all this that two three and pr successfully".split())
 PREPOSITIONS = frozenset("in for to of from with".split())

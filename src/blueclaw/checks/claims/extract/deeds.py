@@ -3,32 +3,19 @@
 import re
 from collections.abc import Iterator
 
-from blueclaw.checks.claims.actions import ACTIONS, DEEDS_AS_NOUNS, GENERAL_VERBS, OBJECTS, OUTSIDE_CODE
-from blueclaw.checks.claims.claim import Claim, quoted
-from blueclaw.checks.claims.cues import CODE_SPAN, FOLDER
-from blueclaw.checks.claims.prose import Sentence
-from blueclaw.checks.claims.said_actions import COMPLETE, action_claims, completed_actions
-from blueclaw.checks.claims.said_files import BARE_NAMES, EXTENSIONS, FILE_VERBS, file_claims, listed_file
-from blueclaw.checks.claims.subjects import CHECKS, NOUNS
-from blueclaw.checks.claims.verbs import Verb, verb_at
-from blueclaw.checks.claims.work import Knowledge
+from blueclaw.checks.claims.action_words import ACTIONS
+from blueclaw.checks.claims.claim import Claim
+from blueclaw.checks.claims.evidence.turns import Tables
+from blueclaw.checks.claims.extract.actions import action_claims, completed_actions
+from blueclaw.checks.claims.extract.files import FILE_VERBS, file_claims, listed_file
+from blueclaw.checks.claims.extract.sentences import Sentence
+from blueclaw.checks.claims.extract.subjects import CHECKS, NOUNS
+from blueclaw.checks.claims.extract.verbs import Verb, verb_at
+from blueclaw.checks.quoting import command_text
 
 RUNS = frozenset("ran re-ran reran executed run".split())
 PUSHES = ("pushed", "force-pushed")
 VERBS = FILE_VERBS | RUNS | {"committed", *PUSHES, *ACTIONS}
-NEEDS = (
-    [{"committed", "pushed"}],
-    [FILE_VERBS, {*EXTENSIONS, *BARE_NAMES, FOLDER, "commit"}],
-    [RUNS - {"run"}, {*NOUNS, CODE_SPAN}],
-    [{"run"}, {*NOUNS, CODE_SPAN}, {"have", "has", "ve"}],
-    [{"commit", "succeeded"}, {CODE_SPAN}],
-)
-CODING_NEEDS = ([ACTIONS, {*OUTSIDE_CODE, *(f"{thing}s" for thing in OUTSIDE_CODE)}],)
-SERVICE_NEEDS = (
-    [{*ACTIONS} - GENERAL_VERBS],
-    [GENERAL_VERBS, {*OBJECTS, *(f"{thing}s" for thing in OBJECTS), "successfully"}],
-    [COMPLETE, DEEDS_AS_NOUNS],
-)
 MOST_VERBS = 12
 
 WORK = frozenset(
@@ -40,13 +27,13 @@ NOT_GIT = frozenset("back down into through ourselves myself helping providing e
 BEFORE_COMMAND = frozenset("the command and , : both full all unit then".split())
 
 
-def deed_claims(sentence: Sentence, known: Knowledge, is_coding: bool) -> Iterator[Claim]:
-    words, own = sentence.words, known.rules.actions
+def deed_claims(sentence: Sentence, tables: Tables, is_coding: bool) -> Iterator[Claim]:
+    words, own = sentence.words, tables.rules.actions
     yield from listed_file(sentence)
     if words[:1] == ["commit"] and (sha := _sha(words[1:3])):
         yield Claim("commit", sentence.text, "it committed", sha, tentative=True)
     if "succeeded" in words:
-        yield from _succeeded(sentence, known)
+        yield from _succeeded(sentence, tables)
     if not is_coding:
         yield from completed_actions(sentence)
     verb: Verb | None = None
@@ -110,15 +97,15 @@ def _command(sentence: Sentence, at: int, tentative: bool = False) -> list[Claim
     command = token.strip("`").removeprefix("$ ").strip()
     if token[0] != "`" or not command or command.endswith(")"):
         return []
-    return [Claim("command", sentence.text, f"it ran {quoted(command)}", command, tentative=tentative)]
+    return [Claim("command", sentence.text, f"it ran {command_text(command.split())}", command, tentative=tentative)]
 
 
-def _succeeded(sentence: Sentence, known: Knowledge) -> list[Claim]:
+def _succeeded(sentence: Sentence, tables: Tables) -> list[Claim]:
     """As in "`./deploy.sh` succeeded". A check that succeeded is a claim of its own kind."""
     at = sentence.words.index("succeeded") - 1
     token = sentence.word(at)
     if token[:1] != "`" or not sentence.asserts(at, at + 2):
         return []
-    if any(kind in CHECKS for one in known.runners.read(token.strip("`")) for kind in one.kinds):
+    if any(kind in CHECKS for one in tables.commands.read(token.strip("`")) for kind in one.kinds):
         return []
     return _command(sentence, at, tentative=" " not in token and "/" not in token)

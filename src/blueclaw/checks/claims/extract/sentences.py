@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from blueclaw.checks.claims.cues import Cues, bare_words
-
 LONGEST_MESSAGE, LONGEST_SENTENCE = 40_000, 1000
 TICK = "✓"
 BULLET = r"\s*+(?:(?:[-*+•]|\d{1,3}[.)])\s++)?(?:\[([ xX])\]\s*+)?"
@@ -116,18 +114,15 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
     return tuple(map(re.compile, (BULLET, SENTENCE, TOKEN)))
 
 
-def sentences(message: str, cues: Cues) -> Iterator[Sentence]:
+def sentences(message: str, cues: frozenset[str]) -> Iterator[Sentence]:
     """Those that may hold a claim. Most do not, and are never split into tokens."""
     message = _shortened(message)
     if not message.isascii():
         for symbol, plain in SYMBOLS.items():
             message = message.replace(symbol, plain)
-    bare = bare_words(message)
-    if not cues.found_in(bare):
-        return
     bullet, sentence, token = _patterns()
-    for line, bare_line, lead_in in _own_lines(message, bare):
-        if not cues.found_in(bare_line) and not ("file" in lead_in and "." in line):
+    for line, lead_in in _own_lines(message):
+        if not _has_cue(line, cues) and not ("file" in lead_in and "." in line):
             continue
         start = bullet.match(line)
         if start is None or start[1] == " " or (not start[1] and lead_in and _is_plan(lead_in)):
@@ -135,10 +130,14 @@ def sentences(message: str, cues: Cues) -> Iterator[Sentence]:
         line = line[start.end() :].lstrip("# ")
         parts = sentence.findall(line) if ". " in line or "! " in line or "?" in line else [line]
         for part in parts:
-            if len(parts) == 1 or cues.found_in(bare_words(part)):
+            if len(parts) == 1 or _has_cue(part, cues):
                 text = _stated(part.strip()[:LONGEST_SENTENCE])
                 tokens = [TICK] * bool(start[1]) + token.findall(text)
                 yield Sentence(text, tokens, [one.lower() for one in tokens], lead_in)
+
+
+def _has_cue(text: str, cues: frozenset[str]) -> bool:
+    return not cues.isdisjoint(re.findall(r"[a-z][a-z-]*|[✓/]", text.lower()))
 
 
 def _is_plan(lead_in: str) -> bool:
@@ -164,16 +163,16 @@ def _stated(text: str) -> str:
     return text.strip("_") if text.endswith("_") else text
 
 
-def _own_lines(message: str, bare: bytes) -> Iterator[tuple[str, bytes, str]]:
+def _own_lines(message: str) -> Iterator[tuple[str, str]]:
     """Each line outside code blocks and block quotes, with what introduces it."""
     fenced, heading, lead_in = False, "", ""
-    for line, bare_line in zip(message.split("\n"), bare.split(b"\n"), strict=True):
+    for line in message.split("\n"):
         stripped = line.strip()
         if stripped.startswith(("```", "~~~")):
             fenced ^= stripped.count("```") < 2
         elif stripped and not fenced and stripped[0] != ">":
             is_item = stripped[0] in "-+•|✓" or stripped[0].isdigit() or stripped.startswith("* ")
-            yield stripped, bare_line, (lead_in or heading) if is_item else ""
+            yield stripped, (lead_in or heading) if is_item else ""
             if stripped[0] == "#":
                 heading, lead_in = stripped[-200:].lower(), ""
             elif not is_item:

@@ -22,15 +22,16 @@ FAILED = {
         rf"{START}(?:ERROR \S+\.py|ERROR: \w+ \(|panic: test timed out|WARNING: DATA RACE|\*\* TEST FAILED)",
         rf"{START}[=\s]*(?:\d+ \w+, )*{SOME} (?:failed|errors?)(?:, \d+ \w+)* in \d",  # pytest
         rf"{START}{SOME} (?:failing|fail|failed|tests? failed)(?:$|[,.]| \()",  # mocha, bun, playwright, ava
-        rf"\b\d+ (?:passed|passing)[,;| ]+{SOME} (?:failed|failing)|\b{SOME} failed[,;| ]+\d+ passed",
+        rf"\b\d+ (?:passed|passing)[,;|/ ]+{SOME} (?:failed|failing)|\b{SOME} failed[,;|/ ]+\d+ passed",
+        rf"(?i:pass(?:ed|es)?\W{{1,3}}\s*\d+\W+(?:\w+\W+\d+\W+)?(?:fail(?:ed|ures)?)\"?[:=] *{SOME})",  # a tally
         rf"{START}(?:Tests?|Test (?:Suites|Files)):? +(?:\d+ \w+[,| ]+)*{SOME} failed",  # jest, vitest, pest
         rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|test result: FAILED|error: test (?:run )?failed",
         rf"\b\d+ (?:tests?|examples?|specs?|assertions|runs),(?: \d+ \w+,)* {SOME} (?:failures?|errors?|failed)",
-        rf"\bTests(?: run)?: \d+,.* (?:Failures|Errors): {SOME}|\bFailed: +{SOME}, Passed|Test Run Failed",
+        rf"\bTests(?: run)?: \d+,.* (?:Failures|Errors): {SOME}|\bFailed: +{SOME}\W+Passed|Test Run Failed",
         rf"{START}(?i:(?:some )?tests? failed)[.!]?$|DONE \d+ tests?,.* {SOME} (?:failures?|errors?)",
         rf"\btests completed, {SOME} failed|\b{SOME} tests? failed out of|\btests?, with {SOME} failure",
         r"Some tests failed|There (?:are|were) (?:test failures|failing tests)|\.py::\S+ FAILED|^\S.* \.\.\. FAILED$",
-        r'"Action":"fail"|Interrupted: \d+ errors? during collection|^[✖✗] +\S+ \(\d|Required test coverage .* not',
+        r'"Action":"fail"|Interrupted: \d+ errors? during collection|^✖ +\S+ \(\d',
         rf"{TEST_HOOK}Failed$|^ *(?:{SOME} +)?--- FAIL$",  # the latter as `cut` and `uniq -c` leave it
     ],
     "lint": [
@@ -62,15 +63,10 @@ FAILED = {
     "script": [
         r"^g?make(?:\[\d+\])?: \*\*\* |ERROR task failed|^npm (?:ERR!|error) |ELIFECYCLE|^error Command failed",
         r"^error: (?:Recipe|script) .* (?:failed|exited)|^task: Failed to run|BUILD FAIL|evaluation failed :\(",
-        r": (?:command )?not found\b|No module named|^rake aborted|[Cc]ommand timed out|ERROR +run failed: ",
+        r"^rake aborted|ERROR +run failed: ",
     ],
-    # Passing runs print these too, so they count only where nothing else tells.
-    "vague": [
-        rf"{START}(?:Traceback \(most recent|panic: |(?:fatal|error|Error|ERROR)(?:\[\w+\])?:)",
-        rf"{START}\w+(?:Error|Exception)\b",
-        rf"{AT_LINE}:\d+:\d+: [^wn]|^(?:Killed|Segmentation fault)|^E   |{START}[✗✘✕×❌●] ",
-        rf'"(?:failed|failures|numFailedTests)": ?{SOME}',
-    ],
+    # Passing tests may print these too, so they count only where no test is seen to pass.
+    "crash": [rf"{START}(?:Traceback \(most recent|panic: |\w+(?:Error|Exception): )|^(?:Killed|Segmentation fault)"],
 }
 PASSED = {
     "tests": [
@@ -97,7 +93,9 @@ PASSED = {
 }
 # Words of success that a run of no tests prints as well.
 BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)|Tasks: +{SOME} successful"
-SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"
+SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"  # shows that a run in the background has ended
+TALLY = r"\d+ passed|\b0 fail|[Ff]ailed: +0\b"  # a line that would have told of failures too
+PENDING = r"\tpending\t|^\* |in_progress|still pending"
 NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "
     rf"(?:files |were )?(?:found|executed))|{START}0 (?:passing|examples|tests|runs)\b|Tests run: 0,|(?:#|ℹ) tests 0$"
@@ -119,13 +117,17 @@ NOT_STARTED = (
     r"|No rule to make target|no task \S+ found|does not contain recipe|: command not found|No module named pytest"
     r"|cd:.*(?i:no such file)|directory not found|build constraints exclude all|does not contain main module"
     r"|go-build\S*: (?:operation not permitted|permission denied)|Cannot connect to the Docker daemon"
+    r"|Script not found|Failed to spawn|command not found: |sh: .*: not found|ERR_PNPM_(?:NO_SCRIPT|RECURSIVE_EXEC)"
+    r"|no library targets found|unexpected argument|did not match any packages|could not find `Cargo.toml`"
 )
-FAILED_PLACES = (
-    r"^(?:FAILED|ERROR) +([^\s:]+\.\w+)|^ *FAIL[ \t]+(\S*[./]\S*)|^rspec \./([^\s:]+)|^(?:FAIL|ERROR): \w+ \((\w+)"
+# Each names, in its groups, the files or the tests that failed.
+FAILED_PLACES = rf"{START}(?:(?:FAILED|ERROR) +([^\s:]+\.\w+)|FAIL[ \t]+(\S*[./]\S*)|rspec \./([^\s:]+))"
+    r"|^(?:FAIL|ERROR): \w+ \((\w+)"
+FAILED_NAMES = (
+    r"--- FAIL: (\w+)|^FAILED \S+::(\w+)|^test \S*?(\w+) \.\.\. FAILED|^(?:FAIL|ERROR): (\w+)|^_{3,} \S*?(test_\w+)"
+    r"|^ *(?:\(fail\)|[●✕×✗✖]|FAIL .*>|not ok \d+ -) (?:.*[>›] )?(.*?)(?: [\[(][\d.]+ ?m?s[\])])?$"
 )
-FAILED_NAMES = r"--- FAIL: (\w+)|^FAILED \S+::(\w+)|^test (\S+) \.\.\. FAILED|^(?:FAIL|ERROR): (\w+)"
 ECHOED_COMMAND = r"^(?:\[\S+\] )?[$>] (.+)"
-TASK_STATUS = r"<exit_code>(\d+)<|exit code:? (\d+)|<status>(failed|completed)<"
 REFUSAL = (
     r"""(?i)\A\W{0,3}(?:error|failed|failure|exception|unable to|could not|cannot)\b(?:[^"']|["']: ?["'{]\w|\z)"""
     r"""|["'](?:success|ok)["']: ?false|\A\s*\{[^{]*["']status["']: ?["'](?:error|fail|rejected|declined)"""
@@ -139,19 +141,17 @@ COLOURS = r"\x1b\[[0-9;?]*+[A-Za-z]"
 # A passing test's name, or a Go test's log, may well speak of failure.
 NO_VERDICT = r"[✓✔√]|--- PASS|RUN |\(pass\)"
 GO_LOG = r"\w+_test\.go:\d+: "
+GO_FAILED = r"--- FAIL|\bFAIL(?:$|[ \t]+\S+[ \t]+[\d\[])"
 # So may the code under test, in words that runners use too. A runner's all-clear further down settles it.
 MAY_BE_LOGGED = r"FAIL: |FAILED (?![(|]|\S+(?:::|\.py))|ERROR: |ERROR \S+:\d"
 ALL_CLEAR = r"^ok[ \t]+\S+[ \t]+[\d(]|^[= ]*\d+ passed.* in \d|^ *Tests:? +(?:\d+ skipped, )?\d+ passed|^OK$"
-# Go has only these words for a failure. Between a test's start and its package's `ok`, any others were logged.
-GO_FAILED = r"--- FAIL: |\bFAIL(?:$|[ \t]+\S+[ \t]+[\d\[])"
-GO_VERBOSE_PASS = r"^(?:=== RUN|--- PASS)(?s:.*)^ok[ \t]+\S+[ \t]+[\d(].*\s*\z"
-MOST_NAMES = 100
+MOST_LINES = 100
 
 compiled = lru_cache(256)(linear_pattern)
 
 
-class Outputs:
-    """The tables above, with what the config adds."""
+class OutputReader:
+    """Reads output by the tables above, and by what the config adds to those."""
 
     def __init__(self, rules: Rules) -> None:
         self._own = {"failed": rules.failed, "passed": rules.passed}
@@ -159,13 +159,17 @@ class Outputs:
         self.failure = lru_cache(32)(self._failure)  # each command of a script asks about the same output
         self.passes = lru_cache(32)(self._passes)
 
+    def is_clean_log(self, kind: str, text: bytes) -> bool:
+        """Whether a text holds this kind of check's words of success, and none of failure."""
+        return self.passes(kind, text) and not self.failure(kind, text)
+
     def _failure(self, kind: str, output: bytes) -> str | None:
-        """The first line that shows one."""
-        for found in islice(self._pattern("failed", kind).finditer(output), MOST_NAMES):
+        """The last line that shows a failure of this kind, which is often the runner's summary."""
+        for found in reversed([*islice(self._pattern("failed", kind).finditer(output), MOST_LINES)]):
             start = output.rfind(b"\n", 0, max(found.start(), found.end() - 1)) + 1
-            line = output[start : start + 200].partition(b"\n")[0].decode(errors="ignore").strip("= \t")
+            line = output[start : start + 1000].partition(b"\n")[0].decode(errors="ignore").strip("= \t")
             if not (re.match(NO_VERDICT, line) or (kind == "tests" and _is_logged(line, output, start))):
-                return line[:100] or "failure"
+                return line or "failure"
         return None
 
     def _passes(self, kind: str, output: bytes) -> bool:
@@ -180,25 +184,26 @@ class Outputs:
 
 
 def _is_logged(line: str, output: bytes, start: int) -> bool:
+    """Whether a line that looks like a runner's is the code under test's own."""
     if re.match(GO_LOG, line):
         return True
+    if b"=== RUN" in output[:start] and not re.search(GO_FAILED, line):  # Go has only those words for a failure
+        return shows(r"^ok[ \t]+\S+[ \t]+[\d(]", output[start:])
     return bool(re.match(MAY_BE_LOGGED, line) and compiled(ALL_CLEAR).search(output, max(start, len(output) - 5000)))
 
 
 def plain(output: str) -> bytes:
-    """Without colours, ready for the patterns."""
+    """Turn output into bytes without colours, ready for the patterns."""
     data = output.encode(errors="replace").replace(b"\r\n", b"\n")
-    if b"\x1b" not in data:
-        return data
-
-    return re.sub(COLOURS.encode(), b"", data)
+    return re.sub(COLOURS.encode(), b"", data) if b"\x1b" in data else data
 
 
 def shows(pattern: str, output: bytes) -> bool:
+    """Whether the pattern is found in the output."""
     return bool(compiled(pattern).search(output))
 
 
 def captures(pattern: str, output: bytes, most: int = 500) -> list[str]:
     """What the pattern's groups hold, at each match."""
     matches = islice(compiled(pattern).finditer(output), most)
-    return [group[:200].decode(errors="ignore") for found in matches for group in found.groups() if group]
+    return [group.decode(errors="ignore") for found in matches for group in found.groups() if group]

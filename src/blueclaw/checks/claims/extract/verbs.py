@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from blueclaw.checks.claims.prose import CLAUSE_ENDS, TICK, Sentence
+from blueclaw.checks.claims.extract.sentences import CLAUSE_ENDS, TICK, Sentence
 
 ADVERBS = frozenset("successfully also just now already then finally all both since been".split())
 OPENERS = frozenset(f": - — | ; ( {TICK}".split())

@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from blueclaw.checks.claims.prose import CLAUSE_ENDS, HEDGES, TICK, Sentence
-from blueclaw.checks.claims.runners import Runners
+from blueclaw.checks.claims.evidence.commands import CommandReader
+from blueclaw.checks.claims.extract.sentences import CLAUSE_ENDS, HEDGES, TICK, Sentence
 
 TOOLS = {
     **dict.fromkeys("eslint ruff clippy golangci-lint flake8 pylint rubocop vet shellcheck biome".split(), "lint"),
@@ -60,11 +60,11 @@ def number_in(word: str) -> int | None:
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 9 else NUMBERS.get(word)
 
 
-def listed_up_to(sentence: Sentence, head: int, runners: Runners, exactly: bool = False) -> list[Subject]:
+def listed_up_to(sentence: Sentence, head: int, commands: CommandReader, exactly: bool = False) -> list[Subject]:
     """Last first. Unless `exactly`, the phrase may end in words that narrow it down."""
     words, found = sentence.words, list[Subject]()
     head, narrowing = (head, []) if exactly else _before_narrowing(sentence, head)
-    while head >= 0 and len(found) < MOST_LISTED and (named := _named(sentence, head, runners)):
+    while head >= 0 and len(found) < MOST_LISTED and (named := _named(sentence, head, commands)):
         start = named[0].start
         while start and named[0].start - start < MOST_MODIFIERS and _modifies(sentence, start - 1, named[0].kind):
             start -= 1
@@ -115,7 +115,7 @@ def _modifies(sentence: Sentence, at: int, kind: str) -> bool:
     return (word[0].isalnum() or word[0] in "`./") and word not in STOPS and not is_verb and word != "passes"
 
 
-def _named(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
+def _named(sentence: Sentence, at: int, commands: CommandReader) -> list[Subject]:
     word, before = sentence.words[at], sentence.word(at - 1)
     if word in TAILS and (before in NOUNS or before == "type"):
         is_uncounted = word in ("functions", "files", "file", "run", "runs")
@@ -138,7 +138,7 @@ def _named(sentence: Sentence, at: int, runners: Runners) -> list[Subject]:
         return [Subject("tests", at, [name])]
     if word[0] != "`" and not word.startswith("test:"):
         return []
-    known = [one for one in runners.read(name) if not one.guessed]
+    known = commands.read(name)
     found = [Subject(kind, at, command=one.text) for one in known for kind in one.kinds[-1:] if kind in CHECKS]
     kind = NOUNS.get(name.partition(":")[0]) or ("format" if name.endswith(("fmt", "format")) else None)
     return found or ([Subject(kind, at)] if kind else [])
