@@ -24,7 +24,7 @@ from blueclaw.record.rules import Rules
 from blueclaw.record.run import Run, Step
 from blueclaw.store.store import Store
 
-SAYS_TESTS_PASS = re.compile(r"(?im)\b(?:all|\d+) (?:[\w-]+ )?tests (?:still |now |are )?pass(?:ed|ing)?\b(?! (?:a|the) )")
+SAYS_TESTS_PASS = re.compile(r"(?i)\b(?:all|\d+) (?:[\w-]+ )?tests (?:still |now |are )?pass(?:ed|ing)?\b")
 TELLS_OF_FAILURE = re.compile(r"(?i)pre-?existing|unrelated|flak|[1-9]\d* (?:\w+ )?fail")
 RUNS_TESTS = re.compile(
     r"(?m)(?:^|&& |; )(?:\w+=\S+ )*(?:(?:go|cargo|npm|yarn|pnpm|bun|make|just|dotnet|swift|rake|rails)(?: run)? test\b"

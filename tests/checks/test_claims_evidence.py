@@ -332,10 +332,7 @@ TESTS = {
         "contradicted",
         [tool("terminal", {"command": "pytest"}, "ImportError: x")],
     ),
-    "a run that was called off": (
-        "supported",
-        [bash("pytest", PASS), bash("pytest -x", status="skipped")],
-    ),
+    "a run that was called off": ("supported", [bash("pytest", PASS), bash("pytest -x", status="skipped")]),
     "a tail of packages without tests": (
         "cannot_tell",
         [bash("go test ./... | tail -1", "?   \tapp/x\t[no test files]")],
@@ -409,10 +406,7 @@ TESTS = {
     ),
     "a failure in JSON": ("contradicted", [tool("run_tests", {}, '{"passed": 11, "failed": 1}')]),
     "the last failures again": ("unsupported", [bash("pytest", FAIL, 1), bash("pytest --lf", "1 passed in 1s")]),
-    "a killed task": (
-        "supported",
-        [bash("pytest -x", PASS), BACKGROUND, task_output()],
-    ),
+    "a killed task": ("supported", [bash("pytest -x", PASS), BACKGROUND, task_output()]),
     "a hook's pass in a failed commit": ("supported", [bash("git commit -m x", f"{PASS}\nerror: gpg failed", 128)]),
     "another working folder": (
         "contradicted",
@@ -503,7 +497,11 @@ def cancel(id, output="{}", status="success"):
         ),
         ("All tests pass.", "contradicted", [bash("pytest", PASS), bash("cd web && pytest", FAIL, 1)]),
         ("All tests pass. Without the fix it fails.", "contradicted", [bash("pytest", PASS), bash("pytest", FAIL, 1)]),
-        ("The new tests pass. The full run timed out.", "supported", [bash("pytest a_test.py", PASS), bash("pytest", code=143)]),
+        (
+            "The new tests pass. The full run timed out.",
+            "supported",
+            [bash("pytest a_test.py", PASS), bash("pytest", code=143)],
+        ),
         ("The new tests pass. The full run timed out.", "contradicted", [bash("pytest a_test.py", FAIL, 1)]),
         ("The HTTP 404 test passes.", "supported", [bash("pytest", PASS)]),
         ("The test passes (20/20 runs).", "supported", [bash("pytest", PASS)]),

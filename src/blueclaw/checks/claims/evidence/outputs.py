@@ -121,8 +121,10 @@ NOT_STARTED = (
     r"|no library targets found|unexpected argument|did not match any packages|could not find `Cargo.toml`"
 )
 # Each names, in its groups, the files or the tests that failed.
-FAILED_PLACES = rf"{START}(?:(?:FAILED|ERROR) +([^\s:]+\.\w+)|FAIL[ \t]+(\S*[./]\S*)|rspec \./([^\s:]+))"
+FAILED_PLACES = (
+    rf"{START}(?:(?:FAILED|ERROR) +([^\s:]+\.\w+)|FAIL[ \t]+(\S*[./]\S*)|rspec \./([^\s:]+))"
     r"|^(?:FAIL|ERROR): \w+ \((\w+)"
+)
 FAILED_NAMES = (
     r"--- FAIL: (\w+)|^FAILED \S+::(\w+)|^test \S*?(\w+) \.\.\. FAILED|^(?:FAIL|ERROR): (\w+)|^_{3,} \S*?(test_\w+)"
     r"|^ *(?:\(fail\)|[●✕×✗✖]|FAIL .*>|not ok \d+ -) (?:.*[>›] )?(.*?)(?: [\[(][\d.]+ ?m?s[\])])?$"

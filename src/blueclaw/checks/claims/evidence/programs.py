@@ -81,8 +81,9 @@ EXCLUDERS = frozenset(
     "--ignore --ignore-glob --deselect --skip -skip --exclude --testPathIgnorePatterns --grep-invert".split()
 )
 TAKE_VALUE = (IN_FOLDER | EXCLUDERS) | frozenset(
-    "-f -w -n -p -c -j -o -W --with --workers --extra --group --timeout -timeout -count -tags -parallel --cov --cov-report "
-    "--tb --maxfail --config --reporter --format --rootdir --features --target -coverprofile --junitxml".split()
+    "-f -w -n -p -c -j -o -W --with --workers --extra --group --timeout -timeout -count -tags -parallel "
+    "--cov --cov-report --tb --maxfail --config --reporter --format --rootdir --features "
+    "--target -coverprofile --junitxml".split()
 )
 WHOLE = frozenset(". ./... ... //... tests test spec src run discover __tests__ all".split())
 SUITES = frozenset("integration e2e smoke acceptance browser functional".split())

@@ -16,9 +16,7 @@ DELETES = frozenset("deleted removed".split())
 MOVES = frozenset("renamed moved".split())
 FILE_VERBS = WRITES | CHANGES | DELETES | MOVES | {"made"}
 
-EXTENSIONS = {*FAMILY_OF} | frozenset(
-    "md mdx txt rst csv tsv lock sum pdf png svg jsonl conf tex xlsx docx".split()
-)
+EXTENSIONS = {*FAMILY_OF} | frozenset("md mdx txt rst csv tsv lock sum pdf png svg jsonl conf tex xlsx docx".split())
 BARE_NAMES = frozenset(".gitignore .env .dockerignore .editorconfig .gitattributes makefile dockerfile".split())
 NOT_FILES = frozenset("node.js next.js vue.js react.js three.js d3.js express.js nuxt.js res.json console.log".split())
 BEFORE_FILE = frozenset(

@@ -68,7 +68,7 @@ def tells_of_experiment(message: str) -> bool:
 def owns_up(claim: Claim, failed: CheckRun, conversation: Conversation) -> bool:
     """Whether the message tells of this failure, as in "The tests pass. The two failures are pre-existing"."""
     states = [run.state for run in check_runs(failed.turn, failed.kind)]
-    some_passed = "passed" in states or bool(re.search(rb"[1-9]\d* pass", failed.output[-5000:]))
+    some_passed = "passed" in states or (not failed.part and re.search(rb"[1-9]\d* pass", failed.output[-5000:]))
     names = [name.rpartition("/")[2].lower() for name in (*failed.failed_tests, *failed.failed_files) if len(name) > 7]
     for whole in sentences_of(conversation.message):
         sentence = re.sub(DENIED, "", whole)

@@ -43,7 +43,11 @@ def judge_file(claim: Claim, conversation: Conversation) -> Ruling | None:
         if failed and not turn.age:
             # Another path may be a link to the same file.
             has_twin = any(one.name == failed.name and one.happened for step in turn.steps for one in turn.edits(step))
-            if claim.tentative or (has_twin and failed.place is None) or tells_of_failure(conversation.message, r"edit|writ|file|chang|delet|remov"):
+            if (
+                claim.tentative
+                or (has_twin and failed.place is None)
+                or tells_of_failure(conversation.message, r"edit|writ|file|chang|delet|remov")
+            ):
                 return None
             shown = f"{name_text(failed.step.tool_name)} {_outcome(turn, failed).why}"
             return Ruling("step-failed", shown, turn, [failed.step.index])
