@@ -1,4 +1,14 @@
-"""The Vercel AI SDK, OpenLLMetry, OpenTelemetry's OpenAI instrumentation and LangGraph, sending to `serve`."""
+"""The Vercel AI SDK, OpenLLMetry, OpenTelemetry's OpenAI instrumentation and LangGraph, sending to `serve`.
+
+What each BLUECLAW_TEST_ variable needs:
+- VERCEL_AI, VERCEL_AI_5, VERCEL_AI_6: that version of ai, @ai-sdk/openai, @ai-sdk/anthropic, zod,
+  @opentelemetry/sdk-trace-node and @opentelemetry/exporter-trace-otlp-http; for version 7 also @ai-sdk/otel.
+- The Pythons: openai, opentelemetry-sdk and opentelemetry-exporter-otlp-proto-http, and then
+  OPENAI_V2: opentelemetry-instrumentation-openai-v2, with opentelemetry-util-genai 0.4b0;
+  GENAI_OPENAI: opentelemetry-instrumentation-genai-openai;
+  OPENLLMETRY: traceloop-sdk (0.62 needs opentelemetry-sdk 1.42), langgraph and langchain-openai;
+  LANGGRAPH: langgraph, langchain-openai and openinference-instrumentation-langchain.
+"""
 
 import os
 import shutil

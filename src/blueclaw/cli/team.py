@@ -7,7 +7,7 @@ from blueclaw.cli.options import json_option, limit_option
 from blueclaw.store import journal, tokens
 from blueclaw.store.people import this_user
 from blueclaw.views.output import note, show
-from blueclaw.views.team import entry_lines, entry_shape, token_lines, token_shape
+from blueclaw.views.team import action_lines, action_shape, token_lines, token_shape
 
 
 @click.group()
@@ -42,7 +42,7 @@ def create(name: str, roles: tuple[tokens.Role, ...], owner: str | None, as_json
       blueclaw token create laptop-7 --role ingest --role read --owner payments
     """
     made, secret = tokens.create(open_store(current=False).db, name, [*roles], owner, this_user())
-    show(token_shape(made) | {"token": secret}, as_json, lambda _: [secret])
+    show(token_shape(made, secret), as_json, lambda _: [secret])
     note("Only its hash is kept, so copy it now.", "dim")
 
 
@@ -84,7 +84,7 @@ def audit_log(limit: int, as_json: bool) -> None:
     Example:
       blueclaw audit-log -n 10
     """
-    if (entries := [entry_shape(entry) for entry in journal.entries(open_store(current=False).db, limit)]) or as_json:
-        show(entries, as_json, entry_lines)
+    if (actions := [action_shape(each) for each in journal.entries(open_store(current=False).db, limit)]) or as_json:
+        show(actions, as_json, action_lines)
     else:
         note("The audit log is empty.")

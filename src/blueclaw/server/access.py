@@ -13,13 +13,15 @@ from blueclaw.store.tokens import Role, Token
 
 
 class Access:
+    """Knows the server's own token, and looks the named ones up in the store."""
+
     def __init__(self, store: Store, own_secret: str) -> None:
         """The server's own token is pasted into senders' environments, so it is no admin."""
         self.store = store
         self._own_secret, self._own = own_secret.encode(), Token("server", this_user(), ("ingest", "read"))
 
     def require(self, request: Request, *roles: Role) -> Token:
-        """Any one of the roles will do. The store is asked each time, so a revoked token stops at once."""
+        """Return the request's token if it has one of these roles. A revoked token stops at once."""
         given = request.headers.get("authorization", "")
         # Claude Code sends OTEL_EXPORTER_OTLP_HEADERS without the decoding that OpenTelemetry specifies.
         scheme, _, secret = (given if " " in given else unquote(given)).partition(" ")

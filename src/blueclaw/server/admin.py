@@ -17,7 +17,7 @@ from blueclaw.record.query import Filter
 from blueclaw.server.access import Access
 from blueclaw.store import journal, switches, tokens
 from blueclaw.store.store import Store
-from blueclaw.views.team import entry_shape, token_shape
+from blueclaw.views.team import action_shape, token_shape
 
 T = TypeVar("T")
 MAX_BODY_BYTES = 100_000
@@ -50,10 +50,13 @@ class _Purge(Struct, forbid_unknown_fields=True):
 
 
 class Admin:
+    """The routes that manage a store."""
+
     def __init__(self, store: Store, access: Access) -> None:
         self._store, self._access = store, access
 
     def routes(self) -> list[Route]:
+        """Return them all."""
         return [
             Route("/api/models", self._models),
             Route("/api/models", self._action(_Switch, self._switch), methods=["POST"]),
@@ -99,7 +102,7 @@ class Admin:
 
     def _log(self, request: Request) -> Response:
         self._access.require(request, "admin")
-        return JSONResponse([entry_shape(entry) for entry in journal.entries(self._store.db, 1000)])
+        return JSONResponse([action_shape(each) for each in journal.entries(self._store.db, 1000)])
 
     def _switch(self, order: _Switch, who: str) -> Any:
         switches.set_switch(self._store, switches.Switch(order.model, order.disabled, who, clock.now(), order.reason))
@@ -107,7 +110,7 @@ class Admin:
 
     def _create(self, order: _NewToken, who: str) -> Any:
         token, secret = tokens.create(self._store.db, order.name, order.roles, order.owner, who)
-        return token_shape(token) | {"token": secret}
+        return token_shape(token, secret)
 
     def _revoke(self, order: _Revocation, who: str) -> Any:
         tokens.revoke(self._store.db, order.name, who)

@@ -14,10 +14,12 @@ PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
 
 def media_type_of(request: Request) -> str:
+    """Return a request's content type, without its parameters."""
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 async def refusal(request: Request, error: Exception) -> Response:
+    """Answer a request that has raised. A fault of the store is worth a retry, and bad input is not."""
     if not isinstance(error, HTTPException):
         is_ours = isinstance(error, StoreError)
         error = HTTPException(503, str(error), {"Retry-After": "2"}) if is_ours else HTTPException(400, str(error))

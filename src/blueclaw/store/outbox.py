@@ -9,6 +9,8 @@ PUSH = "push "  # begins the name of a push's queue
 
 
 class Due(Struct):
+    """A run that waits in an outbox."""
+
     n: int
     run_id: str
     position: int  # changes when there is more to send
@@ -18,21 +20,24 @@ class Due(Struct):
 
 
 class Outbox:
+    """The queue for one destination."""
+
     def __init__(self, db: Database, endpoint: str) -> None:
         self._db, self._endpoint = db, endpoint
 
     def skip_the_past(self) -> None:
-        """Unless this queue is in use already, it will take only what arrives from now on."""
+        """Have a new queue take only what arrives from now on."""
         with self._db.transaction():
             self._db.add("outboxes", "endpoint, seq", [(self._endpoint, log.position(self._db))])
 
     def start_again(self) -> None:
+        """Forget what has been sent, so that every run waits again."""
         with self._db.transaction():
             for table in ("outbox", "outboxes"):
                 self._db.rows(f"DELETE FROM {table} WHERE endpoint = ?", (self._endpoint,))
 
     def due(self) -> list[Due]:
-        """In order of arrival."""
+        """Return the runs that wait, in order of arrival."""
         db, endpoint = self._db, self._endpoint
         if (position := db.value("SELECT seq FROM outboxes WHERE endpoint = ?", (endpoint,)) or 0) < log.position(db):
             with db.transaction():
@@ -64,7 +69,7 @@ class Outbox:
 
 
 def restate(db: Database, runs: list[int]) -> None:
-    """A run's cost or findings can change with no new event, and a team's server must hear of that."""
+    """Queue these runs for every push again, since their cost or findings have changed with no new event."""
     endpoints = [name for name in db.column("SELECT endpoint FROM outboxes") if name.startswith(PUSH)]
     if endpoints:
         db.rows("UPDATE outbox SET waiting = waiting + 1 WHERE endpoint IN ? AND run IN ?", (endpoints, runs))

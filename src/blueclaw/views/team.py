@@ -1,20 +1,45 @@
-"""Tokens, the kill switch and the audit log."""
+"""Tokens and the audit log."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 from msgspec.structs import asdict
 
 from blueclaw.record.clock import iso
-from blueclaw.record.messages import Json
 from blueclaw.views import text
 
 
-def token_shape(token: Any) -> Json:
-    return asdict(token) | {"created": iso(token.created), "revoked": iso(token.revoked)}
+class TokenShape(TypedDict):
+    """A named token. Its secret is there only when it has just been made."""
+
+    name: str
+    owner: str
+    roles: list[str]
+    created: str
+    revoked: str | None
+    token: NotRequired[str]
 
 
-def token_lines(tokens: list[Json]) -> Iterator[str]:
+class ActionShape(TypedDict):
+    """One line of the audit log."""
+
+    time: str
+    who: str
+    action: str
+    subject: str
+    roles: NotRequired[list[str]]
+    reason: NotRequired[str | None]
+    run_ids: NotRequired[list[str]]
+
+
+def token_shape(token: Any, secret: str | None = None) -> TokenShape:
+    """Shape one of the store's tokens."""
+    shape = asdict(token) | {"created": iso(token.created), "revoked": iso(token.revoked)}
+    return cast(TokenShape, shape | {"token": secret} if secret else shape)
+
+
+def token_lines(tokens: list[TokenShape]) -> Iterator[str]:
+    """Draw tokens as a table."""
     rows = [
         [
             token["name"],
@@ -28,13 +53,17 @@ def token_lines(tokens: list[Json]) -> Iterator[str]:
     return text.table(["Name", "Owner", "Roles", "Created", "State"], rows, "fllll")
 
 
-def entry_shape(entry: Any) -> Json:
-    return {"time": iso(entry.at), "who": entry.who, "action": entry.action, "subject": entry.subject, **entry.detail}
+def action_shape(logged: Any) -> ActionShape:
+    """Shape one line of the store's audit log."""
+    shape = {"time": iso(logged.at), "who": logged.who, "action": logged.action, "subject": logged.subject}
+    return cast(ActionShape, shape | logged.detail)
 
 
-def entry_lines(entries: list[Json]) -> Iterator[str]:
-    def detail(entry: Json) -> str:
-        return text.joined([entry["subject"], ", ".join(entry.get("roles", ())), entry.get("reason")])
+def action_lines(actions: list[ActionShape]) -> Iterator[str]:
+    """Draw the audit log as a table."""
 
-    rows = [[text.local_time(entry["time"]), entry["who"], entry["action"], detail(entry)] for entry in entries]
+    def detail(action: ActionShape) -> str:
+        return text.joined([action["subject"], ", ".join(action.get("roles", ())), action.get("reason")])
+
+    rows = [[text.local_time(action["time"]), action["who"], action["action"], detail(action)] for action in actions]
     return text.table(["When", "Who", "Action", "What"], rows, "lllf")

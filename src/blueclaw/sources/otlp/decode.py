@@ -205,7 +205,7 @@ def _value(given: Any) -> Any:
 
 
 def from_any_protobuf(data: bytes) -> Signals | None:
-    """A file does not say which signal it holds, and the three begin alike. None if it is no OTLP."""
+    """Read a file of spans, logs or metrics, which begin alike and do not say which they are. None if it is none."""
     from google.protobuf.message import DecodeError
 
     if not data.startswith(b"\n"):

@@ -17,7 +17,7 @@ FINISH_REASONS = {"tool_use": "tool_call", "max_tokens": "length", "refusal": "c
 
 
 def spans_of(run: Run, content: bool) -> list[Json]:
-    """Without `content`, they hold no prompt, reply, argument, output or error text."""
+    """Return a run's spans. Without `content`, they hold no prompt, reply, argument, output or error text."""
     summary, steps = run.summary, {step.id for step in run.steps}
 
     def span(
@@ -95,6 +95,7 @@ def spans_of(run: Run, content: bool) -> list[Json]:
 
 
 def document(spans: list[Json]) -> Json:
+    """Put spans in an OTLP JSON document."""
     resource = {"attributes": _attributes({"service.name": "blueclaw"})}
     return {
         "resourceSpans": [
@@ -107,6 +108,7 @@ def document(spans: list[Json]) -> Json:
 
 
 def as_protobuf(spans: list[Json]) -> bytes:
+    """Encode spans as an ExportTraceServiceRequest."""
     from google.protobuf.json_format import ParseDict
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -155,6 +157,7 @@ def _step(step: Step, content: bool) -> Json:
         "gen_ai.tool.call.result": step.output if content else None,
         "error.type": step.error_class,
         "blueclaw.status": step.status,
+        "process.exit.code": step.exit_code,
     }
 
 

@@ -240,7 +240,7 @@ def _step(span: Signal) -> Iterator[Event]:
         span.error or text(attributes, "error.type"),
     )
     more: Json = {"error": error, "status": stated if stated in get_args(StepStatus)[1:] else None}
-    if type(code := first(attributes, "process.exit.code", "blueclaw.exit_code")) is int and abs(code) < 2**32:
+    if type(code := attributes.get("process.exit.code")) is int and abs(code) < 2**32:
         more["exit_code"], has_failed = code, has_failed or code != 0
     yield started
     yield tool_ended(span.end or span.start, started, output, has_failed or bool(error), **more)
