@@ -40,7 +40,7 @@ def token_shape(token: Any, secret: str | None = None) -> TokenShape:
 
 def token_lines(tokens: list[TokenShape]) -> Iterator[str]:
     """Draw tokens as a table."""
-    rows = [
+    rows: list[list[str | tuple[str, str]]] = [
         [
             token["name"],
             token["owner"],

@@ -22,7 +22,7 @@ from blueclaw.record.events import (
 from blueclaw.record.messages import Json, Text, Thinking, ToolCall
 from blueclaw.record.usage import Usage
 from blueclaw.sources.common import digest, parsed
-from blueclaw.sources.messages import first, tool_ended, tool_started
+from blueclaw.sources.messages import tool_ended, tool_started
 from blueclaw.sources.otlp import content
 from blueclaw.sources.otlp.attributes import count, number, text
 from blueclaw.sources.otlp.content import Exchange
