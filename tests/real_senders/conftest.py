@@ -32,7 +32,8 @@ def printed(world):
             return lines
         if line.startswith("# For Claude Code"):
             section = lines.claude_code
-        elif line.startswith(("export ", "# export ")):
-            pairs = (word.split("=", 1) for word in shlex.split(line.partition("export ")[2]))
-            (lines.content if line.startswith("#") else section).update(pairs)
+        elif line.startswith("# For the audit"):
+            section = lines.content
+        elif line.startswith("export "):
+            section.update(word.split("=", 1) for word in shlex.split(line.removeprefix("export ")))
     pytest.fail(serve.stderr.read())

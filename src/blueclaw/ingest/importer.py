@@ -52,8 +52,7 @@ class Importer:
         prepare = workers.in_other_processes if is_large else workers.in_this_process
         pending, cursor = _Pending(self._store, report), None
         for job, piece in prepare(workers.Preparer(self._store, plan.files), plan.jobs):
-            # Naming an export or a log is asking for all that is in it, purged or not.
-            pending.add(piece.arrivals, revive=plan.again or not job.source)
+            pending.add(piece.arrivals, revive=plan.again or piece.restores)
             report.unknown.update(piece.unknown)
             if piece.damaged:
                 report.damaged[job.path] += piece.damaged
@@ -88,9 +87,9 @@ class _Pending:
         self.size = 0
 
     def add(self, arrivals: list[Arrival], revive: bool) -> None:
-        if revive != self._revive:
+        if arrivals and revive != self._revive:
             self.commit()
-        self._revive = revive
+            self._revive = revive
         self._arrivals += arrivals
         self.size += sum(len(row.body) for arrival in arrivals for row in arrival.rows)
 

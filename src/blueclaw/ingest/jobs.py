@@ -19,15 +19,11 @@ class Job(Struct):
     """A file to read."""
 
     path: str
+    name: str  # of its cursor
     source: AgentSource | None  # None for telemetry, a chat log or an export
     stamp: str
     size: int
     cursor: bytes | None = None
-
-    @property
-    def name(self) -> str:
-        """Its cursor's."""
-        return cursors.name_of(reader_of(self.source), self.path)
 
 
 class Plan(Struct):
@@ -78,7 +74,7 @@ def outdated_files(stamps: dict[str, str]) -> Files:
         name, _, version = reader.rpartition("@")
         source = sources.get(name)
         is_older = not reader or (source and int(version) < source.version)
-        if is_older and not (source and cursors.name_of(reader_of(source), path) in stamps) and os.path.exists(path):
+        if is_older and not (source and _cursor_name(source, path) in stamps) and os.path.exists(path):
             files[path] = source
     return dict(sorted(files.items(), key=lambda item: item[0]))
 
@@ -90,13 +86,13 @@ def plan(db: Database, files: Files, stamps: dict[str, str], again: bool = False
         try:
             source = files[path] = source or _source_of(path, stamps)
             stamp = source.stamp(path) if source else stamp_of(path)
-            name = cursors.name_of(reader_of(source), path)
+            name = _cursor_name(source, path)
             if not again and stamps.get(name) == stamp:
                 made.unchanged += 1
                 continue
             # A chat log's state tells a grown log from a new one, so it is kept even then.
             cursor = cursors.state(db, name) if name in stamps and not (again and source) else None
-            made.jobs.append(Job(path, source, stamp, os.path.getsize(path), cursor))
+            made.jobs.append(Job(path, name, source, stamp, os.path.getsize(path), cursor))
         except FileNotFoundError:  # its owner has just cleaned it up
             continue
         except (OSError, Unreadable) as error:
@@ -104,10 +100,15 @@ def plan(db: Database, files: Files, stamps: dict[str, str], again: bool = False
     return made
 
 
+def _cursor_name(source: AgentSource | None, path: str) -> str:
+    # A chat log is known by its file, under whatever name.
+    return cursors.name_of(reader_of(source), path if source else os.path.realpath(path))
+
+
 def _source_of(path: str, stamps: dict[str, str]) -> AgentSource | None:
     stamp = stamp_of(path)
     for source in (*all_sources(), None):
-        if stamps.get(cursors.name_of(reader_of(source), path)) == stamp:
+        if stamps.get(_cursor_name(source, path)) == stamp:
             return source
     from blueclaw.sources.files import source_of
 

@@ -35,6 +35,7 @@ class Piece(Struct):
     cursor: bytes | None = None
     damaged: int = 0
     unknown: dict[str, int] = {}
+    restores: bool = False
     is_last: bool = False
     problem: str | None = None
 
@@ -66,7 +67,7 @@ class Preparer:
         arrivals = intake.prepare(result.batch, self._redactor, self._reading)
         # A cursor may hold the reply that was being read, so it is redacted like all else that is stored.
         cursor = msgspec.msgpack.encode(self._redactor(result.cursor)) if result.cursor else None
-        return Piece(arrivals, cursor, result.damaged, dict(result.unknown))
+        return Piece(arrivals, cursor, result.damaged, dict(result.unknown), result.restores)
 
 
 def _results(job: Job) -> Iterator[ReadResult]:

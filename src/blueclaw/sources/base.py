@@ -30,6 +30,7 @@ class ReadResult(Struct):
     batch: Batch = {}
     damaged: int = 0
     unknown: Counter[str] = field(default_factory=Counter)  # rows by their type
+    restores: bool = False  # it is an export, and to import one is to ask for its run, even if that was purged
     cursor: Struct | None = None  # comes back to `read` encoded as MessagePack
 
     def add(self, key: str, *events: Event) -> None:

@@ -53,6 +53,7 @@ class OpenCall(Struct):
     has_output: bool = False
     is_reported: bool = False  # an item has given its outcome
     has_failed: bool = False
+    saw_task_end: bool = False
 
 
 class Calls(Struct):
@@ -121,7 +122,7 @@ class Calls(Struct):
             status = "error" if more.get("exit_code") else status
         if step.kind == "task_output":
             more.pop("background_task", None)
-            if step.task in self.ended_tasks:  # the command's own step has the failure
+            if call.saw_task_end or step.task in self.ended_tasks:  # the command's own step has the failure
                 status, more = "success", {}
             elif step.task and more.get("exit_code") is not None:
                 yield from self._task_end(at, step.task, more["exit_code"])
@@ -167,6 +168,8 @@ class Calls(Struct):
 
     def _task_end(self, at: int, task: str, exit_code: int | None) -> Iterator[Event]:
         self.ended_tasks = [*self.ended_tasks[-MOST_OPEN:], task]
+        for call in self.open.values():
+            call.saw_task_end = True
         yield task_ended(at, task, exit_code != 0, exit_code)
 
     @property
