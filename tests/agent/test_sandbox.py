@@ -11,7 +11,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from blueclaw.agent.sandbox import landlock
+from blueclaw.agent.sandbox import landlock, system_calls
 from blueclaw.agent.sandbox.sandbox import Sandbox
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.schema import SandboxConfig
@@ -122,7 +122,7 @@ def test_a_pair_of_sockets_cannot_address_one_outside(world, kind, monkeypatch):
 
 @linux_only
 def test_the_network_brings_no_abstract_sockets_with_it(world, kind):
-    if landlock.libc.syscall(landlock.CREATE_RULESET, None, 0, 1) < landlock.FIRST_WITH_SCOPES:
+    if landlock.version() < landlock.FIRST_WITH_SCOPES:
         pytest.skip("needs Linux 6.12")
     name = f"\0blueclaw-test-{os.urandom(8).hex()}"
     with socket.socket(socket.AF_UNIX) as listener:
@@ -135,14 +135,14 @@ def test_the_network_brings_no_abstract_sockets_with_it(world, kind):
 
 @linux_only
 def test_keyrings_and_the_users_shared_memory_are_out_of_reach(world, kind):
-    keyctl = landlock.ADD_KEY[landlock.MACHINES[os.uname().machine]["arch"]] + 2
-    segment = landlock.libc.shmget(0, 4096, 0o600)
+    keyctl = system_calls.NUMBERS["keyctl"]
+    segment = system_calls.libc.shmget(0, 4096, 0o600)
     assert segment >= 0
     try:
         own_keyring, attach = f"libc.syscall({keyctl}, 0, -2, 1) > 0", f"libc.shmat({segment}, None, 0) != -1"
         assert succeeded(world, python(f"assert {own_keyring}"), python(f"assert {attach}")) == []
     finally:
-        landlock.libc.shmctl(segment, 0, None)
+        system_calls.libc.shmctl(segment, 0, None)
 
 
 @linux_only

@@ -180,7 +180,7 @@ def test_an_edit_changes_nothing_else(world):
     )
     assert [step.status for step in run.steps] == ["success", "error", "error", "success", "error"]
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"\xef\xbb\xbf1\r\n2\r\ncaf\xe9 two\r\n", 0o751)
-    assert run.steps[3].output == "2\r\n"
+    assert run.steps[3].output == "2\t2\n[The file goes on: read it with offset=3.]"
 
 
 @pytest.mark.parametrize("other_files", [0, changes.NOTIFY_ABOVE + 1])

@@ -114,12 +114,8 @@ def test_fork_goes_on_live_in_a_copy(world, recorded):
         [True, True, False],
     )
     assert [call["cost"] > 0 for call in run["model_calls"]] == [False, False, True, True]
-    assert run["attributes"]["fork"]["drifted_files"] == {
-        "a.txt": "changed since",
-        "doomed.txt": "deleted since",
-        "later.txt": "created since",
-    }
-    assert "a.txt: changed since" in notes
+    assert (run["attributes"]["fork"]["drifted_files"], "Warning" in notes) == ({}, False)
+    assert sorted(os.listdir(run["workspace"])) == ["CONTEXT.md", "a.txt", "doomed.txt"]
     assert [(folder / "a.txt").read_text() for folder in (world.workspace, Path(run["workspace"]))] == [
         "two\n",
         "forked\n",

@@ -37,6 +37,7 @@ class Hooks(Struct, frozen=True, kw_only=True):
     """What an agent asks of whoever assembled it."""
 
     describe_run: Callable[[], RunStarted]
+    begin_run: Callable[[str, str], None]  # given the ids of a run that has just started and of its conversation
     get_ready: Callable[[], tuple[Toolbox, list[Noted]]]  # the slow part of starting, and its notes for the record
     challenge: Callable[[str, str], Noted | None]  # given an answer and its run's id, why it should go back
     go_on: Callable[[int, Stop], bool] | None = None  # given the steps taken, whether to pass the step limit
@@ -72,6 +73,7 @@ class Agent:
         turn.read_only, turn.originals = self.read_only, self._originals
         loop, ended = None, RunEnded(at=0, status="success")
         try:
+            self.hooks.begin_run(recorder.run_id, self.session_id)
             loop = self._new_loop(turn, started, preface)
             self._run(loop)
         except Stopped as stopped:

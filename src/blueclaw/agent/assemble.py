@@ -14,29 +14,23 @@ from msgspec import Struct
 from blueclaw.agent.agent import Agent, Hooks
 from blueclaw.agent.approval import Approvals, Asker
 from blueclaw.agent.challenge import challenge_to
-from blueclaw.agent.changes import ChangeWatcher
 from blueclaw.agent.context import UNKNOWN_WINDOW, ContextKeeper
 from blueclaw.agent.history import SKILL_TOOL
-from blueclaw.agent.memory import Memory, for_prompt, read_notes, recent_runs
 from blueclaw.agent.models.base import Model
 from blueclaw.agent.models.connect import MissingKey, connect
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.routing import Router, Throttle
-from blueclaw.agent.sandbox.sandbox import Sandbox
 from blueclaw.agent.skills import Skill, find_skills, listing, skill_tool
 from blueclaw.agent.stop import Stop
 from blueclaw.agent.tools.base import OutputListener, Tool
-from blueclaw.agent.tools.files import file_tools
-from blueclaw.agent.tools.pdf import pdf_tools
 from blueclaw.agent.tools.recall import recall_tool
-from blueclaw.agent.tools.shell import shell_tools
 from blueclaw.agent.tools.task import task_tool
 from blueclaw.agent.tools.toolbox import Toolbox
 from blueclaw.agent.tools.web import web_tools
-from blueclaw.agent.workspace import INSTRUCTIONS_FILE, Workspace
+from blueclaw.agent.workarea import WorkArea
 from blueclaw.config.agent import McpServer, ModelName
 from blueclaw.config.settings import Settings
-from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.errors import BlueclawError
 from blueclaw.record import clock, prices
 from blueclaw.record.events import OWN_SOURCE, Kind, Noted, RunStarted
 from blueclaw.record.messages import Json
@@ -45,7 +39,6 @@ from blueclaw.store import prices as stored_prices
 from blueclaw.store.recorder import Listener
 from blueclaw.store.store import Store
 
-LISTED_FILES = 1000
 SMALL_WINDOW = 16_000
 WINDOW_NOTE = "context_window"
 
@@ -88,18 +81,14 @@ class Assembly:
         config = settings.config
         self.router = Router([], config.model.retry_s, options.on_text, options.throttle)
         self.use_model(options.model)
-        self.workspace = Workspace(options.workspace, settings.project, settings.home, options.kind == "test")
+        self.area = WorkArea(settings, store, options.workspace, options.kind, options.live_tools, self._warn)
+        self._closing.callback(self.area.close)
+        self.workspace, self.sandbox = self.area.workspace, self.area.sandbox
         self.approvals = Approvals(config.allow, options.allow, options.ask)
         self._read_inputs()
-        self._watcher = self.sandbox = None
-        if options.live_tools:
-            self._watcher = ChangeWatcher(self.workspace.root)
-            self._closing.callback(self._watcher.close)
-        if options.live_tools and "shell" in config.tools:
-            self.sandbox = Sandbox(self.workspace, config.sandbox)
-            self._closing.callback(self.sandbox.close)
         hooks = Hooks(
-            describe_run=self._describe_run,
+            describe_run=lambda: self.area.describe(self._describe_run()),
+            begin_run=self.area.begin_run,
             get_ready=self._get_ready,
             challenge=lambda answer, run_id: challenge_to(answer, store, run_id),
             go_on=options.go_on,
@@ -121,6 +110,7 @@ class Assembly:
         """Drop what held for one conversation only, and read the instructions and skills again."""
         self._read_inputs()
         self.approvals.forget_conversation()
+        self.area.new_conversation()
 
     def _read_inputs(self) -> None:
         """Read what the system prompt is made of, once a conversation: a prompt that changed would void the cache."""
@@ -128,7 +118,8 @@ class Assembly:
         self.skills = options.skills or []
         if options.skills is None and options.kind == "work":
             self.skills = find_skills(dict.fromkeys([self.workspace.root, self.settings.project]), True, self._warn)
-        self.inputs = options.inputs or self.read_inputs()
+        self.inputs = options.inputs or self.area.read_inputs()
+        self.area.allow_reading(skill.folder for skill in self.skills)
         if not options.inputs and (listed := listing(self.skills)):
             self.inputs["skills"] = listed
         if self._toolbox:
@@ -140,22 +131,6 @@ class Assembly:
         if self.options.live_model:
             self.router.models = models_for(self.settings, name, self._warn)
         self.model, self._model_ready = name, False
-
-    def read_inputs(self) -> dict[str, str]:
-        """Read once for a conversation: a system prompt that changed on each turn would void the cache."""
-        readers: dict[str, Callable[[], str]] = {
-            "instructions": lambda: for_prompt(read_notes(self.workspace, INSTRUCTIONS_FILE))
-        }
-        if self.options.kind == "work":
-            readers["memory"] = lambda: for_prompt(Memory(self.store, self.workspace).read())
-            readers["recent"] = lambda: recent_runs(self.store, str(self.settings.project))
-        inputs = {}
-        for name, read in readers.items():
-            try:
-                inputs[name] = read()
-            except UsageError as error:
-                self._warn(f"{error} It is left out of the prompt.")
-        return {name: text for name, text in inputs.items() if text}
 
     def _get_ready(self) -> tuple[Toolbox, list[Noted]]:
         """The tools, and the notes for this turn's record. Each warning is among them once."""
@@ -173,7 +148,7 @@ class Assembly:
             if not self._model_ready:
                 self._ready_model()
             self._toolbox = self._toolbox or Toolbox(
-                self._tools(), self.approvals, self._watcher, self.options.on_output
+                self._tools(), self.approvals, self.area.step, self.options.on_output
             )
             return self._toolbox
 
@@ -204,14 +179,9 @@ class Assembly:
 
     def _tools(self) -> list[Tool]:
         config = self.settings.config
-        groups: dict[str, Callable[[], list[Tool]]] = {
-            "web": lambda: web_tools(config),
-            "shell": lambda: shell_tools(self.workspace, self.sandbox, config),
-            "files": lambda: file_tools(self.workspace),
-            "pdf": lambda: pdf_tools(self.workspace),
-            "task": lambda: [task_tool(self.warm_up, self.agent.subagent)],
-        }
-        tools = [tool for name, make in groups.items() if name in config.tools for tool in make()]
+        tools = [*(web_tools(config) if "web" in config.tools else ()), *self.area.tools()]
+        if "task" in config.tools:
+            tools.append(task_tool(self.warm_up, self.agent.subagent))
         tools += self.options.more_tools
         taken = {"recall_output", SKILL_TOOL, *(tool.spec.name for tool in tools)}
         tools += self._mcp_tools(taken) if self.options.mcp_tools is None else self.options.mcp_tools
@@ -247,8 +217,6 @@ class Assembly:
             model_id=self.model.model_id,
             provider=self.model.provider,
             project=str(self.settings.project),
-            workspace=str(self.workspace.root),
-            files=self._watcher.files(LISTED_FILES) if self._watcher else None,
             inputs={"date": date.today().isoformat(), **self.inputs},
             parent_run_id=options.parent_run_id,
             attributes={"tools": self.settings.config.tools, **options.attributes},

@@ -1,160 +1,182 @@
-"""Sees which of the workspace's files a step creates, changes or deletes."""
+"""Follows the files in a folder as they come, change and go, whoever writes them."""
 
-import hashlib
 import os
+import stat
 import sys
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
-
-from blueclaw.record.events import FileChange
+from typing import Any, NamedTuple
 
 UNWATCHED = frozenset(
     {".git", "node_modules", ".venv", "venv", "__pycache__", ".tox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 )
-MAX_FILES = 200_000
-MAX_CHANGES = 1_000
-MAX_HASHED_BYTES = 8_000_000
-NOTIFY_ABOVE = 300  # for fewer files than this, looking at them all is as quick
-
-Stamp = tuple[int, int, int, int]
-Listing = dict[str, Stamp | None]  # None marks a folder
+NOTIFY_ABOVE = 300  # for fewer entries than this, listing them all is as quick
+SETTLED_NS = 2 * 10**9  # a time more recent than this may stay the same through another change
 
 
-class ChangeWatcher:
-    """Compares listings of folders. On Linux the kernel says which folders to list again."""
+class Stamp(NamedTuple):
+    """What shows that a file has changed, without reading it. A folder has only its mode."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._listings: dict[str, Listing] = {"": {}}
-        self._count = 0
-        self._notifier: Any = None
+    mode: int
+    size: int = 0
+    inode: int = 0
+    modified: int = 0
+    touched: int = 0
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        """Take the stamp from what `lstat` returned."""
+        if stat.S_ISDIR(status.st_mode):
+            return cls(status.st_mode)
+        return cls(status.st_mode, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+
+SOME_FOLDER = Stamp(stat.S_IFDIR)
+
+
+def walk(root: str, top: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield each entry below `top`, with its path from `root`. Links and the unwatched folders are not entered."""
+    waiting = [f"{top}/" if top else ""]
+    while waiting:
+        folder = waiting.pop()
+        with suppress(OSError), os.scandir(f"{root}/{folder}") as entries:
+            for entry in entries:
+                if entry.name not in UNWATCHED:
+                    yield folder + entry.name, entry
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting.append(f"{folder}{entry.name}/")
+
+
+class FolderWatcher:
+    """Keeps a listing of a folder's tree. On Linux the kernel says which entries to look at again."""
+
+    def __init__(self, root: str, wanted: Callable[[str], bool] | None = None) -> None:
+        """With `wanted`, only files with such names are followed, and only as they come and go."""
+        self.files: dict[str, Stamp] = {}  # by path from the root
+        self._root, self._wanted = root, wanted
+        self._listings: dict[str, dict[str, Stamp]] = {"": {}}
+        self._polled: dict[str, int | None] = {"": None}  # folders that the kernel does not watch, with their times
         self._watches: dict[int, str] = {}
-        self._may_notify = sys.platform == "linux"
-        self._skipped = False
+        self._notifier: Any = None
+        self._may_notify, self._entries_seen = sys.platform == "linux", 0
 
-    def files(self, at_most: int) -> list[str] | None:
-        """Every file's path, or None if there are more."""
-        if not self._listings[""]:
-            self.look(give_up_above=at_most)
-        else:
-            self.look()
-        if self._count > at_most:
-            return None
-        return sorted(folder + name for folder, names in self._listings.items() for name in names if names[name])
-
-    def look(self, give_up_above: int = MAX_FILES) -> list[tuple[str, Any]]:
-        """What differs from the last look."""
-        found: list[tuple[str, Any]] = []
-        self._limit = give_up_above
-        for folder in self._suspects():
-            if folder in self._listings:
-                found.extend(self._relist(folder))
-        return found
-
-    def changes(self) -> tuple[tuple[FileChange, ...], bool]:
-        """What differs from the last look, and whether that may not be all."""
-        found = sorted(self.look())
-        changes = tuple(
-            FileChange(_printable(path), change, None if change == "deleted" else digest(self._root / path))
-            for path, change in found[:MAX_CHANGES]
-        )
-        return changes, len(found) > MAX_CHANGES or self._skipped
+    def look(self) -> dict[str, Stamp | None]:
+        """Return the paths that differ from the last look, each with its stamp of then."""
+        earlier: dict[str, Stamp | None] = {}
+        waiting = self._suspects()
+        self._entries_seen = 0
+        while waiting:
+            folder, names = waiting.pop()
+            if folder not in self._listings:
+                continue
+            listing = self._listings[folder]
+            found = self._list(folder) if names is None else self._stamps(folder, names)
+            for name in listing.keys() | found.keys() if names is None else names:
+                old, new = listing.get(name), found.get(name)
+                was_folder, is_folder = bool(old and stat.S_ISDIR(old.mode)), bool(new and stat.S_ISDIR(new.mode))
+                # A folder that the kernel names may be another one of the same name.
+                if old == new and not (is_folder and names is not None):
+                    continue
+                if was_folder:
+                    self._forget(f"{folder}{name}/", earlier)
+                if is_folder:
+                    self._listings[f"{folder}{name}/"] = {}
+                    waiting.append((f"{folder}{name}/", None))
+                self._note(folder, name, new, earlier)
+            if self._may_notify and self._entries_seen > NOTIFY_ABOVE:
+                self._start_notifier()
+                waiting += [(polled, None) for polled in self._polled]
+        return {path: stamp for path, stamp in earlier.items() if stamp != self.files.get(path)}
 
     def close(self) -> None:
+        """Give the kernel's watches back."""
         if self._notifier:
             self._notifier.close()
         self._notifier, self._may_notify = None, False
+        self._polled = dict.fromkeys(self._listings)
 
-    def _suspects(self) -> list[str]:
-        if self._notifier:
-            events = []
-            while batch := self._notifier.read(timeout=0):
-                events += batch
-            if all(event.wd != -1 for event in events) and not self._skipped:  # -1: the queue overflowed
-                return sorted({self._watches[event.wd] for event in events if event.wd in self._watches})
-        elif self._may_notify and self._count > NOTIFY_ABOVE:
-            import inotify_simple
+    def _note(self, folder: str, name: str, stamp: Stamp | None, earlier: dict[str, Stamp | None]) -> None:
+        path = folder + name
+        earlier.setdefault(path, self.files.pop(path, None))
+        if stamp is None:
+            del self._listings[folder][name]
+        else:
+            self._listings[folder][name] = stamp
+            if stamp is not SOME_FOLDER:
+                self.files[path] = stamp
 
-            try:
-                self._notifier = inotify_simple.INotify()
-            except OSError:
-                self.close()
-            for folder in list(self._listings):
-                self._watch(folder)
-        self._skipped = False
-        return sorted(self._listings)
-
-    def _watch(self, folder: str) -> None:
-        if not self._notifier:
-            return
-        from inotify_simple import flags
-
-        changes = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.CREATE | flags.DELETE
-        try:
-            watch = self._notifier.add_watch(self._root / folder, changes | flags.MOVED_FROM | flags.MOVED_TO)
-            self._watches[watch] = folder
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            pass
-        except OSError:  # out of watches
-            self.close()
-
-    def _relist(self, top: str) -> Iterator[tuple[str, str]]:
+    def _forget(self, top: str, earlier: dict[str, Stamp | None]) -> None:
         waiting = [top]
         while waiting:
             folder = waiting.pop()
-            if self._count > self._limit and not self._listings[folder]:
-                self._skipped = True
-                continue
-            self._watch(folder)
-            old, new = self._listings[folder], self._list(folder)
-            self._listings[folder] = new
-            self._count += len(new) - len(old)
-            if old == new:
-                continue
-            for name in old.keys() | new.keys():
-                path, before, after = folder + name, old.get(name), new.get(name)
-                was_folder, is_folder = name in old and not before, name in new and not after
-                if was_folder and not is_folder:
-                    yield from self._forget(f"{path}/")
-                if is_folder and not was_folder:
-                    self._listings[f"{path}/"] = {}
-                    waiting.append(f"{path}/")
-                if before != after:
-                    yield path, "changed" if before and after else "created" if after else "deleted"
-
-    def _forget(self, top: str) -> Iterator[tuple[str, str]]:
-        waiting = [top]
-        while waiting:
-            folder = waiting.pop()
+            self._polled.pop(folder, None)
             for name, stamp in self._listings.pop(folder, {}).items():
-                self._count -= 1
-                if stamp:
-                    yield folder + name, "deleted"
-                else:
+                earlier.setdefault(folder + name, self.files.pop(folder + name, None))
+                if stat.S_ISDIR(stamp.mode):
                     waiting.append(f"{folder}{name}/")
 
-    def _list(self, folder: str) -> Listing:
-        listing: Listing = {}
-        with suppress(OSError), os.scandir(os.path.join(self._root, folder)) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    if not entry.is_dir(follow_symlinks=False):
-                        stat = entry.stat(follow_symlinks=False)
-                        listing[entry.name] = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino)
-                    elif entry.name not in UNWATCHED:
-                        listing[entry.name] = None
-        return listing
+    def _suspects(self) -> list[tuple[str, Collection[str] | None]]:
+        """List the folders to look at again, each with the names in question, or None for all."""
+        named: dict[str, set[str]] = defaultdict(set)
+        while self._notifier and (events := self._notifier.read(timeout=0)):
+            for event in events:
+                if event.wd == -1:  # the queue overflowed
+                    self._polled = dict.fromkeys(self._listings)
+                elif event.name and event.wd in self._watches:
+                    named[self._watches[event.wd]].add(event.name)
+        changed = [folder for folder, at in self._polled.items() if at is None or at != self._settled_time(folder)]
+        return [*named.items(), *((folder, None) for folder in changed)]
 
+    def _settled_time(self, folder: str) -> int | None:
+        with suppress(OSError):
+            at = os.stat(f"{self._root}/{folder}").st_ctime_ns
+            return at if time.time_ns() - at > SETTLED_NS else None
+        return None
 
-def digest(path: Path) -> str | None:
-    """None for anything but a regular file of modest size."""
-    with suppress(OSError):
-        if path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_HASHED_BYTES:
-            return hashlib.sha256(path.read_bytes()).hexdigest()
-    return None
+    def _start_notifier(self) -> None:
+        import inotify_simple
 
+        flags = inotify_simple.flags
+        self._may_notify = False
+        self._events = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+        if not self._wanted:
+            self._events |= flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
+        with suppress(OSError):
+            self._notifier = inotify_simple.INotify()
 
-def _printable(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
+    def _watch(self, folder: str) -> None:
+        if self._notifier:
+            with suppress(OSError):  # out of watches, perhaps
+                self._watches[self._notifier.add_watch(f"{self._root}/{folder}", self._events)] = folder
+                self._polled.pop(folder, None)
+                return
+        # A folder's time shows that files came or went, but not that one was edited.
+        self._polled[folder] = self._settled_time(folder) if self._wanted else None
+
+    def _list(self, folder: str) -> dict[str, Stamp]:
+        self._watch(folder)
+        entries: list[os.DirEntry[str]] = []
+        with suppress(OSError), os.scandir(f"{self._root}/{folder}") as listed:
+            entries = list(listed)
+        self._entries_seen += len(entries)
+        if not self._wanted:
+            return self._stamps(folder, [entry.name for entry in entries])
+        found = self._stamps(folder, [entry.name for entry in entries if self._wanted(entry.name)])
+        folders = (entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+        return found | {name: SOME_FOLDER for name in folders if name not in UNWATCHED}
+
+    def _stamps(self, folder: str, names: Collection[str]) -> dict[str, Stamp]:
+        found = {}
+        for name in names:
+            try:
+                stamp = Stamp.of(os.lstat(f"{self._root}/{folder}{name}"))
+            except OSError:
+                continue
+            if not stat.S_ISDIR(stamp.mode):
+                if not self._wanted or self._wanted(name):
+                    found[name] = stamp
+            elif name not in UNWATCHED:
+                found[name] = SOME_FOLDER if self._wanted else stamp
+        return found

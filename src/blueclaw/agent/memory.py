@@ -1,26 +1,29 @@
 """CONTEXT.md: what the agent remembers about a workspace, beside what a person wrote there."""
 
 import fcntl
+import hashlib
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from blueclaw.agent.ledger import head_and_tail, run_ledger
-from blueclaw.agent.routing import Router, Turn
+from blueclaw.agent.instructions import for_prompt, read_text_file
+from blueclaw.agent.routing import Router
+from blueclaw.agent.run_text import head_and_tail, run_as_text
 from blueclaw.agent.stop import Stop
 from blueclaw.agent.tools.files import write_atomically
-from blueclaw.agent.workspace import MEMORY_FILE, OutOfBounds, Workspace
+from blueclaw.agent.turn import Turn
+from blueclaw.agent.workspace import Workspace
 from blueclaw.errors import UsageError
 from blueclaw.record.query import Filter
 from blueclaw.record.redaction import PLACEHOLDER
 from blueclaw.store import memories
+from blueclaw.store.recent_goals import goal_line
 from blueclaw.store.recorder import Recorder
 from blueclaw.store.store import Store
 
-MAX_FILE_BYTES = 1_000_000
-SHOWN_CHARACTERS = 32_000
-LEDGER_CHARACTERS = 3_000
+MEMORY_FILE = "CONTEXT.md"
+RUN_CHARACTERS = 3_000
 MAX_NOTES, MAX_NEW_NOTES, NOTE_CHARACTERS = 60, 5, 300
 RECENT_RUNS = 3
 INSTRUCTIONS = (
@@ -35,61 +38,51 @@ WORTH_REMEMBERING = re.compile(
 )
 
 
-def read_notes(workspace: Workspace, name: str) -> str:
-    """Bytes that are not UTF-8 come through as surrogates, so that writing them back changes nothing."""
-    try:
-        path = workspace.resolve(name)
-        if not path.is_file():
-            return ""
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
-        text = path.read_bytes().decode(errors="surrogateescape")
-    except OutOfBounds:
-        raise UsageError(f"{workspace.root / name} is a link to a file that the agent may not read.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {workspace.root / name}: {error.strerror}.") from None
-    if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    return text
-
-
-def for_prompt(notes: str) -> str:
-    text = notes.encode(errors="surrogateescape").decode("utf-8-sig", "replace")
-    return head_and_tail("\n".join(text.splitlines()).strip(), SHOWN_CHARACTERS)
-
-
-def recent_runs(store: Store, project: str) -> str:
+def recent_runs(store: Store, project: str) -> dict[str, str]:
+    """Return a line for the prompt on each of the project's latest runs, by the run's id."""
     runs = store.summaries(Filter(own=True, kind="work", begun_in=project), RECENT_RUNS)
-    return "\n".join(f"- {' '.join(run.goal[:400].split())[:100]} ({run.status})" for run in runs)
+    return {run.run_id: f"{goal_line(run.goal)}{run.status})" for run in runs}
 
 
 class Memory:
-    def __init__(self, store: Store, workspace: Workspace) -> None:
+    """A workspace's notes. Those on a git repository are kept in the data folder, unless `in_repository` is set."""
+
+    def __init__(self, store: Store, workspace: Workspace, in_repository: bool = False) -> None:
         self._store, self._workspace, self._key = store, workspace, str(workspace.root)
+        self._is_outside = workspace.is_users_repository and not in_repository
+        self.path = workspace.root / MEMORY_FILE
+        if self._is_outside:
+            digest = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:12]
+            self.path = workspace.data_home / "memory" / f"{workspace.root.name}-{digest}" / MEMORY_FILE
+
+    def for_prompt(self) -> str:
+        """Return the notes as a model is shown them."""
+        return for_prompt(self.read().encode(errors="surrogateescape"))
 
     def read(self) -> str:
-        """Also keeps, as a version, whatever a person has changed."""
+        """Return the notes, and keep as a version whatever a person has changed."""
         with self._locked() as text:
             return text
 
     def versions(self) -> list[memories.Version]:
+        """List every version, oldest first."""
         self.read()
         return memories.versions(self._store, self._key)
 
     def update(self, run_id: str, router: Router, stop: Stop) -> None:
-        """Asks a model what the run's record teaches. The call is part of that run."""
+        """Ask a model what the run's record teaches, and note that. The call is part of that run."""
         run = self._store.run(run_id)
         turn = Turn(Recorder.reopen(self._store, run), run.summary.session_id or run_id, stop)
-        notes = for_prompt(self.read()) or "(none)"
+        notes = self.for_prompt() or "(none)"
 
         def material(size: int) -> str:
-            return f"Notes:\n{head_and_tail(notes, size * 3)}\n\n{run_ledger(run, size)}"
+            return f"Notes:\n{head_and_tail(notes, size * 3)}\n\n{run_as_text(run, size)}"
 
-        add, forget = _parse(router.side_call(turn, "memory", INSTRUCTIONS, material, LEDGER_CHARACTERS))
+        add, forget = _parse(router.side_call(turn, "memory", INSTRUCTIONS, material, RUN_CHARACTERS))
         self.apply(add, forget, run_id)
 
     def apply(self, add: list[str], forget: list[str], run_id: str | None = None) -> None:
-        """Changes the file as it is now, not as the model saw it. Only the agent's own lines can go."""
+        """Add and drop notes in the file as it is now, not as the model saw it. Only the agent's own lines can go."""
         with self._locked() as text:
             own = self._own_lines()
             lines = [line for line in text.splitlines(True) if not (line.strip() in own and line.strip() in forget)]
@@ -106,7 +99,7 @@ class Memory:
                 self._write(updated, "agent", run_id)
 
     def restore(self, number: int) -> None:
-        """Versions are stored redacted, so lines that hold a secret stay as the file has them."""
+        """Bring a version back. Versions are stored redacted, so lines with a secret stay as the file has them."""
         with self._locked() as text:
             version = next((v for v in memories.versions(self._store, self._key) if v.version == number), None)
             if version is None:
@@ -131,16 +124,26 @@ class Memory:
         return own
 
     def _write(self, text: str, author: memories.Author, run_id: str | None = None) -> None:
-        path = self._workspace.resolve(MEMORY_FILE, write=True)
+        path = self.path if self._is_outside else self._workspace.resolve(str(self.path), write=True, quickly=True)
         write_atomically(path, text.encode(errors="surrogateescape"))
         memories.keep(self._store, self._key, text, author, run_id)
+
+    def _text(self) -> str:
+        """Bytes that are not UTF-8 come through as surrogates, so that writing them back changes nothing."""
+        if self._is_outside and not self.path.parent.exists() and self._own_lines():
+            # The notes were begun in the workspace itself.
+            write_atomically(self.path, read_text_file(self._workspace, self._workspace.root / MEMORY_FILE))
+        data = read_text_file(None if self._is_outside else self._workspace, self.path)
+        if b"\0" in data:
+            raise UsageError(f"{self.path} is not UTF-8 text. Save it as UTF-8.")
+        return data.decode(errors="surrogateescape")
 
     @contextmanager
     def _locked(self) -> Iterator[str]:
         folder = os.open(self._workspace.root, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
-            text = read_notes(self._workspace, MEMORY_FILE)
+            text = self._text()
             memories.keep(self._store, self._key, text, "person")
             yield text
         finally:
@@ -148,7 +151,7 @@ class Memory:
 
 
 def _parse(reply: str) -> tuple[list[str], list[str]]:
-    """The notes to add, and those to forget."""
+    """Return the notes to add, and those to forget."""
     lines = [line.strip().strip("`") for line in reply.splitlines()]
     forget = [f"- {match[1]}" for line in lines if (match := re.fullmatch(r"(?:- )?FORGET:?\s*(?:- )?(.+)", line))]
     facts = [match[1] for line in lines if (match := re.fullmatch(r"[-*•]\s+(?!FORGET|NONE\b)(.+)", line))]

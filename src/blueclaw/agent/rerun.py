@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from blueclaw.agent.assemble import Assembly, Options
+from blueclaw.agent.assemble import Assembly, Options, recorded_window
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.replay import opening, recorded_mcp_tools
 from blueclaw.config.agent import BUILT_IN_TOOLS, Limits, ModelName
@@ -24,15 +24,14 @@ def rerun(
     model: ModelName | None = None,
     **given: Any,
 ) -> Assembly:
-    """Today's code and config, with the run's own inputs and the conversation that came before it."""
+    """Assemble today's code and config with the run's own inputs and the conversation that came before it."""
     messages, config = opening(run), settings.config
     options = Options(
         model=model or model_of(run) or config.model.name,
         workspace=workspace,
         playback=playback,
-        inputs=run.started.inputs,
         parent_run_id=run.summary.run_id,
-        **{"kind": "replay", **given},
+        **{"kind": "replay", "inputs": run.started.inputs, **given},
     )
     tools = run.started.attributes.get("tools", [])
     if run.summary.kind in ("test", "demo"):  # their tools never came from this folder's config
@@ -43,6 +42,7 @@ def rerun(
         # The record bounds these runs: a replay ends when it has no more results to give.
         config = replace(config, limits=replace(config.limits, max_steps=None))
     if not options.live_model:
+        options.context_window = recorded_window(run)
         config = replace(config, limits=Limits(None, None, None))
     assembly = Assembly(replace(settings, config=config), store, options)
     assembly.agent.history = messages[:-1]
@@ -50,7 +50,7 @@ def rerun(
 
 
 def model_of(run: Run) -> ModelName | None:
-    """The run's own model, if blueclaw can call it."""
+    """Return the run's own model, if blueclaw can call it."""
     with suppress(ValueError):
         if run.summary.kind != "demo":
             return ModelName.parse(f"{run.started.provider}/{run.started.model_id or ''}")

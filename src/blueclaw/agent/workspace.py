@@ -1,96 +1,267 @@
 """The folder that the agent works in, and the things in it that are not the agent's."""
 
+import hashlib
 import os
+import threading
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 
-from blueclaw.agent.changes import UNWATCHED
-from blueclaw.config.paths import CONFIG_FILE, ENV_FILE
+from blueclaw.agent.changes import FolderWatcher, Stamp
+from blueclaw.agent.git import Repository, find_repository, git_config
+from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, ENV_FILE, resolved, user_folder
 from blueclaw.errors import UsageError
 
-MEMORY_FILE, INSTRUCTIONS_FILE = "CONTEXT.md", "AGENTS.md"
-SEARCHED_FOLDERS = 1000
 ENV_TEMPLATES = (".example", ".sample", ".template", ".dist")
-GIT_CONTROLS = (".git/hooks", ".git/config")  # each can make git run a program outside the sandbox
 
 
 class OutOfBounds(Exception):
-    pass
+    """A path that the agent may not use."""
+
+
+class SeenFiles:
+    """How much of each file the model has seen, as the file is now."""
+
+    def __init__(self) -> None:
+        self.required = True  # before a file is replaced
+        self._lines: dict[Path, tuple[Stamp | None, float]] = {}
+
+    def note(self, path: Path, stamp: Stamp | None, first: int = 1, last: float = float("inf")) -> None:
+        """Note that these lines were shown. By default that is all of them."""
+        noted, known = self._lines.get(path, (None, 0))
+        known = known if noted == _content_stamp(stamp) else 0
+        self._lines[path] = _content_stamp(stamp), max(known, last) if first <= known + 1 else known
+
+    def has_all_of(self, path: Path) -> bool:
+        """Say whether every line was shown since the file last changed."""
+        return self._lines.get(path) == (_content_stamp(stamp_of(path)), float("inf"))
+
+    def clear(self) -> None:
+        """Forget everything, for a new conversation."""
+        self._lines.clear()
 
 
 class Workspace:
-    def __init__(self, root: Path, project: Path, data_home: Path, is_scratch: bool = False) -> None:
-        """A scratch workspace holds only what was put there for the agent."""
+    """Decides which paths the agent may read and write, for the file tools and the sandbox alike."""
+
+    def __init__(
+        self,
+        root: Path,
+        project: Path,
+        data_home: Path,
+        is_scratch: bool = False,
+        cwd: Path | None = None,
+        granted: Iterable[Path] = (),
+        copy_of: Path | None = None,
+    ) -> None:
+        """A scratch workspace holds only what was put there for the agent. `granted` may be read despite its name."""
         if root == data_home:
             raise UsageError(f"The workspace cannot be the data folder, {data_home}. Choose another with -w.")
         try:
             root.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot use {root} as the workspace: {error.strerror}.") from None
-        self.root, self.project, self.data_home = root, project, data_home
+        self.root, self.project, self.data_home, self.is_scratch = root, project, data_home, is_scratch
         self.holds_project = project.is_relative_to(root)
-        # Outside the project, what the agent makes in this session is its own.
-        found = [*_nested_env_files(root), *(root / name for name in (CONFIG_FILE, *GIT_CONTROLS))]
-        self._found = [] if is_scratch else [path for path in found if path.exists()]
+        self.repository = None if is_scratch else _repository_of(root)
+        self.top = self.repository.root if self.repository else root  # all of this may be read
+        # Where commands and relative paths start:
+        self.cwd = cwd if cwd and self.repository and self.top == root and cwd.is_relative_to(root) else root
+        self.also_readable: list[Path] = []
+        self.copy_of = copy_of  # the workspace that a fork's is a copy of
+        self.seen = SeenFiles()
+        self._granted = frozenset(granted)
+        self._has_config = not is_scratch and (root / CONFIG_FILE).exists()
+        self._own_env_files: dict[Path, Stamp | None] = {}  # None while a step is writing one
+        self._tracked: dict[tuple[Path, Stamp | None], bool] = {}
+        self._watcher = FolderWatcher(str(self.top), lambda name: is_env_file(name) or name == ".git")
+        self._lock = threading.Lock()
 
     @property
-    def settings_files(self) -> list[Path]:
-        return [self.project / name for name in (CONFIG_FILE, ENV_FILE, GIT_CONTROLS[0])] if self.holds_project else []
+    def is_users_repository(self) -> bool:
+        """Whether the user stands in this repository, so that it is no clone that the agent made."""
+        is_default = self.root.is_relative_to(resolved(DEFAULT_WORKSPACE, self.root))
+        return self.repository is not None and self.project.is_relative_to(self.top) and not is_default
 
-    def hidden(self) -> list[Path]:
-        """Neither read nor written."""
-        found = [path for path in self._found if path.name.startswith(ENV_FILE)]
-        own = _env_files(self.project) if self.holds_project else []
-        keys = self.project / ENV_FILE  # a virtual environment may have this name
-        return _real([self.data_home, *own, *found, *([] if keys.is_dir() else [keys])])
+    def writable(self) -> list[Path]:
+        """List the folders that commands may change: the workspace, and its repository's data."""
+        common = [self.repository.common_dir] if self.repository else []
+        return [self.root, *(folder for folder in common if not folder.is_relative_to(self.root))]
+
+    def settings_files(self) -> list[Path]:
+        """List the paths in the workspace from which blueclaw takes settings. The agent may not create them."""
+        if not self.holds_project:
+            return []
+        folders = {self.project, self.cwd, *(folder for folder in self.cwd.parents if folder.is_relative_to(self.root))}
+        return [folder / name for folder in sorted(folders) for name in (CONFIG_FILE, ENV_FILE)]
+
+    def env_files(self) -> tuple[list[Path], list[Path]]:
+        """Return the .env files that are the user's secret, and the others."""
+        if self.is_scratch:
+            return [], []
+        with self._lock:
+            self._watcher.look()
+            found = [self.top / path for path in sorted(self._watcher.files) if os.path.basename(path) != ".git"]
+            return self._split_env_files(found)
+
+    def hidden(self, secret_env_files: list[Path] | None = None) -> list[Path]:
+        """List the paths that are neither read nor written. Some may not exist."""
+        secret = self.env_files()[0] if secret_env_files is None else secret_env_files
+        keys = self.project / ENV_FILE
+        outside = [] if keys.is_relative_to(self.top) or keys.is_dir() else [keys]
+        users = [user_folder() / name for name in (CONFIG_FILE, ENV_FILE)]
+        return sorted({*secret, *map(_real, (self.data_home, *users, *outside))})
 
     def frozen(self) -> list[Path]:
-        """Read, but never written."""
-        paths = [path for path in self._found if not path.name.startswith(ENV_FILE)]
-        if self.holds_project:
-            paths.append(self.project / CONFIG_FILE)
-        for folder in {self.root, self.project} if self.holds_project else {self.root}:
-            git = folder / ".git"
-            if git.is_file():
-                paths.append(git)
-            elif git.is_dir() and (self.holds_project or git / "config" in self._found):
-                paths += [folder / name for name in GIT_CONTROLS]
-        return _real(paths)
+        """List the paths that are read, but never written. Some may not exist."""
+        paths = [path for path in self.settings_files() if path.name == CONFIG_FILE]
+        if self._has_config:
+            paths.append(self.root / CONFIG_FILE)
+        return [_real(path) if os.path.islink(path) else path for path in (*paths, *self.git_controls())]
 
-    def resolve(self, name: str, write: bool = False) -> Path:
-        path = Path(os.path.realpath(self.root / os.path.expanduser(name)))
-        if not path.is_relative_to(self.root):
+    def git_controls(self) -> list[Path]:
+        """List the paths by which git could be made to run a program outside the sandbox. Some may not exist."""
+        paths = [*self._controls_at_start]
+        # Outside the project, a repository that the agent makes in this conversation is its own.
+        for folder in sorted({self.root, self.project}) if self.holds_project else ():
+            if not (self.repository and self.repository.root == folder):
+                paths += [folder / ".git" / name for name in ("config", "hooks", "commondir")]
+        return paths
+
+    def resolve(self, name: str, write: bool = False, quickly: bool = False) -> Path:
+        """Return the real path for a name that the model gave, or raise OutOfBounds.
+
+        With `quickly`, only the .env files beside the path and the project's are considered.
+        """
+        path = _real(self.cwd / os.path.expanduser(name))
+        allowed = [self.root] if write else [self.top, *self.also_readable]
+        if not any(path.is_relative_to(folder) for folder in allowed):
             raise OutOfBounds(f"{name} is outside the workspace.")
-        if any(_inside(path, hidden) and not self.root.is_relative_to(hidden) for hidden in self.hidden()):
+        secret = None
+        if quickly:
+            with self._lock:
+                secret, _ = self._split_env_files(
+                    [own for own in (path, self.project / ENV_FILE) if is_env_file(own.name)]
+                )
+        if any(_inside(path, hidden) and not self.root.is_relative_to(hidden) for hidden in self.hidden(secret)):
             raise OutOfBounds(f"{name} is private to the user.")
-        steers_git = any(part in f"{path}/".casefold() for part in ("/.git/hooks/", "/.git/commondir/"))
-        if write and (steers_git or any(_inside(path, frozen) for frozen in self.frozen())):
-            raise OutOfBounds(f"{name} is the user's to change, not the agent's.")
+        if write:
+            steers_git = any(part in f"{path}/".casefold() for part in ("/.git/hooks/", "/.git/commondir/"))
+            absent = [own for own in self.settings_files() if not own.exists()]
+            if steers_git or any(_inside(path, frozen) for frozen in (*self.frozen(), *absent)):
+                raise OutOfBounds(f"{name} is the user's to change, not the agent's.")
         return path
 
+    def begin_own_write(self, path: Path) -> bool:
+        """Note that a step is about to write an .env file. False if the file is the user's secret."""
+        with self._lock:
+            if not self.is_scratch and self._split_env_files([path])[0]:
+                return False
+            self._own_env_files[path] = None
+            return True
 
-def _nested_env_files(root: Path) -> list[Path]:
-    found, folders = [], [root]
-    for folder in folders:  # it grows, level by level
-        with suppress(OSError), os.scandir(folder) as entries:
-            found += _env_files(folder)
-            below = (
-                Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name not in UNWATCHED
-            )
-            folders += islice(below, SEARCHED_FOLDERS - len(folders))
-    return found
+    def end_own_write(self, path: Path) -> None:
+        """Note that the step has ended. The file stays the agent's own until anyone else changes it."""
+        with self._lock:
+            self._own_env_files.pop(path, None)
+            if stamp := stamp_of(path):
+                self._own_env_files[path] = stamp
+
+    def close(self) -> None:
+        """Stop watching for .env files."""
+        with self._lock:
+            self._watcher.close()
+
+    @cached_property
+    def _controls_at_start(self) -> list[Path]:
+        if not self.repository:
+            return [self.root / ".git"] if not self.is_scratch and (self.root / ".git").is_file() else []
+        settings = git_config(self.repository, self.top)
+        hooks = [resolved(setting.value, self.top) for setting in settings if setting.key == "core.hookspath"]
+        named = {*hooks[-1:], *(setting.file for setting in settings)}
+        with self._lock:
+            self._watcher.look()
+            named |= {self.top / path for path in self._watcher.files if os.path.basename(path) == ".git"}
+        return sorted({*self.repository.controls(), *(path for path in named if self.root in path.parents)})
+
+    def _split_env_files(self, paths: list[Path]) -> tuple[list[Path], list[Path]]:
+        stamps = {path: stamp_of(path) for path in paths if os.path.isfile(path)}
+        users = [
+            path
+            for path, stamp in stamps.items()
+            if self._own_env_files.get(path, False) not in (None, stamp) and _real(path) not in self._granted
+        ]
+        if new := [path for path in users if (path, stamps[path]) not in self._tracked]:
+            tracked = self._tracked_among(new)
+            self._tracked |= {(path, stamps[path]): path in tracked for path in new}
+        secret = [path for path in users if not self._tracked[path, stamps[path]]]
+        return [_real(path) for path in secret], [path for path in stamps if path not in secret]
+
+    def _tracked_among(self, paths: list[Path]) -> set[Path]:
+        """Return those .env files that git tracks, and that are therefore no secret.
+
+        The agent can put any name into git's index. So a file that was ever untracked counts only while git has its
+        very content. One with blueclaw's own keys never counts.
+        """
+        if not self.repository:
+            return set()
+        inside = [str(path) for path in paths if path.is_relative_to(self.top) and not path.is_symlink()]
+        entries = self.repository.paths("ls-files", "-z", "--stage", "--", *inside) if inside else []
+        blobs = {self.top / entry.partition("\t")[2]: entry.split()[1] for entry in entries}
+        tracked = set()
+        for path in paths:
+            mark = self.data_home / "untracked" / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+            with suppress(OSError):
+                if path not in blobs:
+                    mark.parent.mkdir(mode=0o700, exist_ok=True)
+                    mark.touch()
+                elif not (path in self.settings_files() and _has_model_key(path)):
+                    hashed = self.repository.run("hash-object", "--", str(path)) if mark.exists() else None
+                    if not mark.exists() or (hashed or b"").decode().strip() == blobs[path]:
+                        mark.unlink(missing_ok=True)
+                        tracked.add(path)
+        return tracked
 
 
-def _env_files(folder: Path) -> list[Path]:
-    names = [name for name in os.listdir(folder) if name == ENV_FILE or name.startswith(f"{ENV_FILE}.")]
-    return [folder / name for name in names if not name.endswith(ENV_TEMPLATES) and (folder / name).is_file()]
+def is_env_file(name: str) -> bool:
+    """Say whether a file of this name may hold secrets: `.env` or `.env.*`, other than an example."""
+    return (name == ENV_FILE or name.startswith(f"{ENV_FILE}.")) and not name.endswith(ENV_TEMPLATES)
 
 
-def _real(paths: list[Path]) -> list[Path]:
-    return sorted({Path(os.path.realpath(path)) for path in paths})
+def stamp_of(path: Path | str) -> Stamp | None:
+    """Return a file's stamp, or None if there is no such file."""
+    try:
+        return Stamp.of(os.lstat(path))
+    except OSError:
+        return None
+
+
+def _content_stamp(stamp: Stamp | None) -> Stamp | None:
+    """Leave out what chmod changes."""
+    return stamp and stamp._replace(mode=0, touched=0)
+
+
+def _repository_of(root: Path) -> Repository | None:
+    """A folder inside a repository belongs to it only if git tracks files there, as in a monorepo's package."""
+    repository = find_repository(root)
+    if repository and repository.root != root and not repository.run("ls-files", "--", str(root)):
+        return None
+    return repository
+
+
+def _has_model_key(path: Path) -> bool:
+    from blueclaw.config.env_file import read_env_file
+
+    with suppress(UsageError):
+        return not read_env_file(path)[0].keys().isdisjoint(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"))
+    return True
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
 
 
 def _inside(path: Path, folder: Path) -> bool:
-    """Blind to letter case, as some file systems are."""
+    """Say whether a path is a folder or lies in it, blind to letter case as some file systems are."""
     return f"{path}/".casefold().startswith(f"{folder}/".casefold())

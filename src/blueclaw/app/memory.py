@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 def memory_of(settings: Settings, store: Store, root: Path) -> Memory:
     """Return the notes on the workspace at `root`."""
     from blueclaw.agent.memory import Memory
-    from blueclaw.agent.workspace import Workspace
+    from blueclaw.agent.workarea import open_workspace
 
-    return Memory(store, Workspace(root, settings.project, settings.home))
+    return Memory(store, open_workspace(settings, root), settings.config.memory.in_repository)
 
 
 def update_memory(settings: Settings, store: Store, run_id: str, stop: Stop, warn: Callable[[str], None]) -> None:

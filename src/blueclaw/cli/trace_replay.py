@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import sys
-import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
-from msgspec.structs import replace
 
 from blueclaw.cli import debugger
-from blueclaw.cli.opening import open_store, redactor_for
+from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import allow_option, json_option, model_option, run_argument, workspace_option
 from blueclaw.cli.trace_run import checked_step
 from blueclaw.config.contract import contract_here
-from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.record.messages import Json
-from blueclaw.record.run import Run
-from blueclaw.store.store import Store
+from blueclaw.errors import UsageError
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, show, warn
 from blueclaw.views.shapes import run_shape
@@ -44,7 +39,8 @@ def explain(reference: str, model: ModelName | None, as_json: bool) -> None:
       blueclaw trace explain last -m anthropic/claude-haiku-4-5
     """
     from blueclaw.agent.explain import explanation
-    from blueclaw.cli.turns import exit_for, stoppable, trusted_settings
+    from blueclaw.agent.stop import stoppable
+    from blueclaw.cli.turns import exit_for, trusted_settings
 
     settings = trusted_settings()
     store = open_store(settings)
@@ -80,12 +76,10 @@ def replay(reference: str, exact: bool, stub_tools: bool, model: ModelName | Non
     """
     if (exact and stub_tools) or (model and not stub_tools):
         raise UsageError("Choose one of --exact and --stub-tools; -m goes with --stub-tools.")
-    if exact or stub_tools:
-        from blueclaw.views.diff import exact_replay_lines, stub_replay_lines
-
-        report = _exact(reference) if exact else _stubbed(reference, model)
-        show(report, as_json, exact_replay_lines if exact else stub_replay_lines)
-        leave(0 if report["result"] == "MATCH" else 1)
+    if exact:
+        _exact(reference, as_json)
+    if stub_tools:
+        _stubbed(reference, model, as_json)
     at_keyboard = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
     run = open_store().run(reference, messages=at_keyboard)
     if at_keyboard and run.steps:
@@ -94,44 +88,32 @@ def replay(reference: str, exact: bool, stub_tools: bool, model: ModelName | Non
         show(run_shape(run, contract_here()), as_json, debugger.all_steps)
 
 
-def _exact(reference: str) -> Json:
-    from blueclaw.agent.replay import Exact
-    from blueclaw.agent.rerun import rerun
-    from blueclaw.agent.stop import Stop
+def _exact(reference: str, as_json: bool) -> NoReturn:
+    from blueclaw.app.replay import replay_exactly
     from blueclaw.config.settings import load_settings
-    from blueclaw.views.diff import exact_replay_shape
+    from blueclaw.views.diff import exact_replay_lines
 
     settings = load_settings()
-    run = open_store(settings, forwarding=False).run(reference, messages=True)
-    with Store(None, redactor_for(settings)) as nowhere, tempfile.TemporaryDirectory() as empty:
-        playback = Exact(run, nowhere.redactor)
-        with rerun(settings, nowhere, run, playback, Path(empty), live_model=False, live_tools=False) as again:
-            ended = again.agent.turn(run.summary.goal, Stop()).ended
-    return exact_replay_shape(run, playback.compared, playback.steps, playback.difference(ended))
+    report = replay_exactly(settings, open_store(settings, forwarding=False).run(reference, messages=True))
+    for remark in report["notes"]:
+        note(f"Note: {remark}", "dim")
+    show(report, as_json, exact_replay_lines)
+    leave(0 if report["result"] == "MATCH" else 1)
 
 
-def _stubbed(reference: str, model: ModelName | None) -> Json:
-    from blueclaw.agent.replay import StubTools
-    from blueclaw.agent.rerun import rerun
-    from blueclaw.cli.turns import exit_status, report_progress, stoppable, trusted_settings
-    from blueclaw.views.diff import stub_replay_shape
+def _stubbed(reference: str, model: ModelName | None, as_json: bool) -> NoReturn:
+    from blueclaw.agent.stop import stoppable
+    from blueclaw.app.replay import replay_with_stubs
+    from blueclaw.cli.turns import exit_for, report_progress, trusted_settings
+    from blueclaw.views.diff import stub_replay_lines
 
     settings = trusted_settings()
     store = open_store(settings)
     run = store.run(reference, messages=True)
-    playback = StubTools(run, store.redactor)
-    extra: dict[str, Any] = {"model": model, "live_tools": False, "warn": warn, "listener": report_progress}
-    with (
-        tempfile.TemporaryDirectory() as empty,
-        rerun(settings, store, run, playback, Path(empty), **extra) as again,
-        stoppable() as stop,
-    ):
-        outcome = again.agent.turn(run.summary.goal, stop)
-    if outcome.ended.status == "interrupted":
-        leave(exit_status(outcome.ended.status))
-    if outcome.ended.status != "success" and not playback.is_done:
-        raise BlueclawError(f"The replay {outcome.run_id} did not finish. {outcome.ended.error}")
-    return stub_replay_shape(run, store.run(outcome.run_id), playback.asked)
+    with stoppable() as stop, exit_for():
+        report = replay_with_stubs(settings, store, run, stop, model=model, warn=warn, listener=report_progress)
+    show(report, as_json, stub_replay_lines)
+    leave(0 if report["result"] == "MATCH" else 1)
 
 
 @click.command()
@@ -155,51 +137,33 @@ def fork(
 ) -> None:
     """Replay a run up to a step, then go on live as a new run.
 
-    It works in a scratch copy of the run's workspace, or of the one given with -w.
+    It works in a scratch copy of the run's workspace, with the files as they were after that step. With -w, it
+    works in a copy of that folder as it is.
 
     \b
     Example:
       blueclaw trace fork last --at 2 --prompt "Try the other approach"
     """
-    from blueclaw.agent.replay import Fork, opening
-    from blueclaw.agent.rerun import rerun
-    from blueclaw.agent.scratch import scratch_copy
-    from blueclaw.agent.workspace import Workspace
-    from blueclaw.cli.turns import finish, read_limited, report_progress, stoppable, trusted_settings
+    from blueclaw.agent.stop import stoppable
+    from blueclaw.app.fork import ForkPoint, assemble_fork, copy_workspace
+    from blueclaw.cli.turns import finish, read_limited, report_progress, trusted_settings
 
     settings = trusted_settings()
     store = open_store(settings)
     run = store.run(reference, messages=True)
-    opening(run)
+    point = ForkPoint(run, at, prompt, read_limited(tool_output, tool_output.name) if tool_output else None)
     checked_step(run, at, lowest=1 if tool_output else 0)
-    playback = Fork(run, at, prompt, read_limited(tool_output, tool_output.name) if tool_output else None)
-    own = store.own_workspace(run)
-    source = own if own and own.is_dir() else None
-    source = settings.workspace(workspace) if workspace else source
-    drifted = _report_drift(run, at, source)
-    scratch = scratch_copy(Workspace(source, settings.project, settings.home) if source else None)
-    note(f"Working in a copy: {scratch}", "dim")
-    attributes = {"fork": {"at": at, "prompt": prompt, "drifted_files": drifted}}
-    extra: dict[str, Any] = {"model": model, "allow": allow, "warn": warn, "listener": report_progress}
-    with rerun(settings, store, run, playback, scratch, kind="work", attributes=attributes, **extra) as again:
-        if (most := again.agent.limits.max_steps) is not None:
-            again.agent.limits = replace(again.agent.limits, max_steps=most + at)
-        with stoppable() as stop:
-            outcome = again.agent.turn(prompt if prompt and not at else run.summary.goal, stop)
-    finish(again, outcome, as_json)
-
-
-def _report_drift(run: Run, at: int, source: Path | None) -> dict[str, str]:
-    from blueclaw.agent.scratch import drift
-
-    if source is None or not source.is_dir():
-        warn("The run's workspace is not here, so the fork starts in an empty one. Name another with -w.")
-        return {}
-    drifted = drift(run, at, source)
-    if drifted:
-        warn(f"{text.count(len(drifted), 'file')} no longer as at step {at}:")
-    for path, how in list(drifted.items())[:NAMED_FILES]:
+    copy = copy_workspace(settings, store, point, workspace)
+    if copy.source is None:
+        warn("The run's workspace is not here, so the fork has only the files that were kept. Name another with -w.")
+    if copy.drifted:
+        warn(f"{text.count(len(copy.drifted), 'file')} could not be brought back to step {at}:")
+    for path, how in list(copy.drifted.items())[:NAMED_FILES]:
         note(f"  {path}: {how}")
-    if len(drifted) > NAMED_FILES:
+    if len(copy.drifted) > NAMED_FILES:
         note("  … `blueclaw trace show last --json` names the rest.")
-    return drifted
+    note(f"Working in a copy: {copy.root}", "dim")
+    options: dict[str, Any] = {"model": model, "allow": allow, "warn": warn, "listener": report_progress}
+    with assemble_fork(settings, store, point, copy, **options) as again, stoppable() as stop:
+        outcome = again.agent.turn(point.goal, stop)
+    finish(again, outcome, as_json)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.config import paths, trust
+from blueclaw.config.agent import mcp_json_entries
 from blueclaw.config.env_file import read_env_file
-from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, resolved
+from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, MCP_FILE, resolved
 from blueclaw.config.schema import Config
 from blueclaw.errors import UsageError
 
@@ -36,6 +38,8 @@ class Settings(Struct, frozen=True):
     folder: Path | None = None  # where the command was started: `project`, or a folder in it
     config_files: list[Path] = []
     env_problem: str | None = None  # why a key in .env could not be read
+    project_servers: list[str] = []  # the trusted ones of .mcp.json, as entries of `tools`
+    copy_of: Path | None = None  # in a fork, the workspace that it works in a copy of
 
     def workspace(self, chosen: Path | None = None) -> Path:
         """Return the folder that the agent works in: the chosen one, the config's, the repository, or the default."""
@@ -102,12 +106,26 @@ def load_settings(folder: Path | None = None) -> Settings:
         env_problem = problem or env_problem
     users, projects, stated = _read_both(folder)
     sensitive = trust.sensitive_settings(project, projects, projects_env, stated)
+    servers: list[str] = []
+    with suppress(UsageError):  # the file is other programs' too, so only the agent complains of it
+        servers = mcp_json_entries(project / MCP_FILE)
+    sensitive += trust.servers_in(MCP_FILE, servers)
     pending = trust.untrusted(home, project, sensitive)
     untrusted_tools = {setting.value for setting in pending if setting.name == "tools"}
     projects = replace(projects, tools=[tool for tool in projects.tools if tool not in untrusted_tools])
     config = _layered(users, projects, stated - {setting.name for setting in pending if setting.name != "tools"})
-    files = paths.config_files(folder)
-    return Settings(project, home, config, users_env | projects_env, sensitive, pending, folder, files, env_problem)
+    return Settings(
+        project,
+        home,
+        config,
+        users_env | projects_env,
+        sensitive,
+        pending,
+        folder=folder,
+        config_files=paths.config_files(folder),
+        env_problem=env_problem,
+        project_servers=[server for server in servers if server not in untrusted_tools],
+    )
 
 
 def read_config(folder: Path | None = None) -> Config:

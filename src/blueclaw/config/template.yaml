@@ -14,7 +14,7 @@ workspace:
   trace_retention_days: 0  # above 0, this folder's older runs are deleted at start
 
 # Add MCP servers as "mcp:<url>" or "mcp:<command with arguments>".
-tools: [web, shell, files, pdf]
+tools: [web, shell, files, pdf, task]
 
 # http_request asks before it contacts any other domain. Subdomains are included.
 allowlist_domains: []

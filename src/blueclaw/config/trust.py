@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from blueclaw.config.agent import McpServer
 from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, ENV_FILE, resolved
 from blueclaw.config.schema import Config
 from blueclaw.config.store_address import LOCAL, STORE_VARIABLE, without_password
@@ -99,7 +100,7 @@ def sensitive_settings(project: Path, config: Config, dotenv: dict[str, str], st
 def servers_in(file: str, tools: list[str]) -> list[Sensitive]:
     """List the MCP servers among a file's tools."""
     return [
-        Sensitive(file, "tools", tool, "sends tool calls there" if "://" in tool.split()[0] else "starts that program")
+        Sensitive(file, "tools", tool, "sends tool calls there" if McpServer.parse(tool).url else "starts that program")
         for tool in tools
         if tool.startswith("mcp:")
     ]

@@ -140,7 +140,11 @@ def undo_lines(undo: UndoShape) -> Iterator[str]:
     """Show the files that an undo puts back, and name each one that it leaves alone."""
     is_done = undo["undo_id"] is not None
     words = {"restore": "restored", "remove": "removed"} if is_done else {}
-    yield from text.wrapped(f"{'Undid' if is_done else 'To undo'} {undo['title']}, in {undo['workspace']}:")
+    if undo["files"]:
+        yield from text.wrapped(f"{'Undid' if is_done else 'To undo'} {undo['title']}, in {undo['workspace']}:")
+    else:
+        why = ":" if undo["left_alone"] else ": its files are as they were before it."
+        yield from text.wrapped(f"Nothing was undone of {undo['title']}{why}")
     for path, action in list(undo["files"].items())[:NAMED_FILES]:
         yield f"  {words.get(action, action):<10}  {text.fit(path, LONGEST_LINE)}"
     if len(undo["files"]) > NAMED_FILES:

@@ -1,13 +1,14 @@
 """What a sandboxed command may see and change, whichever sandbox enforces it."""
 
 import os
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from blueclaw.agent.sandbox.user_settings import copy_git_settings, copy_index_settings
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.paths import resolved
 from blueclaw.config.schema import SandboxConfig
@@ -15,7 +16,8 @@ from blueclaw.config.schema import SandboxConfig
 SYSTEM = (
     "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /nix/store /snap /home/linuxbrew/.linuxbrew "
     "/run/current-system /var/cache/fontconfig /sys/devices/system/cpu "
-    "/System /Library /Applications/Xcode.app /private/var/db/timezone /private/var/select"
+    "/System /Library /Applications/Xcode.app /private/var/db/timezone /private/var/select "
+    "/private/var/db/xcode_select_link /private/var/db/dyld"
 ).split()
 SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private".split()
 # Under the home folder. Where a variable is named, the tool needs it to find the folder without $HOME.
@@ -33,26 +35,34 @@ TOOLCHAINS = {
     ".local/share/pipx/venvs": None,
     ".local/pipx/venvs": None,
     ".local/lib": None,
+    "Library/Java/JavaVirtualMachines": None,
     "go/pkg/mod": "GOMODCACHE",
 }
-PASSED_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "JAVA_HOME")
+PASSED_VARIABLES = "PATH LANG LC_ALL LC_CTYPE TZ USER LOGNAME VIRTUAL_ENV JAVA_HOME DEVELOPER_DIR".split()
+GIT_VARIABLES = "GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL EMAIL".split()
 NETWORK_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-class Policy(Struct, frozen=True):
+class Policy(Struct, frozen=True, kw_only=True):
     """Where paths nest, the deeper one decides."""
 
     workspace: Path
+    cwd: Path
     temp: Path
-    readable: tuple[Path, ...]
+    environment: dict[str, str]
+    readable: tuple[Path, ...]  # the system, toolchains and grants
+    viewable: tuple[Path, ...] = ()  # the user's own work, where it may be read but not changed
     writable: tuple[Path, ...]
     hidden: tuple[Path, ...]
-    frozen: tuple[Path, ...]
-    environment: dict[str, str]
+    frozen: tuple[Path, ...] = ()  # read-only, inside what is writable
+    shown_env_files: tuple[Path, ...] | None = None  # the .env files that are not hidden; None if none ever is
     network: bool = False
+    loopback: int | None = None  # a descriptor for the private network that background commands are in
+    inodes: tuple[int, ...] = ()  # of the guarded files: a guard is lost when the user's editor replaces one
+    end_mark: Path | None = None
 
     def pinned(self) -> list[Path]:
-        """Folders that must not be renamed, or a guarded path would slip out from under its guard."""
+        """List the folders that must not be renamed, or a guarded path would slip out from under its guard."""
         return sorted(
             {
                 folder
@@ -65,52 +75,87 @@ class Policy(Struct, frozen=True):
 
 
 def base_policy(workspace: Workspace, config: SandboxConfig, temp: Path) -> Policy:
-    """Everything that stays the same from one command to the next."""
+    """Return all that stays the same from one command to the next, and fill the sandbox's home folder."""
     home, project = Path.home().resolve(), workspace.project
     granted = [resolved(path, project) for path in config.read]
-    writable = [workspace.root, *(resolved(path, project) for path in config.write)]
+    writable = [*workspace.writable(), *(resolved(path, project) for path in config.write)]
+    viewable = [workspace.top] if workspace.top not in writable else []
+    for_git, git_variables = copy_git_settings(temp, workspace)
     toolchains = [home / name for name in TOOLCHAINS if (home / name).is_dir()]
-    found = [path for path in _on_path() if not any(own.is_relative_to(path) for own in (home, project))]
+    found = [*_on_path(), *for_git, *_xcode()]
+    found = [path for path in found if not any(own.is_relative_to(path) for own in (home, project))]
     readable = {*map(Path, SYSTEM), *toolchains, *found, *granted}
-    readable = {path for path in readable if not any(path.is_relative_to(root) for root in writable)}
-    private = [own for own in (home, project) if own != Path("/") and own not in (*granted, *writable)]
+    readable = {path for path in readable if not any(path.is_relative_to(root) for root in (*writable, *viewable))}
+    private = [own for own in (home, project) if own != Path("/") and own not in granted]
     # The user's own folders may lie under a system folder, as /opt/app does.
     exposed = [own for own in private if any(Path(system) in own.parents for system in SYSTEM)]
-    exposed = [own for own in exposed if not any(own.is_relative_to(root) for root in writable)]
-    environment = {
-        name: os.environ[name] for name in (*PASSED_VARIABLES, *NETWORK_VARIABLES, *config.env) if name in os.environ
-    }
-    environment |= {
-        variable: str(home / name) for name, variable in TOOLCHAINS.items() if variable and home / name in toolchains
-    }
-    environment |= {"HOME": str(temp), "TMPDIR": str(temp), "TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
-    environment["PYTHONUSERBASE"] = str(home / ".local")
+    exposed = [own for own in exposed if not any(own.is_relative_to(root) for root in (*writable, *viewable))]
+    environment = copy_index_settings(temp) | git_variables | _variables(config, temp, home, toolchains)
+    if workspace.copy_of:  # a virtual environment that is active in the original
+        for name in ("PATH", "VIRTUAL_ENV") & environment.keys():
+            environment[name] = environment[name].replace(f"{workspace.copy_of}/", f"{workspace.root}/")
     return Policy(
         workspace=workspace.root,
+        cwd=workspace.cwd,
         temp=temp,
+        environment=environment,
         readable=tuple(sorted(path for path in readable if os.path.exists(path))),
+        viewable=tuple(viewable),
         writable=tuple(path for path in writable if path.exists()),
         hidden=tuple(path for path in (*map(Path, SYSTEM_SECRETS), *exposed) if os.access(path, os.R_OK)),
-        frozen=(),
-        environment=environment,
     )
 
 
-def set_up_git(temp: Path, workspace: Workspace) -> None:
-    """Commits need a name and address; the rest of the user's git config may hold secrets."""
-    with suppress(OSError):
-        # `git add -A` would fail on a hidden file, so git is told to pass over them.
-        hidden = [path.relative_to(workspace.root) for path in workspace.hidden() if workspace.root in path.parents]
-        (temp / ".config/git").mkdir(parents=True)
-        (temp / ".config/git/ignore").write_bytes(b"".join(os.fsencode(f"/{path}\n") for path in hidden))
-        query = ["git", "config", "--global", "--get-regexp", r"^user\.(name|email)$"]
-        lines = subprocess.run(query, capture_output=True, text=True, errors="replace", check=False).stdout.splitlines()
-        entries = (line.removeprefix("user.").replace("\\", "").replace('"', "").partition(" ") for line in lines)
-        (temp / ".gitconfig").write_text("[user]\n" + "".join(f'{key} = "{value}"\n' for key, _, value in entries))
+def with_guards(base: Policy, workspace: Workspace, read_only: bool) -> Policy:
+    """Return the policy for a command that starts now: the base, with the files that are guarded at this moment."""
+    hidden, shown_env_files = workspace.env_files()
+    hidden = [path for path in workspace.hidden(hidden) if os.path.exists(path)]
+    writable = () if read_only else base.writable
+    frozen = [path for path in workspace.frozen() if any(root in path.parents for root in writable)]
+    for hooks in (path for path in frozen if path.name == "hooks" and (path.parent / "HEAD").exists()):
+        with suppress(OSError):  # no mount can guard a folder that does not exist
+            hooks.mkdir(exist_ok=True)
+    frozen = [path for path in frozen if os.path.exists(path)]
+    cwd = base.cwd if base.cwd.is_dir() else base.workspace
+    inodes = []
+    for path in (base.workspace, cwd, *hidden, *frozen):
+        with suppress(OSError):
+            inodes.append(path.stat().st_ino)
+    return replace(
+        base,
+        cwd=cwd,
+        readable=(*base.readable, *workspace.also_readable),
+        viewable=(*base.viewable, *base.writable) if read_only else base.viewable,
+        writable=writable,
+        hidden=(*base.hidden, *hidden),
+        frozen=tuple(frozen),
+        shown_env_files=None if workspace.is_scratch else tuple(shown_env_files),
+        inodes=tuple(inodes),
+    )
+
+
+def _variables(config: SandboxConfig, temp: Path, home: Path, toolchains: list[Path]) -> dict[str, str]:
+    names = (*PASSED_VARIABLES, *NETWORK_VARIABLES, *GIT_VARIABLES, *config.env)
+    variables = {name: os.environ[name] for name in names if name in os.environ}
+    for name, variable in TOOLCHAINS.items():
+        if variable and home / name in toolchains:
+            variables[variable] = str(home / name)
+    variables |= {"HOME": str(temp), "TMPDIR": str(temp), "TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
+    variables["PYTHONUSERBASE"] = str(home / ".local")
+    if sys.platform == "darwin":  # Apple's shims for git and python3, and Java, pass over TMPDIR
+        variables |= {"xcrun_db": str(temp / "xcrun_db"), "JAVA_TOOL_OPTIONS": f"-Djava.io.tmpdir={temp}"}
+    return variables
+
+
+def _xcode() -> list[Path]:
+    """List the Xcode that Apple's shims lead to, whatever it is called and wherever it is."""
+    chosen = os.environ.get("DEVELOPER_DIR"), "/var/db/xcode_select_link", "/var/select/developer_dir"
+    folders = [Path(path).resolve() for path in chosen if path and os.path.exists(path)]
+    return [next((bundle for bundle in folder.parents if bundle.suffix == ".app"), folder) for folder in folders]
 
 
 def _on_path() -> set[Path]:
-    """The folders on PATH, each with its whole installation where it is plainly part of one."""
+    """List the folders on PATH, each with its whole installation where it is plainly part of one."""
     folders = {Path(sys.base_prefix)}
     for entry in os.environ.get("PATH", "").split(os.pathsep):
         if os.path.isabs(entry) and os.path.isdir(entry):

@@ -1,95 +1,155 @@
 """Runs a workspace's commands in the best sandbox that works here."""
 
+import math
 import os
-import tempfile
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from blueclaw.agent.sandbox.launchers import Launcher, candidates
-from blueclaw.agent.sandbox.policy import Policy, base_policy, set_up_git
-from blueclaw.agent.sandbox.process import CannotStart, Finished, Shell
+from blueclaw.agent.sandbox.policy import Policy, base_policy, with_guards
+from blueclaw.agent.sandbox.process import CannotStart, Finished, Observer, Shell
+from blueclaw.agent.sandbox.temp import TempFolder, remove_abandoned
 from blueclaw.agent.stop import Stop
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.schema import SandboxConfig
 
-Guards = tuple[tuple[Path, bool | None, int], ...]  # each path, whether it is hidden or frozen, and its inode
+NOBODY = Observer()
 
 
 class Sandbox:
-    """A shell starts while the model thinks, so that a command does not wait for it."""
+    """Runs commands, from any thread. A shell starts while the model thinks, so that a command does not wait."""
 
-    def __init__(self, workspace: Workspace, config: SandboxConfig) -> None:
+    def __init__(self, workspace: Workspace, config: SandboxConfig, end_mark: Path | None = None) -> None:
+        """The time of the file `end_mark` is set whenever a shell has ended, also after blueclaw was killed."""
         self.problems: dict[str, str] = {}  # why each better sandbox could not start
-        self._workspace, self._config = workspace, config
-        self._temp = tempfile.TemporaryDirectory(prefix="blueclaw-", ignore_cleanup_errors=True)
-        # bubblewrap dies with the thread that started it, so all shells start on one that lasts.
-        self._starter = ThreadPoolExecutor(1)
-        self._spare: Future[tuple[Shell, Guards]] = self._starter.submit(self._choose)
-        self._chosen = self._spare
+        self._workspace, self._config, self._end_mark = workspace, config, end_mark
+        self._temp = TempFolder()
+        self._loopback: int | None = None
+        self._lock, self._starter = threading.Lock(), ThreadPoolExecutor(1)
+        self._first = self._starter.submit(self._choose)
+        self._spare: Future[Shell] | None = self._first
+        threading.Thread(target=remove_abandoned).start()
 
     @property
     def launcher(self) -> Launcher:
-        return self._chosen.result()[0].launcher
+        """The kind of sandbox that is used."""
+        return self._first.result().launcher
 
-    def run(self, command: str, timeout: float, stop: Stop, network: bool = False, fresh: bool = False) -> Finished:
-        """`fresh` is for a command whose result earlier commands must have had no means to affect."""
-        launcher, one_off = self.launcher, fresh or (network and not self._config.network)
-        shell = None
+    @property
+    def reports_writes(self) -> bool:
+        """Whether an observer hears of each write before it happens."""
+        return self._first.result().reports_writes
+
+    def run(
+        self,
+        command: str,
+        timeout: float,
+        stop: Stop,
+        network: bool = False,
+        fresh: bool = False,
+        read_only: bool = False,
+        observer: Observer = NOBODY,
+    ) -> Finished:
+        """Run a command to its end. `fresh` is for one whose result earlier commands must not be able to affect."""
+        one_off = fresh or (network and not self._config.network)
+        shell = self._take(self._policy(network, read_only), one_off)
         try:
-            shell, guards = self._spare.result()
-            # A guard is a mount on an inode: it is lost when the user's editor replaces the file.
-            if one_off or guards != self._guards() or not shell.usable:
-                shell.close()
-                self._spare = self._starter.submit(self._start, launcher, network)
-                shell, _ = self._spare.result()
-            return shell.run(command, timeout, stop)
+            return self._run_in(shell, command, timeout, stop, observer)
         finally:
-            if shell and one_off:
-                shell.close()
-            if not (shell and shell.usable):
-                self._spare = self._starter.submit(self._start, launcher)
+            with self._lock:
+                if self._spare is None and shell.usable and not one_off:
+                    self._spare = Future()
+                    self._spare.set_result(shell)
+                else:
+                    self._starter.submit(shell.close)
+                    self._spare = self._spare or self._starter.submit(self._start_spare, read_only)
+
+    def start(self, command: str, stop: Stop, network: bool, read_only: bool, observer: Observer) -> Future[Finished]:
+        """Start a command that goes on until it ends or is stopped. Later commands share its loopback."""
+        shell = self._take(self._policy(network, read_only), fresh=True)
+        if self.launcher.name == "bubblewrap" and self._loopback is None and not shell.policy.network:
+            with suppress(OSError):
+                self._loopback = os.open(f"/proc/{shell.pid}/ns/net", os.O_RDONLY)
+
+        finished: Future[Finished] = Future()
+
+        def run() -> None:
+            try:
+                with closing(shell):
+                    result = self._run_in(shell, command, math.inf, stop, observer)
+                finished.set_result(result)
+            except Exception as error:
+                finished.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return finished
 
     def close(self) -> None:
-        with suppress(CannotStart):
-            if not self._spare.cancel():
-                self._spare.result()[0].close()
+        """End the waiting shell, and remove the temp folder."""
+        with suppress(CannotStart, OSError):
+            if self._spare and not self._spare.cancel():
+                self._spare.result().close()
         self._starter.shutdown()
-        self._temp.cleanup()
+        if self._loopback is not None:
+            os.close(self._loopback)
+        self._temp.remove()
 
-    def _choose(self) -> tuple[Shell, Guards]:
-        temp = Path(self._temp.name).resolve()
-        set_up_git(temp, self._workspace)
-        self._policy: Policy = base_policy(self._workspace, self._config, temp)
+    def _choose(self) -> Shell:
+        self._base = replace(base_policy(self._workspace, self._config, self._temp.path), end_mark=self._end_mark)
+        policy = replace(with_guards(self._base, self._workspace, False), network=self._config.network)
         *confining, last_resort = candidates(self._config.kind)
         for launcher in confining:
             try:
-                return self._start(launcher)
+                return Shell(launcher, policy)
             except CannotStart as error:
                 self.problems[launcher.name] = str(error)
-        return self._start(last_resort)
+        return Shell(last_resort, policy)
 
-    def _start(self, launcher: Launcher, network: bool = False) -> tuple[Shell, Guards]:
-        guards = self._guards()
-        policy = replace(
-            self._policy,
-            hidden=(*self._policy.hidden, *(path for path, hidden, _ in guards if hidden)),
-            frozen=tuple(path for path, hidden, _ in guards if hidden is False),
-            network=network or self._config.network,
-        )
-        return Shell(launcher, policy), guards
+    def _policy(self, network: bool, read_only: bool) -> Policy:
+        self._first.result()
+        network = network or self._config.network
+        policy = with_guards(self._base, self._workspace, read_only)
+        return replace(policy, network=network, loopback=None if network else self._loopback)
 
-    def _guards(self) -> Guards:
-        workspace = self._workspace
-        guards: list[tuple[Path, bool | None, int]] = []
-        frozen = [path for path in workspace.frozen() if path.is_relative_to(workspace.root)]
-        for path in (*workspace.hidden(), *frozen):
-            with suppress(OSError):
-                if path.parts[-2:] == (".git", "hooks") and not path.exists():
-                    path.mkdir()
-                guards.append((path, path not in frozen, os.stat(path).st_ino))
+    def _start_spare(self, read_only: bool) -> Shell:
+        return Shell(self.launcher, self._policy(False, read_only))
+
+    def _take(self, policy: Policy, fresh: bool) -> Shell:
+        spare = None
+        if not fresh:
+            with self._lock:
+                spare, self._spare = self._spare, None
+        with suppress(CannotStart):
+            if spare:
+                shell = spare.result()
+                if shell.usable and shell.policy == policy:
+                    return shell
+                shell.close()
+        return Shell(self.launcher, policy)
+
+    def _run_in(self, shell: Shell, command: str, timeout: float, stop: Stop, observer: Observer) -> Finished:
+        if not (shell.launcher.use_seccomp and shell.launcher.complete):
+            return shell.run(command, timeout, stop, observer)
+        covered = _identities(shell.policy.hidden)
+
+        def hide_new_files() -> None:
+            new = _identities(self._workspace.env_files()[0]) - covered
+            if new and shell.usable:
+                shell.hide([path for path, _ in new])
+                covered.update(new)
+            if observer.on_tick:
+                observer.on_tick()
+
+        return shell.run(command, timeout, stop, replace(observer, on_tick=hide_new_files))
+
+
+def _identities(paths: tuple[Path, ...] | list[Path]) -> set[tuple[Path, int]]:
+    found = set()
+    for path in paths:
         with suppress(OSError):
-            guards.append((workspace.root, None, os.stat(workspace.root).st_ino))
-        return tuple(guards)
+            found.add((path, path.stat().st_ino))
+    return found

@@ -30,6 +30,8 @@ class PdfSearch(Struct):
 
 
 def pdf_tools(workspace: Workspace) -> list[Tool]:
+    """Make the two tools."""
+
     def read(arguments: PdfRead, scope: Scope) -> str:
         path = regular_file(workspace.resolve(arguments.path), arguments.path)
         return scope.stop.call(lambda: pdf_text(path, arguments.pages))
@@ -48,10 +50,14 @@ def pdf_tools(workspace: Workspace) -> list[Tool]:
         more = [f"[and {len(matches) - MAX_MATCHES} more]"] if len(matches) > MAX_MATCHES else []
         return "\n".join(matches[:MAX_MATCHES] + more) or f"No match in {len(pages)} pages."
 
-    return [tool("pdf_read", PdfRead, read, read_only=True), tool("pdf_search", PdfSearch, search, read_only=True)]
+    return [
+        tool("pdf_read", PdfRead, read, kind="read", read_only=True),
+        tool("pdf_search", PdfSearch, search, kind="read", read_only=True),
+    ]
 
 
 def pdf_text(source: Path | bytes, wanted: str = "") -> str:
+    """Return the text of some pages, such as `1-3,7`, or of all."""
     pages, count = _pages(source, lambda count: _page_numbers(wanted, count))
     return "\n\n".join(f"[Page {number} of {count}]\n{text or '(no text)'}" for number, text in pages.items())
 

@@ -9,7 +9,6 @@ import msgspec
 from msgspec.structs import replace
 
 from blueclaw.agent.approval import Approvals, Denied
-from blueclaw.agent.changes import ChangeWatcher
 from blueclaw.agent.sandbox.process import CannotStart
 from blueclaw.agent.stop import Stopped
 from blueclaw.agent.tools.base import OutputListener, Scope, Tool, ToolError
@@ -20,6 +19,7 @@ from blueclaw.record.events import ErrorClass, StepEnded, StepStarted, kept_outp
 from blueclaw.record.messages import ToolCall, ToolSpec
 from blueclaw.record.redaction import PLACEHOLDER
 
+AroundStep = Callable[[Turn, ToolCall, Callable[[], StepEnded]], StepEnded]
 ERROR_CLASSES: dict[type[Exception], ErrorClass] = {
     OutOfBounds: "sandbox",
     CannotStart: "sandbox",
@@ -34,14 +34,10 @@ class Toolbox:
     """The tools of one agent."""
 
     def __init__(
-        self,
-        tools: list[Tool],
-        approvals: Approvals,
-        watcher: ChangeWatcher | None,
-        on_output: OutputListener | None = None,
+        self, tools: list[Tool], approvals: Approvals, around_step: AroundStep, on_output: OutputListener | None = None
     ) -> None:
         self.tools = {tool.spec.name: tool for tool in tools}
-        self.approvals, self.watcher, self._on_output = approvals, watcher, on_output
+        self.approvals, self._around_step, self._on_output = approvals, around_step, on_output
 
     @property
     def specs(self) -> list[ToolSpec]:
@@ -78,12 +74,9 @@ class Toolbox:
     def run(self, turn: Turn, call: ToolCall) -> StepEnded:
         """Run a call, and note the files that it changed. A subagent's changes belong to its own steps."""
         tool = self.tools.get(call.name)
-        if not tool or not self.watcher or tool.read_only or turn.read_only or tool.kind == "subagent":
+        if not tool or tool.read_only or tool.kind == "subagent":
             return self._outcome(turn, call)
-        self.watcher.look()
-        outcome = self._outcome(turn, call)
-        changes, partial = self.watcher.changes()
-        return replace(outcome, changes=changes, changes_partial=partial)
+        return self._around_step(turn, call, lambda: self._outcome(turn, call))
 
     def _outcome(self, turn: Turn, call: ToolCall) -> StepEnded:
         try:

@@ -1,0 +1,1 @@
+"""Keeps what each step changes in the workspace, and puts it back."""

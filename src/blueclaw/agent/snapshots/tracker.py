@@ -1,0 +1,151 @@
+"""Follows a conversation's changes to the workspace, step by step."""
+
+import os
+import sqlite3
+import stat
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from blueclaw.agent.changes import FolderWatcher, Stamp
+from blueclaw.agent.snapshots.files import not_kept
+from blueclaw.agent.snapshots.start import MAX_NEW_FILES, StartReader, committed, uncommitted
+from blueclaw.agent.snapshots.step import StepChanges
+from blueclaw.agent.workspace import Workspace
+from blueclaw.errors import BlueclawError
+from blueclaw.record.writer import short_id
+from blueclaw.store.snapshots import ABSENT, Action, Snapshots, Version, content_id
+from blueclaw.store.store import Store
+
+
+class ChangeTracker:
+    """Gives each step its `StepChanges`. Where changes are not `lasting`, they serve only for diffs."""
+
+    def __init__(self, workspace: Workspace, store: Store, lasting: bool, warn: Callable[[str], None]) -> None:
+        self._workspace, self._store = workspace, store
+        self._steps: dict[str, StepChanges] = {}
+        self._scanner: _Scanner | None = None
+        self._background, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self.end_mark: Path | None = None
+        try:
+            self.snapshots = Snapshots(workspace.data_home if lasting else None, store.db.name)
+            if self.snapshots.folder:
+                self.end_mark = self.snapshots.folder / f"ended-{short_id()}"
+                self.end_mark.touch()
+        except (sqlite3.Error, OSError, BlueclawError) as error:
+            warn(f"Changes cannot be kept for undo: {error}. Look at {workspace.data_home / 'snapshots'}.")
+            self.snapshots = Snapshots(None)
+        self._starts = StartReader(workspace, self.snapshots)
+        if store.db.is_shared and self.snapshots.folder:
+            self._background.submit(self._forget_purged_elsewhere)
+
+    def begin_run(self, run: str, session: str) -> None:
+        """Keep the workspace as it is now. No step waits for that, since each keeps the files that it writes."""
+        if self.snapshots.folder:
+            mark = self.end_mark.name if self.end_mark else None
+            project = None if self._workspace.copy_of else self._workspace.project
+            self.snapshots.add_action(Action(run, run, session, self._workspace.root, project, mark))
+            self._background.submit(self._keep_start, run)
+
+    def begin_step(self, run: str, step: str) -> StepChanges:
+        """Return the object that notes a step's writes. `of` gives it again until `end_step`."""
+        self._steps[step] = self.for_background(run, step)
+        return self._steps[step]
+
+    def for_background(self, run: str, step: str) -> StepChanges:
+        """Return such an object for a command that goes on after its step."""
+        return StepChanges(self._workspace, self.snapshots, run, step, self._store.redactor.text)
+
+    def of(self, step: str) -> StepChanges:
+        """Return the changes of a step that is running."""
+        return self._steps[step]
+
+    def end_step(self, step: str) -> None:
+        """Let go of a step."""
+        del self._steps[step]
+
+    def before_unreported_writes(self) -> None:
+        """Look at every file, ahead of a step whose writes nothing reports."""
+        with self._lock:
+            self._scanner = self._scanner or _Scanner(self._workspace, self.snapshots)
+            self._scanner.catch_up()
+
+    def after_unreported_writes(self, changes: StepChanges, said: str) -> None:
+        """Give a step all that has changed since. It is certain only of the files that `said` names."""
+        with self._lock:
+            assert self._scanner
+            for path, old, stamp in self._scanner.changed():
+                changes.after_write(path, old, stamp, uncertain=os.path.basename(path) not in said)
+
+    def note_commit(self, run: str, step: str) -> None:
+        """Note the commit that is checked out, after a step that may have moved it."""
+        repository = self._workspace.repository
+        if self.snapshots.folder and repository and (commit := repository.run("rev-parse", "--verify", "HEAD")):
+            self.snapshots.add_commit(run, step, commit.decode().strip())
+
+    def close(self) -> None:
+        """Wait for what is still being kept."""
+        self._background.shutdown()
+        if self._scanner:
+            self._scanner.watcher.close()
+        if self.end_mark:
+            self.end_mark.unlink(missing_ok=True)
+        self.snapshots.close()
+
+    def _keep_start(self, run: str) -> None:
+        if self.snapshots.room(keeping=run) and (start := self._starts.read()):
+            self.snapshots.set_start(run, start)
+
+    def _forget_purged_elsewhere(self) -> None:
+        """A team's runs can be purged from another machine."""
+        kept = self.snapshots.runs()
+        with suppress(BlueclawError):
+            present = self._store.db.column("SELECT run_id FROM runs WHERE run_id IN ?", (kept,)) if kept else []
+            if gone := set(kept) - set(present):
+                self.snapshots.forget(gone)
+
+
+class _Scanner:
+    """Finds changes by comparing listings. It must know each file's content beforehand, or find it in git."""
+
+    def __init__(self, workspace: Workspace, snapshots: Snapshots) -> None:
+        self._workspace, self._snapshots = workspace, snapshots
+        self._reader = StartReader(workspace, snapshots)
+        self.watcher = FolderWatcher(str(workspace.root))
+        self.watcher.look()
+        self._commit, differing = uncommitted(workspace)
+        self._known = self._reader.versions(differing)
+        if len(self.watcher.files) <= MAX_NEW_FILES or not self._commit:
+            self._known |= self._reader.versions(islice(self.watcher.files.keys() - self._known, MAX_NEW_FILES))
+        self._stale: set[str] = set()
+
+    def catch_up(self) -> None:
+        self._known |= self._reader.versions(self._stale | self.watcher.look().keys())
+        self._stale = set()
+
+    def changed(self) -> list[tuple[str, Version, Stamp | None]]:
+        root = self._workspace.root
+        found = self.watcher.look()
+        self._stale |= found.keys()
+        hidden = tuple(f"{path.relative_to(root)}/" for path in self._workspace.hidden() if root in path.parents)
+        return [
+            (path, self._old_version(path, stamp), stamp)
+            for path, stamp in found.items()
+            if stamp is None or not f"{path}/".startswith(hidden)
+        ]
+
+    def _old_version(self, path: str, stamp: Stamp | None) -> Version:
+        if stamp is None:
+            return ABSENT
+        if stat.S_ISDIR(stamp.mode):
+            return Version(stamp.mode)
+        if path in self._known:
+            return self._known[path]
+        _, data = (self._commit and committed(self._workspace, self._commit, path)) or (0, None)
+        if data is None or len(data) != stamp.size:  # ignored, or changed by a filter on its way into git
+            return not_kept(stamp)
+        self._snapshots.keep(content_id(data), data)
+        return Version(stamp.mode, content_id(data))

@@ -1,0 +1,28 @@
+"""`blueclaw trace changes`."""
+
+import click
+
+from blueclaw.cli.opening import open_store
+from blueclaw.cli.options import json_option, run_argument
+from blueclaw.views.changes import changes_lines, changes_shape
+from blueclaw.views.output import show, warn
+
+
+@click.command()
+@run_argument
+@click.option("--stat", is_flag=True, help="List the files without their diffs.")
+@json_option
+def changes(reference: str, stat: bool, as_json: bool) -> None:
+    """Show each file that a run or a conversation changed, with its diff and the steps that made it.
+
+    \b
+    Example:
+      blueclaw trace changes last
+    """
+    from blueclaw.config.settings import load_settings
+
+    store, redactor = open_store(), load_settings().redactor()
+    runs = [store.run(reference)]
+    if any(step.changes_partial for run in runs for step in run.steps):
+        warn("A step changed more files than its record lists.")
+    show(redactor(changes_shape(runs)), as_json, lambda files: changes_lines(files, diffs=not stat))
