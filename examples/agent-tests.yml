@@ -22,7 +22,8 @@ jobs:
       - run: pip install "$BLUECLAW_SOURCE"
         env:
           BLUECLAW_SOURCE: ${{ vars.BLUECLAW_SOURCE }}
-      # Where bubblewrap is missing or cannot start, commands are sandboxed by Landlock.
+      # Ubuntu 24.04's AppArmor stops bubblewrap unless this is set.
+      - run: sudo apt-get install -y bubblewrap && sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: blueclaw test spec.yaml --replay -o results.xml
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -19,6 +19,7 @@ COMMANDS = {
     "doctor": "doctor:doctor",
     "trust": "setup:trust",
     "run": "run:run",
+    "undo": "undo:undo",
     "history": "trace_query:history",
     "trace": "trace:trace",
     "test": "test:test",

@@ -10,6 +10,7 @@ COMMANDS = {
     "stats": "trace_query:stats",
     "tail": "trace_query:tail",
     "show": "trace_run:show_",
+    "changes": "changes:changes",
     "graph": "trace_run:graph",
     "timeline": "trace_run:timeline",
     "diff": "trace_run:diff",
