@@ -50,6 +50,10 @@ def goals(store, **where):
     return [summary.goal for summary in store.summaries(Filter(**where))]
 
 
+def verdicts(store):
+    return [finding.verdict for finding in store.audits()[0].audit.findings]
+
+
 def emptied(store):
     with store.db.transaction():
         for table in ("runs", "run_keys", "events", "facts", "spend", "tallies"):
@@ -108,17 +112,18 @@ def test_filters_and_pages(world):
     store.append(
         {"a": run_events("a", [FAILED], START, answer="The tests pass.", project="/code/50%_[x]")}, owner="ops"
     )
-    store.append({"b": run_events("b", at=START + 1, model="GPT-4.1", source="sdk", project="/code/app/src")})
-    store.append({"c": run_events("c", at=START + 2, kind="test", session_id="talk-1")[:-1]}, imported=True)
+    store.append({"b": run_events("b", at=START + 10**6, model="GPT-4.1", source="sdk", project="/code/app/src")})
+    store.append({"c": run_events("c", at=START + 2 * 10**6, kind="test", session_id="talk-1")[:-1]}, imported=True)
     expected = [
-        ({"since": START + 1}, "cb"),
-        ({"before": START + 1}, "a"),
+        ({"since": START + 10**6}, "cb"),
+        ({"before": START + 10**6}, "a"),
         ({"model": "gpt"}, "b"),
         ({"source": "sdk"}, "b"),
         ({"status": "unfinished"}, "c"),
         ({"kind": "test"}, "c"),
         ({"tool": "shell_command"}, "a"),
-        ({"session": "talk"}, "c"),
+        ({"session_prefix": "talk"}, "c"),
+        ({"session": "talk"}, ""),
         ({"project": "/code/app"}, "cb"),
         ({"project": "/code/ap"}, ""),
         ({"project": "50%_[x]"}, "a"),
@@ -226,7 +231,7 @@ def test_a_run_that_grows_while_it_is_summarised_is_summarised_again(world):
 def test_an_audit_follows_its_conversation_its_rules_and_its_acknowledgements(world):
     store = world.store()
     (claiming,) = store.append({"beta": RUNS["beta"]}, summarize=True).values()
-    assert store.summaries()[0].alarms == {"unsupported": 1}
+    assert verdicts(store) == ["unsupported"]
     (evidence,) = store.append({"alpha": RUNS["alpha"]}, summarize=True).values()
     before = store.run(claiming)
     assert (before.summary.alarms, before.audit.findings[0].evidence_run) == ({"contradicted": 1}, evidence)
@@ -266,7 +271,7 @@ def test_a_purge_outdates_audits_that_rested_on_it_and_takes_stray_lines(world):
     store = world.store()
     evidence = store.append(RUNS, summarize=True)["alpha"]
     store.delete([evidence])
-    assert store.summaries()[0].alarms == {"unsupported": 1}
+    assert verdicts(store) == ["unsupported"]
     (stray,) = store.append({"stray": [Noted(at=1, name="log", message="PRIVATE")]}).values()
     assert [summary.run_id for summary in store.older_than(10_000, Filter())] == [stray]
 

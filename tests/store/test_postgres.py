@@ -57,7 +57,7 @@ def test_only_a_runs_own_machine_says_that_it_has_crashed(world, laptop):
 def test_a_machine_overrules_another_that_took_its_silence_for_a_crash(world, laptop):
     writer = world.store()
     writer.append({"key": run_events(at=1, process=writer.this_process())[:-1]})
-    assert [store.summaries()[0].status for store in (laptop, writer)] == ["crashed", "running"]
+    assert [store.summaries()[0].status for store in (laptop, writer)] == ["unfinished", "running"]
 
 
 def test_prices_overrule_the_list_only_on_their_own_machine(world, laptop):

@@ -28,11 +28,12 @@ def completion(context: click.Context, shell: str) -> None:
 
 
 def recent_runs(context: click.Context, typed: str) -> list[CompletionItem]:
+    """The newest runs whose id begins as typed."""
     from blueclaw.cli.opening import open_store
     from blueclaw.views import text
 
     offered = [CompletionItem("last", help="The newest run")]
     with suppress(BlueclawError, OSError), context:
-        for run in open_store().summaries(limit=OFFERED_RUNS):
+        for run in open_store(current=False).summaries(limit=OFFERED_RUNS):
             offered.append(CompletionItem(run.run_id, help=text.fit(run.goal, 60) or run.source))
     return [item for item in offered if item.value.startswith(typed)]

@@ -27,7 +27,7 @@ SANDBOX_FIX = (
 
 
 @click.command()
-@click.option("--rebuild", is_flag=True, help="First make the store's summaries and index again from its events.")
+@click.option("--rebuild", is_flag=True, help="First replace the store's caches, damaged or not, from its events.")
 @json_option
 def doctor(rebuild: bool, as_json: bool) -> None:
     """Check the config, keys, sandbox, MCP servers, store and hooks.
@@ -37,7 +37,7 @@ def doctor(rebuild: bool, as_json: bool) -> None:
       blueclaw doctor
     """
     if rebuild:
-        open_store().rebuild()
+        open_store(current=False).rebuild()
     diagnoses = [*diagnose(_sandbox)]
     show(diagnoses, as_json, _lines)
     failed = {diagnosis.check for diagnosis in diagnoses if not diagnosis.ok}

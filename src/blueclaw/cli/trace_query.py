@@ -1,6 +1,8 @@
 """The commands that look across runs."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 import click
@@ -9,71 +11,117 @@ from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import filter_options, json_option, limit_option, optional_run_argument
 from blueclaw.errors import UsageError
 from blueclaw.record.clock import iso
-from blueclaw.record.query import Filter, Grouping
-from blueclaw.views import text
-from blueclaw.views.listing import list_lines, match_shape
+from blueclaw.record.query import Filter, Grouping, Sort
+from blueclaw.store.store import Store
+from blueclaw.views import listing, text
 from blueclaw.views.output import note, show, show_json, show_lines
-from blueclaw.views.shapes import summary_shape
 
 POLL_SECONDS = 0.1
 
+sort_option = click.option(
+    "--sort",
+    type=click.Choice(get_args(Sort), case_sensitive=False),
+    default="time",
+    help="Put the largest first, in place of the newest.",
+)
+by_session_option = click.option(
+    "--by", type=click.Choice(["session"], case_sensitive=False), help="List conversations in place of their turns."
+)
+
 
 @click.command("list")
+@by_session_option
+@sort_option
 @limit_option(20)
 @filter_options
 @json_option
-def list_(limit: int, as_json: bool, **filters: Any) -> None:
-    """List runs, newest first.
+def list_(by: str | None, sort: Sort, limit: int, as_json: bool, **filters: Any) -> None:
+    """List runs or conversations, newest first.
 
     \b
-    Example:
+    Examples:
       blueclaw trace list --since 12h --status error
+      blueclaw trace list --by session --sort cost
     """
-    _list(Filter(**filters), limit, as_json)
+    (_list_conversations if by else _list_runs)(open_store(), Filter(**filters), sort, limit, as_json)
 
 
 @click.command()
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
+@by_session_option
+@sort_option
 @limit_option(20)
 @filter_options
 @json_option
-def search(words: tuple[str, ...], limit: int, as_json: bool, **filters: Any) -> None:
-    """Find runs by goal, answer, tool input or output.
+def search(words: tuple[str, ...], by: str | None, sort: Sort, limit: int, as_json: bool, **filters: Any) -> None:
+    """Find runs by goal, answer, tool input or output, or by id.
 
-    Every word must occur, whole or as the start of a word. Double quotes make a phrase.
+    Every word must occur, whole or as the start of a word. Of three words or more, the runs that hold them as one
+    phrase come first. Double quotes insist on a phrase.
 
     \b
     Example:
-      blueclaw trace search '"connection refused" postgres'
+      blueclaw trace search no such file or directory
     """
-    _list(Filter(text=" ".join(words), **filters), limit, as_json)
+    where = Filter(text=" ".join(words), **filters)
+    (_list_conversations if by else _list_runs)(open_store(), where, sort, limit, as_json)
 
 
 @click.command()
+@click.option("-a", "--all", "everywhere", is_flag=True, help="From every project, not only this one.")
+@sort_option
 @limit_option(10)
 @json_option
-def history(limit: int, as_json: bool) -> None:
-    """List what you have asked blueclaw to do, newest first.
+def history(everywhere: bool, sort: Sort, limit: int, as_json: bool) -> None:
+    """List what you have asked blueclaw to do, newest first: in this project, or else anywhere.
 
     \b
     Example:
       blueclaw history -n 5
     """
-    _list(Filter(own=True, kind="work"), limit, as_json)
+    store, anywhere = open_store(current=False), Filter(own=True, kind="work")
+    where = anywhere if everywhere else store.preferring_here(anywhere)
+    _list_runs(store, where, sort, limit, as_json)
+    if where != anywhere and (elsewhere := store.count(anywhere) - store.count(where)):
+        note(f"--all adds {text.count(elsewhere, 'run')} from other projects.", "dim")
 
 
-def _list(where: Filter, limit: int, as_json: bool) -> None:
-    store = open_store()
-    found = store.summaries(where, limit + 1 if limit else None)
-    runs = [summary_shape(summary) for summary in found[: limit or None]]
-    for run in runs if where.text else ():
-        run["match"] = match_shape(store.run(run["run_id"]), where.text or "")
-    if runs or as_json:
-        show(runs, as_json, list_lines)
-    else:
+def _list_runs(store: Store, where: Filter, sort: Sort, limit: int, as_json: bool) -> None:
+    found = store.listed(where, limit + 1 if limit else None, sort=sort)
+    rows = listing.run_rows(found[: limit or None])
+    for row in rows if where.text else ():
+        row["match"] = None
+        with suppress(UsageError):  # purged or damaged since it was indexed
+            row["match"] = listing.match_shape(store.run(row["run_id"]), where.text or "")
+    if rows or as_json:
+        show(rows, as_json, lambda rows: listing.list_lines(rows, with_time=sort == "duration"))
+    _end_list(store, where, rows, "run", len(found) > len(rows), as_json)
+
+
+def _list_conversations(store: Store, where: Filter, sort: Sort, limit: int, as_json: bool) -> None:
+    found = store.conversations(where, limit + 1 if limit else None, sort=sort)
+    rows = [*map(listing.conversation_shape, found[: limit or None])]
+    if rows or as_json:
+        show(rows, as_json, listing.conversation_lines)
+    _end_list(store, where, rows, "conversation", len(found) > len(rows), as_json)
+
+
+def _end_list(
+    store: Store,
+    where: Filter,
+    rows: Sequence[listing.RunRow] | Sequence[listing.ConversationRow],
+    noun: str,
+    has_more: bool,
+    as_json: bool,
+) -> None:
+    if has_more:
+        note(f"These are the first {len(rows)}; -n 0 lists all.", "dim")
+    elif as_json:
+        return
+    elif not rows:
         note("No runs match." if store.position() else "No runs are recorded yet. Try `blueclaw demo`.")
-    if len(found) > len(runs):
-        note(f"These are the newest {len(runs)}; -n 0 lists all.", "dim")
+    elif len(rows) > 1 and (where.since or where.before or where.model):
+        show_lines(text.wrapped(listing.total_line(rows, noun), style="dim"))
 
 
 @click.command()
@@ -83,17 +131,28 @@ def _list(where: Filter, limit: int, as_json: bool) -> None:
 def stats(by: Grouping | None, as_json: bool, **filters: Any) -> None:
     """Sum up every matching run: cost, time, tools, failures.
 
+    A block is a subscription's five-hour window.
+
     \b
-    Example:
+    Examples:
       blueclaw trace stats --since 7 --by day
+      blueclaw trace stats --since today --by block
     """
     from blueclaw.views.stats import stats_lines, stats_shape
 
-    since = iso(filters["since"])
-    scope = [f"{name} {value}" for name, value in filters.items() if value and name != "since"]
-    scope += [f"since {text.local_time(since, '%Y-%m-%d %H:%M')}"] if since else []
     shape = stats_shape(open_store().aggregates(Filter(**filters), by), by)
-    show(shape, as_json, lambda shape: stats_lines(shape, text.joined(scope)))
+    show(shape, as_json, lambda shape: stats_lines(shape, _scope(filters)))
+
+
+def _scope(filters: dict[str, Any]) -> str:
+    """The filters in words."""
+    parts = []
+    for name, value in filters.items():
+        if value is not None and name in ("since", "before"):
+            parts.append(f"{name} {text.local_time(iso(max(0, value)) or '', '%Y-%m-%d %H:%M')}")
+        elif value:
+            parts.append(f"{name.removesuffix('_prefix')} {value}")
+    return text.joined(parts)
 
 
 @click.command()
@@ -121,11 +180,14 @@ def tail(reference: str | None, as_json: bool) -> None:
         for run_id in changed:
             try:
                 run = store.run(run_id)
-            except UsageError:  # purged meanwhile
+            except UsageError:  # purged meanwhile, or unreadable
                 running.discard(run_id)
                 continue
             for update in updates(run, seen.setdefault(run_id, set())):
-                show_json(update, indent=0) if as_json else show_lines(update_lines(update))
+                if as_json:
+                    show_json(update, indent=0)
+                else:
+                    show_lines(update_lines(update))
             running = running | {run_id} if run.summary.status == "running" else running - {run_id}
         if only and not running:
             return

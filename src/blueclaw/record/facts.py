@@ -181,8 +181,9 @@ def _merged(reports: list[Any]) -> Any:
         reply += [block for block in report.reply if block not in reply]
     usage = Usage(*map(max, zip(*usages, strict=True))) if usages else None
     cost = merged.reported_cost if best.reported_cost is None else best.reported_cost  # 0 is no gap
-    is_whole = any(report.usage and not report.usage_partial for report in reports)
-    partial = merged.usage_partial and not is_whole
+    # The report with the most output is the latest count. Of equals, one that is whole says so for all.
+    counts = [(report.usage.output_tokens, not report.usage_partial) for report in reports if report.usage]
+    partial = not max(counts)[1] if counts else merged.usage_partial
     return replace(merged, reply=tuple(reply), usage=usage, usage_partial=partial, reported_cost=cost)
 
 

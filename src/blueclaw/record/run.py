@@ -36,7 +36,17 @@ class ConversationKey(Struct, frozen=True):
 
     def __str__(self) -> str:
         """The long form of its id, which a person can type where the session id is not enough."""
-        return f"{self.source}/{self.owner}/{self.session_id}"
+        source, owner = (name.replace("%", "%25").replace("/", "%2F") for name in (self.source, self.owner))
+        return f"{source}/{owner}/{self.session_id}"
+
+    @classmethod
+    def parse(cls, text: str) -> ConversationKey | None:
+        """Read the long form."""
+        parts = text.split("/", 2)
+        if len(parts) < 3:
+            return None
+        source, owner = (name.replace("%2F", "/").replace("%25", "%") for name in parts[:2])
+        return cls(source, owner, parts[2])
 
 
 class _Period(Struct, kw_only=True):

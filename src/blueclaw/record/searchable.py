@@ -7,17 +7,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from blueclaw.record.events import Event, RunEnded, RunStarted, Span, StepEnded, StepStarted
+from blueclaw.record.events import USER_MESSAGE, Event, Noted, RunEnded, RunStarted, Span, StepEnded, StepStarted
 
 
 def texts_of(event: Event) -> Iterator[str]:
+    """The parts of an event that a search covers."""
     if isinstance(event, StepEnded):
         yield from filter(None, (event.output, event.error))
     elif isinstance(event, StepStarted):
         yield event.tool_name
         yield from values_in(event.input)
     elif isinstance(event, RunStarted):
-        yield event.goal
+        yield from filter(None, (event.goal, event.title))
+    elif isinstance(event, Noted) and event.name == USER_MESSAGE:
+        yield event.message or ""
     elif isinstance(event, Span):
         yield from filter(None, (event.goal or (not event.parent and event.name), event.answer))
     elif isinstance(event, RunEnded):
@@ -25,6 +28,7 @@ def texts_of(event: Event) -> Iterator[str]:
 
 
 def values_in(data: Any) -> Iterator[str]:
+    """Every value in nested data, as text."""
     if isinstance(data, dict | list):
         for item in data.values() if isinstance(data, dict) else data:
             yield from values_in(item)

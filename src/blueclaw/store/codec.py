@@ -26,16 +26,24 @@ _zstd = threading.local()
 
 
 def key_hash(key: str) -> int:
+    """The 64 bits by which a key is stored."""
     return int.from_bytes(hashlib.blake2b(key.encode("utf-8", "replace"), digest_size=8).digest(), signed=True)
 
 
 def packed(json: bytes) -> bytes:
+    """JSON as it is stored: compressed, unless it is short."""
     body: bytes = _codec().compress(json) if len(json) > COMPRESS_ABOVE else json
     return body
 
 
 def unpacked(body: bytes) -> bytes:
-    json: bytes = body if body.startswith(b"{") else _codec().decompress(body)
+    """The JSON in a stored body. Raises ValueError if it is damaged."""
+    if body[:1] == b"{":
+        return body
+    try:
+        json: bytes = _codec().decompress(body)
+    except (_codec().error, MemoryError) as error:  # a damaged header can state any size
+        raise ValueError(str(error)) from None
     return json
 
 
@@ -45,6 +53,7 @@ def _codec() -> threading.local:
 
         dictionary = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_RAWCONTENT)
         dictionary.precompute_compress(level=1)
-        _zstd.compress = zstandard.ZstdCompressor(level=1, dict_data=dictionary).compress
+        _zstd.compress = zstandard.ZstdCompressor(level=1, dict_data=dictionary, write_checksum=True).compress
+        _zstd.error = zstandard.ZstdError
         _zstd.decompress = zstandard.ZstdDecompressor(dict_data=dictionary).decompress
     return _zstd

@@ -10,23 +10,31 @@ from itertools import count
 from msgspec import Struct
 
 from blueclaw.record.clock import readable_id
-from blueclaw.store import search, summaries
+from blueclaw.record.findings import AUDIT_VERSION
+from blueclaw.record.fold import FOLD_VERSION
+from blueclaw.store import order, search, summaries
 from blueclaw.store.codec import key_hash
 from blueclaw.store.database import LONGEST_NAME, Database
 from blueclaw.store.log import STALE_INDEX
 
+PURGED = 0  # stands in `run_keys` for the number of a run that was purged
 UNSAVED = 2**62  # runs are numbered from here until the database numbers them
 
 
 class Origin(Struct, frozen=True):
+    """Who sent new runs, and whether they come from outside blueclaw's agent."""
+
     owner: str
     imported: bool
 
 
 class Newcomer(Struct):
+    """What it takes to make a run, should these events belong to none yet."""
+
     key: str
     start: int
     wanted_id: str | None
+    reader: int
 
     def run_id(self, attempt: int) -> str:
         """The id that it came with, or else its start and a hash of its key."""
@@ -40,8 +48,11 @@ class Register:
 
     def __init__(self, db: Database, hashes: list[int]) -> None:
         self._db = db
-        sql = "SELECT hash, n, anchored, run_id FROM run_keys JOIN runs ON n = run WHERE hash IN ?"
-        known = db.rows(sql, (hashes,))
+        sql = "SELECT hash, n, anchored, run_id FROM run_keys LEFT JOIN runs ON n = run WHERE hash IN ?"
+        found = db.rows(sql, (hashes,))
+        known = [row for row in found if row[1] is not None]
+        self.purged: set[int] = {hashed for hashed, run, _, _ in found if run is None}
+        self._newly_purged: list[int] = []
         self.ids: dict[int, str] = {run: run_id for _, run, _, run_id in known}
         self._runs: dict[int, int] = {hashed: run for hashed, run, _, _ in known}
         self._anchored = {run for _, run, anchored, _ in known if anchored}
@@ -49,6 +60,22 @@ class Register:
         self._new_hashes: list[int] = []
         self._newcomers: dict[int, Newcomer] = {}
         self._moved: dict[int, int] = {}
+
+    def recall_purges(self, newcomers: list[Newcomer], revive: bool) -> None:
+        """Add to `purged` the runs that an older release purged, which kept only their ids. `revive` undoes both."""
+        if self._db.value("SELECT 1 FROM purged_ids LIMIT 1"):
+            keys = {new.run_id(0): hashed for new in newcomers if (hashed := key_hash(new.key)) not in self._runs}
+            found = self._db.column("DELETE FROM purged_ids WHERE run_id IN ? RETURNING run_id", ([*keys],))
+            self.keep_out([keys[run_id] for run_id in found])
+        if revive and self.purged:
+            self._db.rows(f"DELETE FROM run_keys WHERE hash IN ? AND run = {PURGED}", ([*self.purged],))
+            self.purged, self._newly_purged = set(), []
+
+    def keep_out(self, hashes: list[int]) -> None:
+        """Note that these hashes, where they name no other run, are those of a purged one."""
+        unknown = [hashed for hashed in hashes if hashed not in self._runs and hashed not in self.purged]
+        self.purged.update(unknown)
+        self._newly_purged += unknown
 
     def place(self, hashes: list[int], anchoring: bool, newcomer: Newcomer) -> tuple[int, bool]:
         """The run for events with these hashes, of which the first is their own key, and whether it is new."""
@@ -68,6 +95,7 @@ class Register:
         return run, not found
 
     def anchor_of(self, hashes: list[int] | tuple[int, ...]) -> int | None:
+        """The first anchored run that one of these hashes names."""
         for hashed in hashes:
             if hashed in self._runs and (run := self.settled(self._runs[hashed])) in self._anchored:
                 return run
@@ -80,13 +108,15 @@ class Register:
         return run
 
     def save(self, origin: Origin) -> None:
+        """Write the new runs, the merges and the keys."""
         pieces = [piece for piece in self._moved if piece < UNSAVED]
         if saved := [run for run in self._newly_anchored if run < UNSAVED]:
             self._db.rows("UPDATE runs SET anchored = 1 WHERE n IN ?", (saved,))
         self._add({run: new for run, new in self._newcomers.items() if run not in self._moved}, origin)
         for piece in pieces:
             _merge(self._db, piece, self.ids[piece], self.settled(piece))
-        self._db.add("run_keys", "hash, run", [(h, self.settled(self._runs[h])) for h in self._new_hashes])
+        keys = [(hashed, self.settled(self._runs[hashed])) for hashed in self._new_hashes]
+        self._db.add("run_keys", "hash, run", keys + [(hashed, PURGED) for hashed in self._newly_purged])
 
     def _add(self, newcomers: dict[int, Newcomer], origin: Origin) -> None:
         named: dict[str, int] = {}
@@ -99,9 +129,15 @@ class Register:
             waiting = [run for run, name in wanted.items() if name in taken or named.setdefault(name, run) != run]
         if not named:
             return
-        rest = (origin.imported, origin.owner, self._db.machine, STALE_INDEX)
-        rows = [(newcomers[run].key, name, run in self._anchored, *rest) for name, run in named.items()]
-        self._db.add("runs", "key, run_id, anchored, imported, owner, machine, stale", rows)
+        rest = (origin.imported, origin.owner, self._db.machine, order.arrival_time(self._db))
+        caches = (STALE_INDEX, FOLD_VERSION, AUDIT_VERSION)
+        rows = [
+            (new.key, name, run in self._anchored, new.reader, new.reader, *rest, *caches)
+            for name, run in named.items()
+            for new in [newcomers[run]]
+        ]
+        columns = "key, run_id, anchored, oldest_reader, newest_reader, imported, owner, machine, arrived"
+        self._db.add("runs", f"{columns}, stale, fold_version, audit_version", rows)
         numbers = self._db.rows("SELECT n, run_id FROM runs ORDER BY n DESC LIMIT ?", (len(rows),))
         self._moved.update(zip(named.values(), (n for n, _ in reversed(numbers)), strict=True))
         self.ids.update(numbers)
@@ -112,6 +148,9 @@ def _merge(db: Database, piece: int, piece_id: str, target: int) -> None:
     search.index_of(db).remove([piece])
     summaries.delete(db, [piece])
     columns = "key, body, session, digests"
+    both = "FROM runs r WHERE r.n IN (?, ?)"
+    readers = f"oldest_reader = (SELECT min(oldest_reader) {both}), newest_reader = (SELECT max(newest_reader) {both})"
+    db.rows(f"UPDATE runs SET {readers} WHERE n = ?", (piece, target, piece, target, target))
     db.rows(
         f"INSERT INTO events (run, {columns}) SELECT ?, {columns} FROM events WHERE run = ? ORDER BY seq"
         " ON CONFLICT DO NOTHING",
@@ -125,6 +164,7 @@ def _merge(db: Database, piece: int, piece_id: str, target: int) -> None:
 
 
 def merged_into(db: Database, run_id: str) -> list[tuple[int, str]]:
+    """The number and id of the run that the piece with this id has joined, if there is one."""
     return db.rows("SELECT n, run_id FROM run_keys JOIN runs ON n = run WHERE hash = ?", (key_hash(f"id:{run_id}"),))
 
 

@@ -8,7 +8,9 @@ from blueclaw.record.messages import Json
 from blueclaw.store.database import Database
 
 
-class Entry(Struct):
+class LoggedAction(Struct):
+    """Who did what, and when."""
+
     at: int
     who: str
     action: str
@@ -17,11 +19,13 @@ class Entry(Struct):
 
 
 def write(db: Database, who: str, action: str, subject: str, **detail: object) -> None:
-    """Call it in the transaction that does the deed."""
+    """Log an action. Call it in the transaction that does it."""
     db.add("journal", "at, who, action, subject, detail", [(now(), who, action, subject, msgspec.json.encode(detail))])
 
 
-def entries(db: Database, limit: int | None) -> list[Entry]:
+def entries(db: Database, limit: int | None) -> list[LoggedAction]:
     """Newest first."""
     rows = db.rows("SELECT at, who, action, subject, detail FROM journal ORDER BY n DESC LIMIT ?", (limit or 2**62,))
-    return [Entry(at, who, action, subject, msgspec.json.decode(detail)) for at, who, action, subject, detail in rows]
+    return [
+        LoggedAction(at, who, action, subject, msgspec.json.decode(more)) for at, who, action, subject, more in rows
+    ]

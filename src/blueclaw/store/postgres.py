@@ -1,5 +1,6 @@
 """A team's database: PostgreSQL, in a schema of its own, over a connection that mends itself."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +10,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psycopg
+from psycopg import errors, pq
 from psycopg.adapt import Buffer, Loader
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from blueclaw.errors import UsageError
 from blueclaw.store.codec import key_hash
-from blueclaw.store.database import BUSY_SECONDS, ConnectionLost, Database, StoreError, Values
-from blueclaw.store.migrations.postgres import MIGRATIONS
+from blueclaw.store.database import (
+    BUSY_SECONDS,
+    DAMAGE_ADVICE,
+    ConnectionLost,
+    Database,
+    StoreError,
+    Unwritable,
+    Values,
+)
+from blueclaw.store.migrations.postgres import CACHES, DROP_CACHES, MIGRATIONS
 from blueclaw.store.people import kept_random
 
 T = TypeVar("T")
@@ -29,14 +39,9 @@ SESSION = (
     # An acknowledged run must be on disk.
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
-DIALECT = {
-    "IN ?": "= ANY(?)",
-    "?": "%s",
-    "+run": "run",  # a hint to SQLite's planner
-    "total(": "sum(",  # SQLite's sum can overflow
-    "instr(": "strpos(",
-    "group_concat(duration)": "string_agg(duration::text, ',')",
-}
+PLACEHOLDER = re.compile(r"(IN )?\?")
+UNWRITABLE = (errors.DiskFull, errors.ReadOnlySqlTransaction, errors.InsufficientPrivilege)
+DAMAGED = (errors.UndefinedTable, errors.UndefinedColumn, errors.DataCorrupted, errors.IndexCorrupted)
 
 
 class _WholeNumber(Loader):
@@ -47,10 +52,12 @@ class _WholeNumber(Loader):
 
 
 class Postgres(Database):
+    """A connection that waits for a server which is restarting, and is made again when it is lost."""
+
     is_shared = True
 
-    def __init__(self, url: str, home: Path) -> None:
-        self._url, self._home = url, home
+    def __init__(self, url: str, home: Path, patience: float = Database.patience) -> None:
+        self._url, self._home, self.patience = url, home, patience
         try:
             self._options: dict[str, Any] = DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
         except psycopg.Error:  # its message quotes the address, and so the password
@@ -62,20 +69,20 @@ class Postgres(Database):
         self._in_transaction = False
         self._refusal = 0.0, ""
         self._types: dict[str, dict[str, str]] = {}
-        self._connection = self._connect(patience=0)
+        self._connection = self._connect()
         self._migrate()
 
     def rows(self, sql: str, values: Values = ()) -> list[Any]:
         def ask() -> list[Any]:
             # A plan made for one filter or list can be very slow for the next, so none is kept.
-            cursor = self._connection.execute(_translated(sql), _adapted(values), prepare=False)
+            cursor = self._connection.execute(_with_placeholders(sql), _adapted(values), prepare=False)
             return cursor.fetchall() if cursor.description else []
 
         return self._attempt(ask)
 
     def many(self, sql: str, values: Sequence[Values]) -> None:
         if values:
-            self._attempt(lambda: self._connection.cursor().executemany(_translated(sql), map(_adapted, values)))
+            self._attempt(lambda: self._connection.cursor().executemany(_with_placeholders(sql), map(_adapted, values)))
 
     def add(self, table: str, columns: str, rows: Sequence[Values]) -> None:
         if not rows:
@@ -124,15 +131,26 @@ class Postgres(Database):
 
     def scrub(self) -> None:
         self._script("DELETE FROM search WHERE NOT EXISTS (SELECT 1 FROM runs WHERE n = run)")
-        self._script("VACUUM (SKIP_LOCKED) events, messages, runs, search")
+        self._script("VACUUM (SKIP_LOCKED) events, messages, runs, summaries, search")
 
     def damage(self) -> str | None:
         return None  # the server checks its own pages as it reads them
 
+    def replace_caches(self, then: str) -> None:
+        with self.transaction():
+            self._script(";".join([DROP_CACHES, *CACHES, then]))
+
+    def position(self, text: str, part: str) -> str:
+        return f"strpos({text}, {part})"
+
+    def large_sum(self, column: str) -> str:
+        return f"sum({column})"
+
+    def comma_separated(self, column: str) -> str:
+        return f"string_agg({column}::text, ',')"
+
     def another(self) -> Database:
-        other = Postgres(self._url, self._home)
-        other.patience = self.patience
-        return other
+        return Postgres(self._url, self._home, self.patience)
 
     def close(self) -> None:
         with self._lock:
@@ -147,17 +165,21 @@ class Postgres(Database):
             try:
                 return work()
             except psycopg.Error as error:
+                if isinstance(error, UNWRITABLE):
+                    raise Unwritable(self._explained(error)) from error
+                if isinstance(error, DAMAGED):
+                    raise StoreError(f"{self._explained(error)}. {DAMAGE_ADVICE}") from error
                 if not self._connection.broken:
                     raise StoreError(self._explained(error)) from error
                 if self._in_transaction or not again:
                     raise ConnectionLost(self._explained(error)) from error
             if time.monotonic() < self._refusal[0]:
                 raise StoreError(self._refusal[1])
-            self._connection = self._connect(self.patience)
+            self._connection = self._connect()
             return self._attempt(work, again=False)
 
-    def _connect(self, patience: float) -> psycopg.Connection[Any]:
-        deadline = time.monotonic() + patience
+    def _connect(self) -> psycopg.Connection[Any]:
+        deadline, was_up = time.monotonic() + self.patience, False
         while True:
             try:
                 connection = psycopg.connect(autocommit=True, **self._options)
@@ -165,10 +187,13 @@ class Postgres(Database):
                 connection.adapters.register_loader("numeric", _WholeNumber)
                 return connection
             except psycopg.Error as error:
-                if time.monotonic() >= deadline:
+                # A server that is up and refuses twice means it: the password is wrong, or the database missing.
+                if was_up or time.monotonic() >= deadline:
                     self._refusal = time.monotonic() + QUIET_SECONDS, self._explained(error)
                     raise StoreError(self._refusal[1]) from error
-                time.sleep(0.2)
+                was_up = pq.PGconn.ping(make_conninfo(**self._options).encode()) in (pq.Ping.OK, pq.Ping.NO_ATTEMPT)
+                if not was_up:
+                    time.sleep(0.2)
 
     def _version(self) -> int:
         exists = self.value("SELECT 1 FROM pg_tables WHERE schemaname = 'blueclaw' AND tablename = 'format'")
@@ -191,10 +216,9 @@ class Postgres(Database):
 
 
 @lru_cache(256)
-def _translated(sql: str) -> str:
-    for ours, theirs in DIALECT.items():
-        sql = sql.replace(ours, theirs)
-    return sql
+def _with_placeholders(sql: str) -> str:
+    """The statement with psycopg's placeholders. A list is bound as one array."""
+    return PLACEHOLDER.sub(lambda found: "= ANY(%s)" if found[1] else "%s", sql)
 
 
 def _adapted(values: Values) -> list[Any]:

@@ -27,13 +27,17 @@ class Reading(Struct):
     judge: Judge | None
     machine: str
 
-    def folded(self, run_id: str, events: list[Event], gone: bool | None, machine: str) -> Run:
-        """`gone` is None where the writer's process cannot be checked."""
+    def folded(self, run_id: str, events: list[Event], gone: bool | None, machine: str) -> Run | None:
+        """Fold with the run's prices; None if that fails. `gone` is None where its process cannot be checked."""
         project = next((event.project for event in events if type(event) is RunStarted), None)
         book = prices.book(self.prices, machine, project)
-        run = fold(run_id, events, book, bool(gone))
-        if gone is None and run.summary.status == "running" and is_silent(run.last_seen):
-            return fold(run_id, events, book, silent=True)
+        try:
+            run = fold(run_id, events, book, bool(gone))
+            if gone is None and run.summary.status == "running" and is_silent(run.last_seen):
+                return fold(run_id, events, book, silent=True)
+        except Exception as error:  # a fault of ours on one odd run must cost only that run
+            log_internal_error("folding a run", error)
+            return None
         return run
 
     def audit(self, run: Run, earlier: Callable[[], Iterable[Run]] = tuple) -> bool:
@@ -57,4 +61,5 @@ class Reading(Struct):
 
 
 def is_silent(last_heard: int) -> bool:
+    """Whether a run that was last heard of then is no longer expected to go on."""
     return clock.now() - last_heard > LONGEST_SILENCE

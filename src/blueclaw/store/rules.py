@@ -1,18 +1,20 @@
 """What each folder's config adds to the audit's tables. They add up, so every command sees the same findings."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from blueclaw.record.rules import Rules
-from blueclaw.store.database import Database
+from blueclaw.store.database import Database, Unwritable
 from blueclaw.store.log import STALE_AUDIT
 
 NOTHING = b"{}"
 
 
 def combined(db: Database) -> Rules:
+    """The sum of every folder's rules."""
     total: dict[str, Any] = {}
     for body in db.column("SELECT body FROM rules ORDER BY rowid"):
         total = _added(total, msgspec.json.decode(body))
@@ -29,7 +31,7 @@ def save(db: Database, folder: str, rules: Rules | None) -> None:
     outdated = [folder, *(other for other in saved if not os.path.isdir(other))]
     if body == saved.get(folder, NOTHING) and len(outdated) == 1:
         return
-    with db.transaction():
+    with suppress(Unwritable), db.transaction():  # a store that is full or read-only can still be read
         before = combined(db)
         db.rows("DELETE FROM rules WHERE machine = ? AND folder IN ?", (db.machine, outdated))
         db.add("rules", "machine, folder, body", [] if body == NOTHING else [(*place, body)])

@@ -19,16 +19,32 @@ UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 
 
 class Document(Struct):
+    """A run's text, as the index takes it."""
+
     text: str
     until: int  # the sequence number of its last event
 
 
 def document(events: Iterable[Event]) -> str:
+    """All the text of these events that a search covers."""
     return "\n".join([_spaced(text) for event in events for text in texts_of(event)])
 
 
 def index_of(db: Database) -> "SqliteIndex | PostgresIndex":
+    """The index that suits the database."""
     return PostgresIndex(db) if db.is_shared else SqliteIndex(db)
+
+
+def forget(db: Database, runs: list[int]) -> None:
+    """Take runs out of the index before their events change. The next search puts them in again."""
+    index_of(db).remove(runs)
+    db.rows(f"UPDATE runs SET indexed_seq = 0, stale = stale | {log.STALE_INDEX} WHERE n IN ?", (runs,))
+
+
+def forget_all(db: Database) -> None:
+    """Empty the index. The next search fills it again."""
+    index_of(db).clear()
+    db.rows(f"UPDATE runs SET indexed_seq = 0, stale = stale | {log.STALE_INDEX}")
 
 
 class SqliteIndex:
@@ -52,16 +68,22 @@ class SqliteIndex:
     def remove(self, runs: list[int]) -> None:
         """An index without content has to be told the very words that it was given."""
         indexed = {run: seq for run, seq in _indexed(self._db, runs).items() if seq}
-        for run, events in log.read(self._db, [*indexed]).items():
+        damaged: set[int] = set()
+        stored = log.read(self._db, [*indexed], damaged=damaged)
+        if damaged:  # its words are lost, so only emptying the index gets them out
+            forget_all(self._db)
+            return
+        for run, events in stored.items():
             words = document(event for seq, event in events.items() if seq <= indexed[run])
             self._db.rows("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", (run, words))
 
     def clear(self) -> None:
+        """Empty the index."""
         self._db.rows("INSERT INTO search (search) VALUES ('delete-all')")
 
     def condition(self, text: str) -> tuple[str, list[Any]]:
         expression = " ".join(f'"{term}"*' for term in _terms(text))
-        return "+run IN (SELECT rowid FROM search WHERE search MATCH ?)", [expression]
+        return f"{self._db.unindexed('run')} IN (SELECT rowid FROM search WHERE search MATCH ?)", [expression]
 
 
 class PostgresIndex:
@@ -101,7 +123,9 @@ class PostgresIndex:
         for words in filter(None, map(self._words, _terms(text))):
             in_order = " AND strpos(' ' || words, ?) > 0" if len(words) > 1 else ""
             conditions.append(f"run IN (SELECT run FROM search WHERE lexemes @@ ?::tsquery{in_order})")
-            values += [" & ".join(f"'{word}'" for word in words) + ":*", *[f" {' '.join(words)}"] * bool(in_order)]
+            values.append(" & ".join(f"'{word}'" for word in words) + ":*")
+            if in_order:
+                values.append(f" {' '.join(words)}")
         return " AND ".join(conditions) or "FALSE", values
 
     def _rows(self, text: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The default database: one SQLite file, whose failures say what to do about them."""
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -11,41 +12,52 @@ from typing import Any
 
 import msgspec
 
+from blueclaw.record.clock import now
+from blueclaw.store import reserve
 from blueclaw.store.codec import key_hash
-from blueclaw.store.database import BUSY_SECONDS, Database, StoreError, Values, make_private_folder
-from blueclaw.store.migrations.sqlite import MIGRATIONS
+from blueclaw.store.database import (
+    BUSY_SECONDS,
+    DAMAGE_ADVICE,
+    Database,
+    StoreError,
+    Unwritable,
+    Values,
+    make_private_folder,
+)
+from blueclaw.store.migrations.sqlite import CACHES, DROP_CACHES, MIGRATIONS, STRIKE_OUT_CACHES
 from blueclaw.store.people import this_user
 
 FILE_NAME = "store.db"
 ADVICE = {
-    sqlite3.SQLITE_FULL: "The disk is full. All that was recorded before is intact; free some space.",
+    sqlite3.SQLITE_FULL: "The disk is full. All that was recorded before is intact. Free some space, or purge runs.",
     sqlite3.SQLITE_IOERR: "The disk may be full or failing. All that was recorded before is intact.",
     sqlite3.SQLITE_BUSY: f"Another process has held it for {BUSY_SECONDS} s. Try again when that is done.",
     sqlite3.SQLITE_READONLY: "It is read-only. Fix its permissions, or set BLUECLAW_HOME to another folder.",
     sqlite3.SQLITE_CANTOPEN: "Check the folder's permissions and free space, or set BLUECLAW_HOME.",
-    sqlite3.SQLITE_CORRUPT: "It is damaged. Restore a copy, or salvage it with `sqlite3 FILE .recover`.",
+    sqlite3.SQLITE_CORRUPT: f"{DAMAGE_ADVICE} If not, restore a copy or use `sqlite3 FILE .recover`.",
     sqlite3.SQLITE_NOTADB: "It is not a database. Move it away, or set BLUECLAW_HOME to another folder.",
 }
+UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+PAGES_A_STEP = 32
+LIST = re.compile(r"IN \?")
 
 
 class Sqlite(Database):
+    """A connection to the file. One that cannot be opened for writing is read into memory, and refuses writes."""
+
     def __init__(self, home: Path | None) -> None:
         """With no home, the database lives in memory."""
         self._home, self._path = home, home / FILE_NAME if home else None
         self.name = str(self._path)
         self._lock = threading.RLock()
-        with self._guarded():
-            if self._path:
-                _create_private(self._path)
-            self._connection = sqlite3.connect(
-                self._path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            if self._version() < len(MIGRATIONS):
-                self._migrate()
-            self._connection.executescript(
-                "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA temp_store=MEMORY;"
-                "PRAGMA cache_size=-32000; PRAGMA journal_size_limit=16000000"
-            )
+        self._refusal: Unwritable | None = None
+        self._copy: tuple[tuple[int, int], Sqlite] | None = None  # with the state of the file that it was made from
+        if self._path:
+            _create_private(self._path)
+        try:
+            self._open(self._path or ":memory:")
+        except Unwritable as refusal:
+            self._open_copy(refusal)
 
     def rows(self, sql: str, values: Values = ()) -> list[Any]:
         with self._lock:
@@ -61,7 +73,7 @@ class Sqlite(Database):
             with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as other:
                 found.append(other.execute(*_with_lists(sql, values)).fetchall())
 
-        if self._path is None:
+        if self._path is None or self._refusal:
             return super().rows_meanwhile(sql, values)
         thread = threading.Thread(target=ask, args=(self._path,), daemon=True)
         thread.start()
@@ -86,6 +98,8 @@ class Sqlite(Database):
             if self._connection.in_transaction:
                 yield
                 return
+            if write and self._refusal:
+                raise self._refusal
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
                 yield
@@ -106,14 +120,62 @@ class Sqlite(Database):
 
     def scrub(self) -> None:
         with self._guarded():
-            self._connection.executescript(
-                "INSERT INTO search (search) VALUES ('optimize'); PRAGMA incremental_vacuum;"
-                "PRAGMA wal_checkpoint(TRUNCATE)"
-            )
+            self._connection.execute("INSERT INTO search (search) VALUES ('optimize')")
+            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def damage(self) -> str | None:
-        verdict: str = self.value("PRAGMA quick_check(1)")
-        return None if verdict == "ok" else verdict
+        report: str = self.value("PRAGMA quick_check(1)")
+        return None if report == "ok" else report
+
+    def replace_caches(self, then: str) -> None:
+        try:
+            self._replace_caches(DROP_CACHES, then)
+        except StoreError as error:
+            if isinstance(error, Unwritable):
+                raise
+            # A table with damaged pages cannot be dropped. It is struck from the schema, and VACUUM leaves it behind.
+            self._replace_caches(STRIKE_OUT_CACHES, then)
+            self.rows("VACUUM")
+
+    def position(self, text: str, part: str) -> str:
+        return f"instr({text}, {part})"
+
+    def large_sum(self, column: str) -> str:
+        return f"total({column})"
+
+    def comma_separated(self, column: str) -> str:
+        return f"group_concat({column})"
+
+    def unindexed(self, column: str) -> str:
+        return f"+{column}"
+
+    def copy_in_memory(self) -> Database:
+        with self._guarded():
+            state = self.value("PRAGMA data_version"), self._connection.total_changes
+            if not self._copy or self._copy[0] != state:
+                self._copy = state, Sqlite(None)
+                self._connection.backup(self._copy[1]._connection)
+            return self._copy[1]
+
+    def make_room(self) -> bool:
+        if not (self._path and reserve.release(self._path)):
+            return False
+        if self._refusal:
+            self._connection.close()
+            self._open(self._path, keep_reserve=False)
+            self._refusal = None
+        # Overwriting each freed page would take as much room again. Those pages are cut off the file instead.
+        self.rows("PRAGMA secure_delete=FAST")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        return True
+
+    def give_back_space(self) -> None:
+        with self._guarded():
+            for _ in range(self.value("PRAGMA freelist_count") // PAGES_A_STEP + 1):
+                self._connection.executescript(
+                    f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA incremental_vacuum({PAGES_A_STEP})"
+                )
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def another(self) -> Database:
         return Sqlite(self._home)
@@ -121,6 +183,50 @@ class Sqlite(Database):
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+        if self._path:
+            reserve.keep(self._path)
+
+    def _open(self, path: Path | str, keep_reserve: bool = True) -> None:
+        with self._guarded():
+            self._connection = _connect(path)
+            try:
+                self._set_up()
+            except BaseException:
+                self._connection.close()
+                raise
+        if self._path and keep_reserve:
+            reserve.keep(self._path)
+
+    def _set_up(self) -> None:
+        if self._version() < len(MIGRATIONS):
+            self._migrate()
+        self._connection.executescript(
+            "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA temp_store=MEMORY;"
+            "PRAGMA cache_size=-32000; PRAGMA journal_size_limit=16000000"
+        )
+
+    def _open_copy(self, refusal: Unwritable) -> None:
+        """Read the file into memory without writing beside it, as even a reader of a write-ahead log otherwise does."""
+        if not self._path:
+            raise refusal
+        has_log = Path(f"{self._path}-wal").exists()
+        for way in ("mode=ro", "mode=ro&vfs=unix-none" if has_log else "immutable=1"):
+            uri = f"{self._path.absolute().as_uri()}?{way}"
+            with suppress(sqlite3.OperationalError), closing(sqlite3.connect(uri, uri=True)) as file:
+                if "vfs" in way:
+                    file.execute("PRAGMA locking_mode=EXCLUSIVE")  # keeps the log's index in memory
+                self._connection = _connect(":memory:")
+                file.backup(self._connection)
+                with self._guarded():
+                    self._set_up()
+                self._refusal = refusal
+                return
+        raise refusal
+
+    def _replace_caches(self, removal: Sequence[str], then: str) -> None:
+        with self.transaction():
+            for statement in (*removal, *CACHES, then):
+                self._connection.execute(statement)
 
     def _version(self) -> int:
         version: int = self._connection.execute("PRAGMA user_version").fetchone()[0]
@@ -130,6 +236,7 @@ class Sqlite(Database):
     def _migrate(self) -> None:
         self._enter_wal_mode()
         self._connection.create_function("this_user", 0, this_user, deterministic=True)
+        self._connection.create_function("this_moment", 0, now, deterministic=True)
         for number, statements in enumerate(MIGRATIONS, 1):
             with self.transaction():
                 if self._version() < number:  # another process may have got here first
@@ -158,15 +265,22 @@ class Sqlite(Database):
                 raise self._explained(error) from error
 
     def _explained(self, error: sqlite3.DatabaseError) -> StoreError:
-        advice = ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
-        return StoreError(f"Cannot use the store {self.name}: {error}. {advice}".strip())
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        advice = ADVICE.get(code, DAMAGE_ADVICE if code == sqlite3.SQLITE_ERROR else "")  # such as a missing table
+        kind = Unwritable if code in UNWRITABLE else StoreError
+        return kind(f"Cannot use the store {self.name}: {error}. {advice}".strip())
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
 
 
 def _with_lists(sql: str, values: Values) -> tuple[str, Values]:
+    """A list is bound as one JSON array."""
     if "IN ?" not in sql:
         return sql, values
     encoded = [msgspec.json.encode(value).decode() if type(value) is list else value for value in values]
-    return sql.replace("IN ?", "IN (SELECT value FROM json_each(?))"), encoded
+    return LIST.sub("IN (SELECT value FROM json_each(?))", sql), encoded
 
 
 def _create_private(path: Path) -> None:

@@ -46,10 +46,12 @@ def diagnose(check_sandbox: Check) -> Iterator[Diagnosis]:
 
 
 def _check_config(settings: Settings) -> Iterator[Diagnosis]:
-    if (settings.project / CONFIG_FILE).exists():
-        yield Diagnosis("config", True, f"{CONFIG_FILE} is valid")
-    else:
+    for file in settings.config_files:
+        yield Diagnosis("config", True, f"{CONFIG_FILE if file.parent == Path.cwd().resolve() else file} is valid")
+    if not settings.config_files:
         yield Diagnosis("config", True, f"no {CONFIG_FILE} here, so defaults apply")
+    if settings.env_problem:
+        yield Diagnosis("keys", False, settings.env_problem, "Until then, none of its keys is used.")
     for setting in settings.pending:
         detail = f"{setting.file}: {setting.name} = {setting.shown} ({setting.effect})"
         yield Diagnosis("trust", False, detail, "If you want it, run `blueclaw trust`.")

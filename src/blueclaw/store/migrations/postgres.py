@@ -171,4 +171,114 @@ FIRST = (
     "CREATE INDEX search_lexemes ON search USING gin (lexemes)",
 )
 
-MIGRATIONS = (FIRST,)
+# The present cache tables, which `doctor --rebuild` also makes. To change them, copy this for the migration below.
+CACHES = (
+    """CREATE TABLE summaries (
+        run bigint PRIMARY KEY,
+        title text COLLATE "C",
+        goal text COLLATE "C" NOT NULL,
+        carry bytea NOT NULL,
+        summary bytea NOT NULL,
+        audit bytea NOT NULL
+    )""",
+    """CREATE TABLE facts (
+        run bigint PRIMARY KEY,
+        owner text COLLATE "C" NOT NULL,
+        sort_time bigint NOT NULL,
+        start bigint NOT NULL,
+        active_until bigint NOT NULL,
+        duration bigint,
+        tool_time bigint,
+        steps bigint NOT NULL,
+        failed bigint NOT NULL,
+        cost double precision,
+        known_cost double precision NOT NULL,
+        tokens bigint,
+        status text COLLATE "C" NOT NULL,
+        source text COLLATE "C" NOT NULL,
+        kind text COLLATE "C" NOT NULL,
+        project text COLLATE "C",
+        folder text COLLATE "C",
+        branch text COLLATE "C",
+        session text COLLATE "C",
+        lock text COLLATE "C",
+        heard bigint,
+        looks_back bigint NOT NULL,
+        unacknowledged bigint NOT NULL
+    )""",
+    "CREATE INDEX facts_order ON facts (sort_time, start, run)",
+    "CREATE INDEX facts_active ON facts (active_until)",
+    "CREATE INDEX facts_session ON facts (session, sort_time)",
+    "CREATE INDEX facts_live ON facts (heard) WHERE heard IS NOT NULL",
+    "CREATE INDEX facts_looking_back ON facts (session, sort_time) WHERE looks_back = 1",
+    """CREATE TABLE spend (
+        run bigint NOT NULL,
+        model text COLLATE "C" NOT NULL,
+        at bigint NOT NULL,
+        calls bigint NOT NULL,
+        input_tokens bigint NOT NULL,
+        cache_read_tokens bigint NOT NULL,
+        cache_write_tokens bigint NOT NULL,
+        output_tokens bigint NOT NULL,
+        unsplit_tokens bigint NOT NULL,
+        cost double precision NOT NULL,
+        unpriced_calls bigint NOT NULL,
+        uncounted_calls bigint NOT NULL,
+        primary_calls bigint NOT NULL,
+        fallback_calls bigint NOT NULL,
+        error_calls bigint NOT NULL,
+        masked_tokens bigint NOT NULL,
+        saved_by_cache double precision NOT NULL,
+        saved_by_masking double precision NOT NULL,
+        PRIMARY KEY (run, model, at)
+    )""",
+    "CREATE INDEX spend_unpriced ON spend (model) WHERE unpriced_calls > 0",
+    """CREATE TABLE tallies (
+        facet text COLLATE "C" NOT NULL,
+        name text COLLATE "C" NOT NULL,
+        run bigint NOT NULL,
+        count bigint NOT NULL,
+        failed bigint NOT NULL,
+        timed bigint NOT NULL,
+        time bigint NOT NULL,
+        PRIMARY KEY (facet, name, run)
+    )""",
+    "CREATE INDEX tallies_run ON tallies (run)",
+    """CREATE TABLE products (
+        run bigint NOT NULL,
+        kind text COLLATE "C" NOT NULL,
+        name text COLLATE "C" NOT NULL,
+        PRIMARY KEY (run, kind, name)
+    )""",
+    """CREATE TABLE search (
+        run bigint NOT NULL,
+        words text COLLATE "C" NOT NULL,
+        lexemes tsvector GENERATED ALWAYS AS (array_to_tsvector(string_to_array(words, ' '))) STORED
+    )""",
+    "CREATE INDEX search_run ON search (run)",
+    "CREATE INDEX search_lexemes ON search USING gin (lexemes)",
+)
+DROP_CACHES = "DROP TABLE IF EXISTS summaries, facts, spend, tallies, products, search"
+
+VERSIONS_AND_CONVERSATIONS = (
+    DROP_CACHES,
+    *CACHES,
+    *(
+        f"ALTER TABLE runs ADD COLUMN {column} bigint NOT NULL DEFAULT 0"
+        for column in ("arrived", "unreadable", "fold_version", "audit_version", "oldest_reader", "newest_reader")
+    ),
+    "ALTER TABLE runs DROP COLUMN summary",
+    "ALTER TABLE runs DROP COLUMN audit",
+    "DROP INDEX runs_owner",
+    "UPDATE runs SET stale = 3, indexed_seq = 0, arrived = extract(epoch FROM now()) * 1000000",
+    "CREATE INDEX runs_unreadable ON runs (unreadable) WHERE unreadable = 1",
+    "CREATE INDEX runs_fold_version ON runs (fold_version)",
+    "CREATE INDEX runs_audit_version ON runs (audit_version)",
+    # Earlier releases kept nothing of a purged run but its id, in the audit log.
+    "CREATE TABLE purged_ids (run_id text PRIMARY KEY)",
+    """INSERT INTO purged_ids
+        SELECT json_array_elements_text(convert_from(detail, 'UTF8')::json -> 'run_ids') FROM journal
+        WHERE action IN ('purge', 'retention') EXCEPT SELECT run_id COLLATE "default" FROM runs""",
+)
+
+MIGRATIONS = (FIRST, VERSIONS_AND_CONVERSATIONS)

@@ -1,0 +1,59 @@
+"""Tables for lists and sums, which leave out the columns that say nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from blueclaw.views import text
+
+Cost = tuple[float | None, float]  # the cost, or None with what it is at least
+LONGEST_PATH = 34
+RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+
+
+class Column(NamedTuple):
+    """A heading with its cells. `align` is a letter that `text.table` takes."""
+
+    heading: str
+    align: str
+    cells: Sequence[text.Cell]
+
+
+def varies(cells: Sequence[text.Cell]) -> bool:
+    """Whether a column tells its rows apart."""
+    return len(set(cells)) > 1
+
+
+def table(columns: Sequence[Column]) -> Iterator[str]:
+    """The heading, then one line a row."""
+    rows = zip(*(column.cells for column in columns), strict=True)
+    return text.table([column.heading for column in columns], rows, "".join(column.align for column in columns))
+
+
+def cost_cells(costs: Sequence[Cost]) -> list[str]:
+    """Dollars, all with the same number of decimals: cents once any reaches a dollar, and otherwise four."""
+    decimals = 2 if any(known >= 1 for _, known in costs) else 4
+
+    def cell(cost: float | None, known: float) -> str:
+        if cost is None and not known:
+            return text.money(None)
+        if cost is not None and 0 < cost < 10**-decimals / 2:
+            return f"<${10**-decimals:.{decimals}f}"
+        return f"≥${known:,.{decimals}f}" if cost is None else f"${cost:,.{decimals}f}"
+
+    return [cell(*cost) for cost in costs]
+
+
+def short_id(session_id: str) -> str:
+    """An id that other commands take. A random UUID is known by its first group; other ids often begin alike."""
+    return session_id[:8] if RANDOM_UUID.fullmatch(session_id) else session_id
+
+
+def folder_name(path: str | None) -> str:
+    """The last part of a project's path."""
+    return (path or "").rstrip("/").rpartition("/")[2] or path or ""
+
+
+def path_end(path: str) -> str:
+    """A long path is told from others by its end."""
+    return f"…{path[1 - LONGEST_PATH :]}" if len(path) > LONGEST_PATH else path
