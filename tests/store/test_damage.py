@@ -4,10 +4,8 @@ import json
 import math
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -53,7 +51,10 @@ def test_a_bad_field_is_mended_and_the_rest_of_its_event_is_kept():
     with Store(None) as store:
         store.append({"a": events})
         run = store.run("last")
-    assert (run.calls[0].reply, run.calls[0].usage) == ((Text("So."), ToolCall("t", "unknown", {"a": 1})), Usage(10, 0, 0, 5))
+    assert (run.calls[0].reply, run.calls[0].usage) == (
+        (Text("So."), ToolCall("t", "unknown", {"a": 1})),
+        Usage(10, 0, 0, 5),
+    )
     assert [(step.id, step.tool_name, step.input) for step in run.steps] == [("7", "unknown", {})]
 
 
@@ -182,5 +183,7 @@ def test_on_a_real_disk(tmp_path, problem):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("a small disk needs a mount namespace")
     command = ["unshare", "-rm", sys.executable, "-c", ON_A_SMALL_DISK, tmp_path, problem]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, env={"PATH": os.defpath})
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[2], capture_output=True, text=True, env={"PATH": os.defpath}
+    )
     assert done.returncode == 0, done.stderr

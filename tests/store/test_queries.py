@@ -169,7 +169,10 @@ def test_the_open_block_has_a_rate_and_time_left(world):
 
 
 def test_search_puts_the_phrase_first_and_finds_ids(world):
-    scattered, phrase = shell_step("ls directory", "no, or such a file"), shell_step("cat", "x: No such file or directory")
+    scattered, phrase = (
+        shell_step("ls directory", "no, or such a file"),
+        shell_step("cat", "x: No such file or directory"),
+    )
     older, _ = world.add(
         run_events("phrase", [scattered, phrase], START, session_id="0c5e1d2a-b7"), run_events("words", [scattered])
     )

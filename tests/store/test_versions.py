@@ -16,7 +16,9 @@ START = 1_790_000_000_000_000
 
 
 def transcript(goal="goal", output="old", tokens=900, at=START, ids=""):
-    events = run_events(goal, [shell_step("ls", output)], at, usage=Usage(tokens, 0, 0, 0), source="agent", session_id="s")
+    events = run_events(
+        goal, [shell_step("ls", output)], at, usage=Usage(tokens, 0, 0, 0), source="agent", session_id="s"
+    )
     return [replace(event, shared=True, id=event.id + ids) if event.id else event for event in events]
 
 

@@ -29,7 +29,7 @@ E = TypeVar("E", bound=Event)
 UNKNOWN_SOURCE = "unknown"
 ENDINGS = (RunEnded, CallEnded, StepEnded, Acknowledged, Judged)
 REMARKS = (Acknowledged, Judged)  # about the run, and no part of it
-NEVER_FILLED = ("rank", "part", "bare", "inferred")
+KEPT_AS_THEY_ARE = ("rank", "part", "bare", "inferred", "exit_code", "tool_time", "reported_cost")
 in_order = attrgetter("at", "id", "part", "bare")
 
 
@@ -180,14 +180,17 @@ def _merged(reports: list[Any]) -> Any:
     for report in reports:
         reply += [block for block in report.reply if block not in reply]
     usage = Usage(*map(max, zip(*usages, strict=True))) if usages else None
-    cost = merged.reported_cost if best.reported_cost is None else best.reported_cost  # 0 is no gap
     # The report with the most output is the latest count. Of equals, one that is whole says so for all.
     counts = [(report.usage.output_tokens, not report.usage_partial) for report in reports if report.usage]
     partial = not max(counts)[1] if counts else merged.usage_partial
-    return replace(merged, reply=tuple(reply), usage=usage, usage_partial=partial, reported_cost=cost)
+    return replace(merged, reply=tuple(reply), usage=usage, usage_partial=partial)
 
 
 def _filled(kept: Any, other: Any) -> Any:
-    """`kept`, with its empty fields taken from `other`."""
-    gaps = (name for name in kept.__struct_fields__ if not getattr(kept, name) and name not in NEVER_FILLED)
-    return replace(kept, **{name: value for name in gaps if (value := getattr(other, name))})
+    """`kept`, with its empty fields taken from `other`. An exit code, time or cost of 0 is not empty."""
+    filling = {}
+    for name in kept.__struct_fields__:
+        ours, theirs = getattr(kept, name), getattr(other, name)
+        if theirs is not None and (ours is None or (not ours and theirs and name not in KEPT_AS_THEY_ARE)):
+            filling[name] = theirs
+    return replace(kept, **filling)
