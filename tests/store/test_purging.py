@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from blueclaw.record.events import Alias, Context, Noted, RunStarted
 from blueclaw.record.messages import user
 from blueclaw.store import intake
-from tests.support.model_server import say, sh
+from tests.support.model_server import Say, sh
 from tests.support.records import run_events, shell_step
 
 pytestmark = pytest.mark.usefixtures("either_store")
@@ -37,14 +37,14 @@ def test_a_run_that_an_older_release_purged_stays_out(world):
 
 def test_a_purged_turn_leaves_the_later_turns_and_the_conversation_goes_on(world):
     assembly = world.assemble()
-    first = world.turn(sh("echo PRIVATE-output"), say("PRIVATE answer"), prompt="PRIVATE goal", on=assembly)
-    second = world.turn(say("Second answer."), prompt="Second goal.", on=assembly)
+    first = world.turn(sh("echo PRIVATE-output"), Say("PRIVATE answer"), prompt="PRIVATE goal", on=assembly)
+    second = world.turn(Say("Second answer."), prompt="Second goal.", on=assembly)
     store = world.store()
     store.delete([first.summary.run_id])
     assert b"PRIVATE" not in world.stored_bytes()
     kept = store.run(second.summary.run_id, messages=True)
     assert [message.text for message in kept.messages(kept.calls[0].context)][-2:] == ["(purged)", "Second goal."]
-    world.server.play(say("Third answer."))
+    world.server.play(Say("Third answer."))
     assert "Third answer." in world.cli("run", "--continue", "Third goal.").stdout
 
 
