@@ -2,12 +2,29 @@
 
 import copy
 import json
+import math
 import os
+import random
+import re
+from typing import get_args
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import httpx2
 import msgspec
+from click.testing import CliRunner
+from msgspec.structs import replace
+from blueclaw import error_log, sdk
+from blueclaw.cli.main import blueclaw
+from blueclaw.record.events import CallEnded
+from blueclaw.record.messages import ToolCall
+from blueclaw.record.push import MEDIA_TYPE
+from blueclaw.record.query import Filter, Grouping
+from blueclaw.record.usage import Usage
+from tests.support.model_server import Say
+from tests.support.serving import Serving
+from tests.support.transcripts import write
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -28,9 +45,10 @@ from tests.support.records import run_events, shell_step
 from tests.support.transcripts import MODEL, START, Claude, lines, load, shapes, span, traces, use
 
 thoroughly = settings(max_examples=int(os.environ.get("BLUECLAW_TEST_FUZZ", 60)))
-ODD = st.sampled_from(
-    [None, True, 0, -1, 1.5, 2**63, 10**30, 1e308, "", " ", "\0", "\ud800", "-1", "1e999", "NaN", "x" * 3000, "é\u2028"]
-) | st.sampled_from([[], {}, [None], [[]], [{}], {"type": "x"}, "0000-00-00", "9999-12-31T23:59:59Z", "~nobody-such/x"])
+ODD_VALUES = [None, True, 0, -1, 10.5, 2**63, 2**64 - 1, 10**30, 1e308, math.nan, "", " ", "\0", "\ud800", "-1", "1e999"]
+ODD_VALUES += ["NaN", "x" * 3000, "é\u2028", "\x1b[2J", "0000-00-00", "9999-12-31T23:59:59Z", "~nobody-such/x"]
+ODD_VALUES += [[], {}, [None], [[]], [{}], {"type": "x"}]
+ROUNDS = int(os.environ.get("BLUECLAW_TEST_FUZZ", 60)) // 10
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": MODEL, "gen_ai.usage.input_tokens": 9}
 TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "t", "gen_ai.tool.call.arguments": '{"a": 1}'}
@@ -97,18 +115,25 @@ def places(data):
         yield from places(data[key])
 
 
-@st.composite
-def damaged(draw, original):
-    """With a few values swapped for odd ones, or taken out."""
+def odd(chance):
+    return copy.deepcopy(chance.choice(ODD_VALUES))
+
+
+def spoilt(original, chance):
+    """A copy with a few values swapped for odd ones, or taken out."""
     data = copy.deepcopy(original)
-    for _ in range(draw(st.integers(1, 3))):
+    for _ in range(chance.randint(1, 3)):
         if found := [*places(data)]:
-            holder, key = found[draw(st.integers(0, len(found) - 1))]
-            if draw(st.integers(0, 5)):
-                holder[key] = copy.deepcopy(draw(ODD))
+            holder, key = chance.choice(found)
+            if chance.randint(0, 5):
+                holder[key] = odd(chance)
             else:
                 del holder[key]
     return data
+
+
+def damaged(original):
+    return st.integers(0, 2**32).map(lambda seed: spoilt(original, random.Random(seed)))
 
 
 @st.composite
@@ -173,12 +198,111 @@ def test_files_that_users_write(world, name, original):
     check()
 
 
-@thoroughly
-@given(st.dictionaries(st.sampled_from([*READERS]), st.text(max_size=12) | ODD.map(str), max_size=2))
-def test_filters(given):
-    with Store(None) as store, suppress(UsageError):
+def test_a_filter_is_refused_clearly_or_chooses_the_same_runs_in_every_query(world):
+    store = Store(None)
+    store.append({name: run_events(name, [shell_step(name)], source=name, branch=name) for name in ("a", "0", "é")})
+    typed = st.sampled_from([*map(str, ODD_VALUES), "a", "é", "1", "today", "success", "any", "work"])
+    counts = set()
+
+    @thoroughly
+    @given(st.dictionaries(st.sampled_from([*READERS]), typed | st.text(max_size=12), max_size=2))
+    def check(given):
         try:
             where = parse_filter(given)
-        except ValueError:
+        except ValueError as error:
+            assert " is not " in str(error)
             return
-        assert store.count(where) == 0
+        with suppress(UsageError):  # a search with no word in it
+            count = store.count(where)
+            assert len(store.listed(where, sort="cost")) == store.aggregates(where, "day").totals.runs == count
+            assert sum(conversation.runs for conversation in store.conversations(where)) == count
+            counts.add(count)
+
+    check()
+    assert {0, 3} <= counts
+
+
+def through_the_library(world, chance, name):
+    events = run_events(name, [shell_step("pytest", "1 failed", "exit")], session_id="odd", answer="Tests pass.")
+    for _ in range(3):
+        n = chance.randrange(len(events))
+        events[n] = replace(events[n], **{chance.choice(events[n].__struct_fields__): odd(chance)})
+    reply = (ToolCall(odd(chance), odd(chance), odd(chance)),)
+    events.append(CallEnded(at=START, id="odd", reply=reply, usage=Usage(odd(chance)), model_id=MODEL))
+    world.store().append({name: events}, summarize=chance.random() < 0.5)
+
+
+def through_the_agent(world, chance, name):
+    def spoil(event):
+        if event["type"] in ("message_start", "content_block_start", "message_delta") and chance.random() < 0.5:
+            changed = spoilt(event, chance)
+            event.update({key: changed.get(key) for key in event if key != "type"})
+
+    replies = [Say("So.", [("file_read", {"path": odd(chance)})], edit=spoil), Say("I updated `b.py`.", edit=spoil)]
+    assert world.turn(*replies, prompt=name).summary.status in ("success", "error")
+
+
+def through_the_sdk(world, chance, name):
+    reply = {"model": MODEL, "content": [{"type": "text", "text": "Hi"}], "usage": {"input_tokens": 9, "output_tokens": 1}}
+    client = sdk.Client()
+    with client.run(name, session=odd(chance)) as run:
+        with run.model_call(MODEL) as call:
+            call.record(spoilt(reply, chance))
+        sdk.tool(lambda given: odd(chance))(odd(chance))
+    assert client.flush()
+
+
+def through_files(world, chance, name):
+    for kind, rows in IMPORTS.items():
+        unique = json.loads(re.sub(r'\b(s1|c1|t1|msg_|req_|k)(?=\w?["-])', rf"\1{name}", json.dumps(rows)))
+        load(world.store(), write(world.root / name / f"{kind}.jsonl", spoilt(unique, chance)))
+
+
+def through_the_server(serving, chance, name):
+    trace = f"{chance.randrange(256):02x}"
+    spans = [span(name, 1, 0, 0, 3, trace=trace), span("c", 2, 1, 0, 1, CHAT, trace), span("t", 3, 1, 1, 2, TOOL, trace)]
+    events = msgspec.to_builtins(run_events(name, [shell_step("ls")], source="sent"))
+    for path, body in [("traces", traces(*spoilt(spans, chance))), ("events", {name: spoilt(events, chance)})]:
+        assert serving.post(f"/v1/{path}", content=json.dumps(body)).status_code in (200, 400)
+    push = {"host": "h", "runs": [{"key": f"p{name}", "run_id": name, "hashes": [], "events": spoilt(events, chance)}]}
+    with suppress(OverflowError, UnicodeError):  # which no sender could encode either
+        answer = serving.post("/v1/push", {"content-type": MEDIA_TYPE}, content=msgspec.msgpack.encode(push))
+        assert answer.status_code in (204, 400)
+
+
+def command(*arguments):
+    """Runs a command in this process, and returns what it printed."""
+    done = CliRunner().invoke(blueclaw, arguments, catch_exceptions=False)
+    assert done.exit_code == 0 or arguments[0] == "audit", done.output
+    assert "\0" not in done.stdout and "\x1b[2J" not in done.stdout
+    return done.stdout
+
+
+@pytest.mark.usefixtures("either_store")
+def test_odd_input_through_every_writer_leaves_every_reader_working(world):
+    chance, serving = random.Random(15), Serving(world)
+    (sound,) = world.add(run_events("sound", at=START, source="sound"))
+    for n in range(ROUNDS):
+        for writer in (through_the_library, through_the_sdk, through_files, through_the_agent):
+            writer(world, chance, f"{writer.__name__}{n}")
+        through_the_server(serving, chance, f"sent{n}")
+    store = world.store()
+    runs = json.loads(command("trace", "list", "-n0", "--json"))
+    assert len(runs) > 4 * ROUNDS and store.unreadable(verify=True) == []
+    assert store.run(sound).summary.total_cost == pytest.approx(0.0045)
+    for by in get_args(Grouping):
+        stats = json.loads(command("trace", "stats", "--by", by, "--json"))
+        assert stats["total_cost"] == pytest.approx(sum(run["known_cost"] for run in runs))
+        command("trace", "stats", "--by", by)
+    for words in ("trace list --by session -n0", "trace stats", "trace search ls", "trace waste", "history", "audit --all"):
+        command(*words.split())
+    views = ["show", "timeline", "graph", "export", "export -f markdown", "export -f otlp", "export -f html", "diff last"]
+    for n, run in enumerate(runs):
+        command("trace", *views[n % len(views)].split(), run["run_id"])
+    with httpx2.Client(base_url=serving.url, headers={"authorization": f"Bearer {serving.token}"}) as api:
+        assert [api.get(f"/api/runs/{run['run_id']}").json()["total_cost"] for run in runs] == [run["total_cost"] for run in runs]
+    store.rebuild()
+    assert json.loads(command("trace", "list", "-n0", "--json")) == runs
+    store.delete([run["run_id"] for run in runs if run["run_id"] != sound])
+    assert [summary.run_id for summary in store.summaries(Filter(text="sound"))] == [sound] and store.count() == 1
+    assert error_log.headings() == []
