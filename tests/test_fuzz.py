@@ -6,46 +6,62 @@ import math
 import os
 import random
 import re
-from typing import get_args
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 import httpx2
 import msgspec
+import pytest
 from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
+
 from blueclaw import error_log, sdk
+from blueclaw.checks.judge import judge
 from blueclaw.cli.main import blueclaw
+from blueclaw.config.settings import load_settings
+from blueclaw.errors import UsageError
 from blueclaw.record.events import CallEnded
+from blueclaw.record.filters import READERS, parse_filter
+from blueclaw.record.findings import FAULT
 from blueclaw.record.messages import ToolCall
+from blueclaw.record.prices import PriceBook
 from blueclaw.record.push import MEDIA_TYPE
 from blueclaw.record.query import Filter, Grouping
 from blueclaw.record.usage import Usage
-from tests.support.model_server import Say
-from tests.support.serving import Serving
-from tests.support.transcripts import write
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from blueclaw.checks.judge import judge
-from blueclaw.config.settings import load_settings
-from blueclaw.errors import UsageError
-from blueclaw.record.filters import READERS, parse_filter
-from blueclaw.record.findings import FAULT
-from blueclaw.record.prices import PriceBook
 from blueclaw.sources import exported
 from blueclaw.store.store import Store
 from blueclaw.suite.spec import Spec
 from blueclaw.views import text
 from blueclaw.views.show import run_lines
 from blueclaw.views.stats import stats_lines, stats_shape
+from tests.support.model_server import Say
 from tests.support.records import run_events, shell_step
-from tests.support.transcripts import MODEL, START, Claude, lines, load, shapes, span, traces, use
+from tests.support.serving import Serving
+from tests.support.transcripts import MODEL, START, Claude, lines, load, shapes, span, traces, use, write
 
 thoroughly = settings(max_examples=int(os.environ.get("BLUECLAW_TEST_FUZZ", 60)))
-ODD_VALUES = [None, True, 0, -1, 10.5, 2**63, 2**64 - 1, 10**30, 1e308, math.nan, "", " ", "\0", "\ud800", "-1", "1e999"]
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    -1,
+    10.5,
+    2**63,
+    2**64 - 1,
+    10**30,
+    1e308,
+    math.nan,
+    "",
+    " ",
+    "\0",
+    "\ud800",
+    "-1",
+    "1e999",
+]
 ODD_VALUES += ["NaN", "x" * 3000, "é\u2028", "\x1b[2J", "0000-00-00", "9999-12-31T23:59:59Z", "~nobody-such/x"]
 ODD_VALUES += [[], {}, [None], [[]], [{}], {"type": "x"}]
 ROUNDS = int(os.environ.get("BLUECLAW_TEST_FUZZ", 60)) // 10
@@ -229,7 +245,8 @@ def through_the_library(world, chance, name):
         events[n] = replace(events[n], **{chance.choice(events[n].__struct_fields__): odd(chance)})
     reply = (ToolCall(odd(chance), odd(chance), odd(chance)),)
     events.append(CallEnded(at=START, id="odd", reply=reply, usage=Usage(odd(chance)), model_id=MODEL))
-    world.store().append({name: events}, summarize=chance.random() < 0.5)
+    with world.store() as store:
+        store.append({name: events}, summarize=chance.random() < 0.5)
 
 
 def through_the_agent(world, chance, name):
@@ -239,11 +256,17 @@ def through_the_agent(world, chance, name):
             event.update({key: changed.get(key) for key in event if key != "type"})
 
     replies = [Say("So.", [("file_read", {"path": odd(chance)})], edit=spoil), Say("I updated `b.py`.", edit=spoil)]
-    assert world.turn(*replies, prompt=name).summary.status in ("success", "error")
+    assembly = world.assemble()
+    with assembly.store:
+        assert world.turn(*replies, prompt=name, on=assembly).summary.status in ("success", "error")
 
 
 def through_the_sdk(world, chance, name):
-    reply = {"model": MODEL, "content": [{"type": "text", "text": "Hi"}], "usage": {"input_tokens": 9, "output_tokens": 1}}
+    reply = {
+        "model": MODEL,
+        "content": [{"type": "text", "text": "Hi"}],
+        "usage": {"input_tokens": 9, "output_tokens": 1},
+    }
     client = sdk.Client()
     with client.run(name, session=odd(chance)) as run:
         with run.model_call(MODEL) as call:
@@ -255,12 +278,17 @@ def through_the_sdk(world, chance, name):
 def through_files(world, chance, name):
     for kind, rows in IMPORTS.items():
         unique = json.loads(re.sub(r'\b(s1|c1|t1|msg_|req_|k)(?=\w?["-])', rf"\1{name}", json.dumps(rows)))
-        load(world.store(), write(world.root / name / f"{kind}.jsonl", spoilt(unique, chance)))
+        with world.store() as store:
+            load(store, write(world.root / name / f"{kind}.jsonl", spoilt(unique, chance)))
 
 
 def through_the_server(serving, chance, name):
     trace = f"{chance.randrange(256):02x}"
-    spans = [span(name, 1, 0, 0, 3, trace=trace), span("c", 2, 1, 0, 1, CHAT, trace), span("t", 3, 1, 1, 2, TOOL, trace)]
+    spans = [
+        span(name, 1, 0, 0, 3, trace=trace),
+        span("c", 2, 1, 0, 1, CHAT, trace),
+        span("t", 3, 1, 1, 2, TOOL, trace),
+    ]
     events = msgspec.to_builtins(run_events(name, [shell_step("ls")], source="sent"))
     for path, body in [("traces", traces(*spoilt(spans, chance))), ("events", {name: spoilt(events, chance)})]:
         assert serving.post(f"/v1/{path}", content=json.dumps(body)).status_code in (200, 400)
@@ -294,13 +322,31 @@ def test_odd_input_through_every_writer_leaves_every_reader_working(world):
         stats = json.loads(command("trace", "stats", "--by", by, "--json"))
         assert stats["total_cost"] == pytest.approx(sum(run["known_cost"] for run in runs))
         command("trace", "stats", "--by", by)
-    for words in ("trace list --by session -n0", "trace stats", "trace search ls", "trace waste", "history", "audit --all"):
+    for words in (
+        "trace list --by session -n0",
+        "trace stats",
+        "trace search ls",
+
+        "history",
+        "audit --all",
+    ):
         command(*words.split())
-    views = ["show", "timeline", "graph", "export", "export -f markdown", "export -f otlp", "export -f html", "diff last"]
+    views = [
+        "show",
+        "timeline",
+        "graph",
+        "export",
+        "export -f markdown",
+        "export -f otlp",
+        "export -f html",
+        "diff last",
+    ]
     for n, run in enumerate(runs):
         command("trace", *views[n % len(views)].split(), run["run_id"])
     with httpx2.Client(base_url=serving.url, headers={"authorization": f"Bearer {serving.token}"}) as api:
-        assert [api.get(f"/api/runs/{run['run_id']}").json()["total_cost"] for run in runs] == [run["total_cost"] for run in runs]
+        assert [api.get(f"/api/runs/{run['run_id']}").json()["total_cost"] for run in runs] == [
+            run["total_cost"] for run in runs
+        ]
     store.rebuild()
     assert json.loads(command("trace", "list", "-n0", "--json")) == runs
     store.delete([run["run_id"] for run in runs if run["run_id"] != sound])

@@ -57,6 +57,8 @@ def fold(
         usage, tokens = None, ended.reported_tokens + (tokens or 0)
         known_cost += ended.reported_cost or 0.0
         cost_is_known = cost_is_known and ended.reported_cost is not None
+    elif not calls and _calls_went_unrecorded(facts, steps):
+        usage, tokens, cost_is_known = None, None, False
     main_model = next((call.model_id for call in calls if call.is_turn), None)
     summary = Summary(
         run_id=run_id,
@@ -116,6 +118,12 @@ def _ending(facts: Facts, gone: bool, silent: bool) -> RunEnded | None:
     return ended
 
 
+def _calls_went_unrecorded(facts: Facts, steps: list[Step]) -> bool:
+    """A transcript and our own agent hold every call. Any other sender that shows work may have left them out."""
+    holds_every_call = facts.started.reader or facts.started.source == OWN_SOURCE
+    return not holds_every_call and bool(steps or facts.of(Span))
+
+
 def _steps(facts: Facts, approvals: list[Approval], still_running: bool) -> list[Step]:
     waits, is_own = waits_by_step(approvals), facts.started.source == OWN_SOURCE
     starts, ends = facts.of(StepStarted), facts.of(StepEnded)
@@ -125,7 +133,8 @@ def _steps(facts: Facts, approvals: list[Approval], still_running: bool) -> list
         end = ends.get(start.id)
         outcome = end or StepEnded(at=0, status="running" if still_running else "interrupted")
         tool_time, waiting = None, 0
-        if end and start.id in starts and facts.started.timed:
+        is_timed = facts.started.timed and start.id in starts and not (start.inferred and start.call is None)
+        if end and is_timed:
             tool_time, waiting = step_times(start, end, waits.get(start.id, []), is_own)
         steps.append(
             Step(

@@ -5,6 +5,7 @@ holds its own prompt. Pieces that share a key with it join it; two anchored runs
 """
 
 import hashlib
+import re
 from itertools import count
 
 from msgspec import Struct
@@ -14,9 +15,10 @@ from blueclaw.record.findings import AUDIT_VERSION
 from blueclaw.record.fold import FOLD_VERSION
 from blueclaw.store import order, search, summaries
 from blueclaw.store.codec import key_hash
-from blueclaw.store.database import LONGEST_NAME, Database
+from blueclaw.store.database import Database
 from blueclaw.store.log import STALE_INDEX
 
+USABLE_ID = re.compile(r"(?!last$)\w[\w.:-]{0,79}", re.ASCII)  # in a command, an address and a file's name
 PURGED = 0  # stands in `run_keys` for the number of a run that was purged
 UNSAVED = 2**62  # runs are numbered from here until the database numbers them
 
@@ -38,7 +40,7 @@ class Newcomer(Struct):
 
     def run_id(self, attempt: int) -> str:
         """The id that it came with, or else its start and a hash of its key."""
-        if self.wanted_id and len(self.wanted_id) <= LONGEST_NAME and not attempt:
+        if self.wanted_id and USABLE_ID.fullmatch(self.wanted_id) and not attempt:
             return self.wanted_id
         return readable_id(self.start, hashlib.sha256(f"{attempt}:{self.key}".encode()).hexdigest()[:8])
 

@@ -170,6 +170,8 @@ def _spend(run: Run) -> list[tuple[str, int, Spend]]:
         sums.cost += rest
         if summary.total_cost is None:
             sums.unpriced_calls += 1
+        if summary.total_tokens is None:
+            sums.uncounted_calls += 1
     return [*rows.values()]
 
 
