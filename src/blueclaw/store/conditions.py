@@ -80,7 +80,7 @@ def _by_column(where: Filter) -> Iterator[Sql]:
         "source =": where.source,
         "status =": where.status,
         "kind =": where.kind,
-        "facts.owner =": where.owner,
+        "owned_by =": where.owner,
         "session =": where.session,
         "branch =": where.branch,
         "folder =": where.begun_in,
@@ -96,7 +96,7 @@ def _by_column(where: Filter) -> Iterator[Sql]:
 def _by_origin(db: Database, where: Filter) -> Iterator[Sql]:
     if key := where.conversation:
         names = [name[:LONGEST_NAME] for name in (key.session_id, key.source, key.owner)]
-        yield Sql("session = ? AND source = ? AND facts.owner = ?", names)
+        yield Sql("session = ? AND source = ? AND owned_by = ?", names)
     if where.session_prefix is not None:
         yield session_prefix(where.session_prefix)
     if where.own:

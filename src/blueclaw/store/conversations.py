@@ -9,7 +9,7 @@ from blueclaw.store import conditions, queries
 from blueclaw.store.database import Database
 
 # A run with no session is a conversation of its own.
-KEY_COLUMNS = "session, source, owner, CASE WHEN session IS NULL THEN run END"
+KEY_COLUMNS = "session, source, owned_by, CASE WHEN session IS NULL THEN run END"
 
 StoredKey = tuple[str | None, str, str, int | None]
 
@@ -56,7 +56,7 @@ def summaries(
 def titles(db: Database, sessions: Iterable[str]) -> dict[ConversationKey, str]:
     """The title of each conversation with one of these ids: the latest that its source gave, or its first prompt."""
     rows = db.rows(
-        "SELECT source, owner, session, title, goal FROM facts JOIN summaries USING (run) WHERE session IN ?"
+        "SELECT source, owned_by, session, title, goal FROM facts JOIN summaries USING (run) WHERE session IN ?"
         " ORDER BY sort_time, start, run",
         ([*sessions],),
     )

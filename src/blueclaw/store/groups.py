@@ -51,7 +51,7 @@ def grouped(chosen: Selection, by: Grouping, zone: str | None) -> list[Group]:
         found = _by_session(chosen)
     else:
         found = []
-        for (name,), group in _by_columns(chosen, by).items():
+        for (name,), group in _by_columns(chosen, "owned_by" if by == "owner" else by).items():
             if name:
                 group.name, group.filter = name, {"exact_project" if by == "project" else by: name}
             found.append(group)
@@ -77,7 +77,7 @@ def _by_columns(chosen: Selection, *columns: str) -> dict[tuple[Any, ...], Group
 
 
 def _by_session(chosen: Selection) -> list[Group]:
-    found = _by_columns(chosen, "session", "source", "owner")
+    found = _by_columns(chosen, "session", "source", "owned_by")
     titles = conversations.titles(chosen.db, {session for session, _, _ in found if session})
     for (session, source, owner), group in found.items():
         if session:
@@ -176,8 +176,8 @@ def _by_block(chosen: Selection, zone: tzinfo | None) -> list[Group]:
         return key
 
     first = f"SELECT min(at) FROM spend s WHERE s.run = facts.run AND {conditions.in_period(chosen.where)}"
-    runs = f"(SELECT source, owner, steps, ({first}) AS at FROM facts WHERE {chosen.runs.text}) AS begun"
-    by_hour = f"SELECT source, owner, at / {HOUR}, min(at)"
+    runs = f"(SELECT source, owned_by, steps, ({first}) AS at FROM facts WHERE {chosen.runs.text}) AS begun"
+    by_hour = f"SELECT source, owned_by, at / {HOUR}, min(at)"
     sql = f"{by_hour}, count(*), sum(steps) FROM {runs} GROUP BY 1, 2, 3"
     counts = chosen.db.rows_meanwhile(sql, chosen.runs.values)
     for source, owner, _, at, *sums in chosen.rows(f"{by_hour}, {SPEND_SUMS} FROM {chosen.joined} GROUP BY 1, 2, 3"):
@@ -201,7 +201,7 @@ def _by_block(chosen: Selection, zone: tzinfo | None) -> list[Group]:
 
 def _block_starts(db: Database, since: int) -> dict[Account, list[int]]:
     rows = db.rows(
-        f"SELECT DISTINCT source, owner, at / {HOUR} FROM facts JOIN spend USING (run)"
+        f"SELECT DISTINCT source, owned_by, at / {HOUR} FROM facts JOIN spend USING (run)"
         f" WHERE active_until >= ? AND at >= ? AND ({TOKENS} > 0 OR uncounted_calls > 0)",
         (since, since),
     )

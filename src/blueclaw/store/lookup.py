@@ -30,7 +30,7 @@ def conversation(db: Database, typed: str, whole_id: bool = False) -> Conversati
         candidates.insert(0, Filter(conversation=key))
     for where in candidates:
         sql, values = conditions.of_runs(db, where)
-        distinct = f"SELECT DISTINCT source, owner, session FROM facts WHERE {sql} ORDER BY 3, 1, 2 LIMIT ?"
+        distinct = f"SELECT DISTINCT source, owned_by, session FROM facts WHERE {sql} ORDER BY 3, 1, 2 LIMIT ?"
         keys = [ConversationKey(*row) for row in db.rows(distinct, [*values, EXAMPLES + 1])]
         if len(keys) > 1:
             raise UsageError(f"Several conversations fit {typed!r}. Give one of: {_some([*map(str, keys)])}")

@@ -153,6 +153,7 @@ def values(db: Database) -> dict[str, list[str]]:
     queries = {
         "model": f"SELECT DISTINCT {conditions.model_id(db)} FROM spend",
         "tool": "SELECT DISTINCT name FROM tallies WHERE facet = 'tool'",
-        **{name: f"SELECT DISTINCT {name} FROM facts" for name in ("source", "project", "branch", "owner")},
+        **{name: f"SELECT DISTINCT {name} FROM facts" for name in ("source", "project", "branch")},
+        "owner": "SELECT DISTINCT owned_by FROM facts",
     }
     return {name: sorted(filter(None, db.column(sql))) for name, sql in queries.items()}

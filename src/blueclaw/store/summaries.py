@@ -113,7 +113,7 @@ def write(db: Database, runs: dict[int, Rows]) -> None:
         (n, owner or "", min(runs[n].facts.start, arrived), *astuple(runs[n].facts))
         for n, owner, arrived in db.rows("SELECT n, owner, arrived FROM runs WHERE n IN ?", ([*runs],))
     ]
-    db.add("facts", f"run, owner, sort_time, {', '.join(FactRow.__struct_fields__)}", facts)
+    db.add("facts", f"run, owned_by, sort_time, {', '.join(FactRow.__struct_fields__)}", facts)
     spend = [(n, *row) for n, rows in runs.items() for row in rows.spend]
     db.add("spend", f"run, model, at, {', '.join(SPEND_COLUMNS)}", spend)
     tallies = [(n, *row) for n, rows in runs.items() for row in rows.tallies]
@@ -131,9 +131,9 @@ def outdate_later_audits(db: Database, runs: list[int]) -> None:
     """Mark the audits that looked back in the conversation, and so may have rested on these runs."""
     if runs:
         later = db.column(
-            "SELECT f.run FROM (SELECT session, source, owner, min(sort_time) AS earliest FROM facts WHERE run IN ?"
+            "SELECT f.run FROM (SELECT session, source, owned_by, min(sort_time) AS earliest FROM facts WHERE run IN ?"
             " GROUP BY 1, 2, 3) AS c JOIN facts f ON f.session = c.session AND f.source = c.source"
-            " AND f.owner = c.owner AND f.sort_time > c.earliest AND f.looks_back = 1",
+            " AND f.owned_by = c.owned_by AND f.sort_time > c.earliest AND f.looks_back = 1",
             (runs,),
         )
         log.mark_stale(db, later, log.STALE_AUDIT)

@@ -56,7 +56,7 @@ def aggregates(db: Database, where: Filter, by: Grouping | None, zone: str | Non
 def _carry_costs(db: Database, runs: conditions.Sql) -> dict[str, float]:
     rows = db.rows(
         f"SELECT {KEY_COLUMNS}, carry FROM facts JOIN summaries USING (run) WHERE {runs.text}"
-        " ORDER BY session, source, owner, sort_time, start, run",
+        " ORDER BY session, source, owned_by, sort_time, start, run",
         runs.values,
     )
     return cost_by_tool([_carry(row[4]) for row in turns] for _, turns in groupby(rows, key=lambda row: row[:4]))

@@ -183,7 +183,7 @@ CACHES = (
     )""",
     """CREATE TABLE facts (
         run bigint PRIMARY KEY,
-        owner text COLLATE "C" NOT NULL,
+        owned_by text COLLATE "C" NOT NULL,
         sort_time bigint NOT NULL,
         start bigint NOT NULL,
         active_until bigint NOT NULL,

@@ -179,7 +179,7 @@ CACHES = (
     )""",
     """CREATE TABLE facts (
         run INTEGER PRIMARY KEY,
-        owner TEXT NOT NULL,
+        owned_by TEXT NOT NULL,
         sort_time INTEGER NOT NULL,
         start INTEGER NOT NULL,
         active_until INTEGER NOT NULL,
