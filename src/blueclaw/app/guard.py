@@ -50,9 +50,10 @@ def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
             guard.note_model()
             found = None if moment == "model" else guard.check(moment)
             if found and guard.step_in(found):
+                hooks.tell_user(moment, found.message)
                 return json.dumps(hooks.refusal(moment, found.message, payload))
-        if moment in ("prompt", "tool"):
-            _start_monitor(agent, request)
+            if moment in ("prompt", "tool") and not guard.awaits_model():
+                _start_monitor(agent, request)
     except Exception as error:
         log_internal_error(f"guarding {agent}, which went on", error)
     return ""
@@ -94,7 +95,7 @@ def _follow(guard: Guard, source: AgentSource, request: GuardRequest, mark: Path
         now, latest = time.monotonic(), stamps_of(source, request.path)
         if latest != stamps or now > checked + SWITCH_SECONDS:
             grown, stamps, checked = now if latest != stamps else grown, latest, now
-            if guard.check("tool") or _config_stamps() != configs:
+            if guard.check("tool") or guard.awaits_model() or _config_stamps() != configs:
                 return
             if mark.read_bytes() != (ours := _mark_line(os.getpid(), request)):
                 disk.replace_file(mark, ours)

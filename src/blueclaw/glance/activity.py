@@ -36,7 +36,7 @@ def activity_of(
     retrying = bool(calls and calls[-1].error)
     activity = Activity(
         status=summary.status,
-        sure=not calls or retrying or calls[-1].stop_reason == "end_turn" or summary.status == "interrupted",
+        sure=summary.status != "success" or not calls or calls[-1].stop_reason == "end_turn",
         began=summary.start,
         progressed=progressed,
         heard=run.last_seen,

@@ -43,6 +43,13 @@ def replace_file(path: Path, data: bytes, mode: int = 0o600, durable: bool = Fal
         raise
 
 
+def remove_folder(path: Path) -> None:
+    """Delete a folder with all that is in it, as far as that can be done."""
+    import shutil  # seldom needed, and slow to load
+
+    shutil.rmtree(path, ignore_errors=True)
+
+
 def load(path: Path, kind: type[T]) -> T | None:
     """Read a saved value, or None if it is missing, damaged or another version's."""
     try:

@@ -79,6 +79,11 @@ class Guard:
         found = [self._disabled_model(memory), self._cost(), self._loop(histories) if moment == "tool" else None]
         return next((each for each in found if each and memory.causes.isdisjoint(each.causes)), None)
 
+    def awaits_model(self) -> bool:
+        """Tell whether some model is disabled while this conversation's is not known, as of the latest check."""
+        is_known = self.activity.model_id or self._memory().model
+        return not is_known and any(switch.disabled for switch in switches.current(self._store).values())
+
     def step_in(self, intervention: Intervention) -> bool:
         """Use up its causes and record it. Returns False if the agent is to go on after all."""
         with disk.locked(self._file.with_suffix(".lock"), 1) as held:
@@ -105,8 +110,10 @@ class Guard:
     def _disabled_model(self, memory: _Memory) -> Intervention | None:
         is_newer = memory.named_at > self.activity.progressed or not self.activity.model_id
         model = (memory.model if is_newer else self.activity.model_id) or ""
-        switch = switches.governing(switches.current(self._store), model.partition("[")[0])  # as in `[1m]`
-        if not (switch and switch.disabled):
+        # Whoever serves it: agents seldom say. An ending such as `[1m]` only chooses the size of the context.
+        switched, plain = switches.current(self._store), model.partition("[")[0]
+        found = (switches.governing(switched, f"{name.partition('/')[0]}/{plain}") for name in switched)
+        if not (switch := next((each for each in found if each and each.disabled), None)):
             return None
         why = f" ({switch.why})" if switch.why else ""
         reason = f"The model {model} has been disabled by {switch.who}{why}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -100,25 +99,25 @@ class Histories:
 
         folder = self._file(source, live).parent
         if not folder.exists():  # any other is from other prices or another reader
-            shutil.rmtree(folder.parent, ignore_errors=True)
+            disk.remove_folder(folder.parent)
         try:
             with closing(PrivateStore(folder, self._store)) as private:
                 yield private, private.read(source, live.session_id, stamps_of(source, live.path), self._rates)
         except StoreError:
-            shutil.rmtree(folder, ignore_errors=True)
+            disk.remove_folder(folder)
             raise
 
     def keep_only(self, session_ids: set[str]) -> None:
         """Delete what is kept of all other conversations, unless the guard follows them: it holds what was said."""
         for name in set(names_in(self._folder)) - set(map(disk.name_for, session_ids)):
             if not (self._folder.with_name(disk.GUARD) / f"{name}.monitor").exists():
-                shutil.rmtree(self._folder / name, ignore_errors=True)
+                disk.remove_folder(self._folder / name)
 
     def forget_older(self, time: int) -> None:
         """Delete what is kept of conversations that have not changed since then."""
         for folder in map(self._folder.joinpath, names_in(self._folder)):
             if all(stamp(folder / name).written < time for name in ("", *names_in(folder))):
-                shutil.rmtree(folder, ignore_errors=True)
+                disk.remove_folder(folder)
 
     @cached_property
     def rules(self) -> Rules:
@@ -164,12 +163,12 @@ class Histories:
         return activity
 
     def _file(self, source: AgentSource, live: LiveConversation) -> Path:
-        terms = _digest(__version__, source.name, source.version, self._prices)
-        return self._folder / disk.name_for(live.session_id) / terms.hex()[:12] / "activity"
+        return self._folder / f"{disk.name_for(live.session_id)}/{self._terms}-{source.version}/activity"
 
     @cached_property
-    def _prices(self) -> prices.ByFolder:
-        return prices.by_folder(self._store.db)
+    def _terms(self) -> str:
+        """Stands for what a private store must be made anew for."""
+        return _digest(__version__, prices.by_folder(self._store.db)).hex()[:12]
 
     @cached_property
     def _rates(self) -> RateCache:

@@ -135,6 +135,9 @@ class Hooks(ABC):
         """Return the reply that refuses a prompt, ends the turn, or sends an answer back."""
         return {"decision": "block", "reason": reason}
 
+    def tell_user(self, moment: Moment, reason: str) -> None:  # noqa: B027
+        """Say why the turn was ended, where the agent would not."""
+
 
 def text_of(fields: Json, name: str, longest: int = LONGEST_NAME) -> str:
     """Return a field that should be a short text, in a form that can be stored."""

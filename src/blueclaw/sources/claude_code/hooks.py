@@ -1,5 +1,6 @@
 """Claude Code's hooks: which events each version has, what they mean, and how the guard answers them."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -117,6 +118,14 @@ class ClaudeCodeHooks(Hooks):
             return super().refusal(moment, reason, payload)
         denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"continue": False, "stopReason": reason, "hookSpecificOutput": denial}
+
+    def tell_user(self, moment: Moment, reason: str) -> None:
+        # With -p it prints an empty answer and succeeds, so the reason goes to its standard error or its terminal.
+        if moment == "tool" and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0":
+            for path in (f"/proc/{os.environ.get('CLAUDE_PID')}/fd/2", "/dev/tty"):
+                with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "w") as stream:
+                    stream.write("".join(filter(str.isprintable, reason)) + "\n")
+                    return
 
     @cached_property
     def _version(self) -> str | None:
