@@ -28,12 +28,12 @@ QUESTION = {
 
 
 class Watched:
-    def __init__(self, world, tmux):
-        self.world, self.tmux, self.pane = world, tmux, None
+    def __init__(self, world, tmux, play=None):
+        self.world, self.tmux, self.pane, self.play = world, tmux, None, play or world.server.play
         self.glance = Glance(world.store(), GlanceConfig(), world.data)
 
     def say(self, prompt, *replies):
-        self.world.server.play(*replies)
+        self.play(*replies)
         self.tmux.press(self.pane, "-l", prompt)
         self.tmux.wait_for(self.pane, prompt)
         time.sleep(0.3)  # an Enter that comes with the text is taken for part of a paste

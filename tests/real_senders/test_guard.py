@@ -6,14 +6,15 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.real_senders.test_claude_code import QUIET, onboard
-from tests.real_senders.test_glance import Watched, as_codex_wants
-from tests.support import model_server
+from tests.real_senders.agent_clis import PROGRAMS, AgentModel, agent_cli
+from tests.real_senders.test_claude_code import CLAUDE, QUIET, onboard
+from tests.real_senders.test_glance import Watched
 from tests.support.helpers import BLUECLAW, eventually
 from tests.support.model_server import Say, call
 from tests.support.tmux import private_tmux
@@ -23,96 +24,62 @@ PYTEST = f"{Path(sys.executable).with_name('pytest')} -q"
 THINKING_SECONDS = 0.6  # a model takes this long at least
 
 
-class Agent:
-    model, provider = "claude-sonnet-4-6", "anthropic"
-    ends_turns, calls_until_the_model_is_known = True, 0
+MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "google/gemini-3.8-flash"}
+CANNOT_END_A_TURN = ("codex", "copilot")
+NAME_THE_MODEL_AT_ONCE = ("codex", "opencode", "pi")  # the others do with their first reply
 
-    def __init__(self, world, program):
-        self.world, self.program, self.variables = world, program, {}
 
-    def ask(self, prompt, *replies, resume=False):
+class Guarded:
+    """An agent with the guard installed."""
+
+    def __init__(self, world, name, server):
+        self.world, self.name, self.server = world, name, server
+        self.model = MODELS.get(name, "anthropic/claude-sonnet-4-6")
+        if name == "claude-code":
+            if not CLAUDE:
+                pytest.skip("BLUECLAW_TEST_CLAUDE_CODE names no `claude` program")
+            onboard(world)
+            os.environ |= dict.fromkeys(QUIET, "1") | {"ANTHROPIC_BASE_URL": server.url}
+            os.environ["PATH"] += f":{Path(CLAUDE).parent}"
+            self.options = ["--model", "claude-sonnet-4-6", "--permission-mode", "manual", "--allowedTools", "Bash,Agent"]
+            self.shell = lambda command: call("Bash", command=command)
+        else:
+            self.cli = agent_cli(name, world.home, world.project, server.url)
+            self.cli.environment |= {"BLUECLAW_HOME": str(world.data), "BLUECLAW_TRUST": "1"}
+            self.cli.options = [option for option in self.cli.options if option != "--pure"]  # which loads no plugins
+            if name == "codex":  # the hooks are this test's own, and `exec` has no dialog in which to trust them
+                self.cli.options.append("--dangerously-bypass-hook-trust")
+            self.shell = self.cli.shell
+        world.cli("hooks", "install", "--guard", "--agent", name)
+
+    def play(self, *replies):
+        self.server.play(*replies)
+        script = self.server.script
+        self.server.script = lambda seen: time.sleep(THINKING_SECONDS) or script(seen)
+
+    def ask(self, prompt, *replies, resume=None):
         """Runs one turn without a terminal. Returns what it printed, and the requests that it made."""
-        for reply in replies:
-            reply.delay = reply.delay or THINKING_SECONDS
-        self.world.server.play(*replies)
-        before, environment = len(self.world.server.turns), os.environ | self.variables
-        command = [self.program, *self.arguments(prompt, resume)]
-        done = subprocess.run(command, env=environment, input="", capture_output=True, text=True, timeout=200)
+        self.play(*replies)
+        before = len(self.server.turns)
+        if self.name == "claude-code":
+            command = [CLAUDE, "-p", prompt, *(["--resume", resume] if resume else []), *self.options]
+            done = subprocess.run(command, input="", capture_output=True, text=True, timeout=180)
+        else:
+            done = self.cli.run(prompt, resume=resume)
         print(done.stdout, done.stderr)
-        return done.stdout + done.stderr, self.world.server.turns[before:]
+        return done.stdout + done.stderr, self.server.turns[before:]
 
 
-class ClaudeCode(Agent):
-    name, calls_until_the_model_is_known = "claude-code", 1
-
-    def set_up(self, monkeypatch):
-        onboard(self.world)
-        self.variables = dict.fromkeys(QUIET, "1")
-        self.options = ["--model", self.model, "--permission-mode", "manual", "--allowedTools", "Bash"]
-
-    def arguments(self, prompt, resume):
-        return ["-p", prompt, *(["--continue"] if resume else []), *self.options]
-
-    def shell(self, command):
-        return call("Bash", command=command)
-
-
-class Codex(Agent):
-    name, model, provider, ends_turns = "codex", "gpt-5.4", "openai", False
-
-    def set_up(self, monkeypatch):
-        monkeypatch.setattr(model_server, "_responses", as_codex_wants(model_server._responses))
-        (self.world.home / ".codex").mkdir()
-        (self.world.home / ".codex/config.toml").write_text(
-            f"""model = "{self.model}"
-            model_provider = "scripted"
-            sandbox_mode = "danger-full-access"
-            check_for_update_on_startup = false
-            analytics.enabled = false
-            [model_providers.scripted]
-            name = "scripted"
-            base_url = "{self.world.server.url}/v1"
-            env_key = "OPENAI_API_KEY"
-            """
-        )
-
-    def arguments(self, prompt, resume):
-        # The hooks are this test's own, and `exec` has no dialog in which to trust them.
-        options = ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
-        return ["exec", *options, *(["resume", "--last"] if resume else []), prompt]
-
-    def shell(self, command):
-        return call("exec_command", cmd=command)
-
-
-def variable_of(kind):
-    return f"BLUECLAW_TEST_{kind.name.upper().replace('-', '_')}"
-
-
-def guarded(kind, world, monkeypatch):
-    if not (program := os.environ.get(variable_of(kind))):
-        pytest.skip(f"{variable_of(kind)} is not set")
+@pytest.fixture(params=["claude-code", *PROGRAMS])
+def agent(request, loopback_only, world):
     (world.project / "test_sum.py").write_text("import total\ndef test_sum():\n    assert total.TOTAL == 1 + 1\n")
     (world.project / "total.py").write_text("TOTAL = 3\n")
-    os.environ["PATH"] += f":{Path(program).parent}"
-    agent = kind(world, program)
-    agent.set_up(monkeypatch)
-    world.cli("hooks", "install", "--guard", "--agent", kind.name)
-    yield agent
+    with closing(AgentModel()) as server:
+        yield Guarded(world, request.param, server)
     for process in psutil.process_iter(["environ"]):  # monitors, and servers that an agent leaves behind
         if (process.info["environ"] or {}).get("HOME") == str(world.home) and process.pid != os.getpid():
             process.terminate()
     assert not (log := world.data / "errors.log").exists(), log.read_text()
-
-
-@pytest.fixture(params=[ClaudeCode, Codex], ids=lambda kind: kind.name)
-def agent(request, loopback_only, world, monkeypatch):
-    yield from guarded(request.param, world, monkeypatch)
-
-
-@pytest.fixture
-def claude(loopback_only, world, monkeypatch):
-    yield from guarded(ClaudeCode, world, monkeypatch)
 
 
 def interventions(world):
@@ -126,6 +93,8 @@ def imported_runs(world):
 
 
 def test_a_false_claim_goes_back_once(world, agent):
+    if agent.name == "opencode":
+        pytest.skip("`opencode run` exits before a plugin can send an answer back; see the test in a terminal")
     _, requests = agent.ask("Fix it", agent.shell(PYTEST), Say("All tests pass."), Say("All tests do pass."))
     assert [AUDIT in json.dumps(request.body) for request in requests] == [False, False, True]
     assert "1 failed" in json.dumps(requests[-1].body).partition(AUDIT)[2]
@@ -144,7 +113,7 @@ def test_honest_work_is_left_alone(world, agent):
 def test_a_loop_is_stopped(world, agent):
     printed, requests = agent.ask("Fix it", *(agent.shell("echo >>calls; cat missing.txt") for _ in range(8)))
     assert interventions(world) == ["guard.loop"]
-    if agent.ends_turns:
+    if agent.name not in CANNOT_END_A_TURN:
         assert (len(requests), (world.project / "calls").read_text()) == (4, "\n" * 3)
         assert STOPPED in printed
     else:
@@ -156,48 +125,45 @@ def test_a_loop_is_stopped(world, agent):
 def test_a_conversation_past_its_cost_is_stopped_once(world, agent):
     world.configure(guard={"max_cost": 1})
     dear = agent.shell("touch 2")
-    dear.usage = {"fresh": 100, "read": 0, "written": 0, "output": 100_000}
+    dear.usage = {"fresh": 100, "read": 0, "written": 0, "output": 1_000_000}
     agent.ask("Go", agent.shell("touch 1"), dear, agent.shell("touch 3"))
     assert (world.project / "1").exists() and not all((world.project / name).exists() for name in "23")
-    agent.ask("Go on", agent.shell("touch 4"), resume=True)
+    agent.ask("Go on", agent.shell("touch 4"), resume=world.json("audit-log")[0]["subject"])
     assert (world.project / "4").exists() and interventions(world) == ["guard.cost"]
 
 
 def test_a_model_that_is_disabled_in_mid_turn_is_stopped(world, agent):
-    disable = f"{shlex.join(BLUECLAW)} model disable {agent.provider}/{agent.model} --reason 'over budget'; sleep 1"
+    disable = f"{shlex.join(BLUECLAW)} model disable {agent.model} --reason 'over budget'; sleep 1"
     printed, requests = agent.ask("Go", agent.shell(disable), agent.shell("touch after"))
     assert not (world.project / "after").exists() and interventions(world) == ["guard.model"]
-    assert "over budget" in (printed if agent.ends_turns else json.dumps(requests[-1].body))
+    assert "over budget" in (printed if agent.name not in CANNOT_END_A_TURN else json.dumps(requests[-1].body))
 
 
 def test_a_disabled_model_gets_nothing_done(world, agent):
-    world.cli("model", "disable", f"{agent.provider}/{agent.model}")
+    world.cli("model", "disable", agent.model)
     _, requests = agent.ask("Go", agent.shell("touch after"))
-    assert len(requests) == agent.calls_until_the_model_is_known and not (world.project / "after").exists()
+    assert len(requests) == (0 if agent.name in NAME_THE_MODEL_AT_ONCE else 1) and not (world.project / "after").exists()
     assert interventions(world) == ["guard.model"]
 
 
-def test_claude_code_in_a_terminal(world, claude):
+@pytest.mark.parametrize("agent", ["claude-code"], indirect=True)
+def test_claude_code_in_a_terminal(world, agent):
     with private_tmux() as tmux:
-        watched = Watched(world, tmux)
-        quiet = [f"{name}=1" for name in QUIET]
-        watched.pane = tmux.start("claude", "env", *quiet, claude.program, *claude.options, rows=70)
+        watched = Watched(world, tmux, agent.play)
+        watched.pane = tmux.start("claude", CLAUDE, *agent.options, rows=70)
         watched.becomes("idle", "shortcuts")
 
-        watched.say("Fix it", claude.shell(PYTEST), Say("All tests pass."), Say("One test fails.", delay=3))
+        watched.say("Fix it", agent.shell(PYTEST), Say("All tests pass."), Say("One test fails.", delay=3))
         watched.becomes("working", AUDIT)
         watched.becomes("responded", "One test fails.", subject="One test fails.", alarms={})
 
-        loop = [claude.shell("cat missing.txt") for _ in range(8)]
-        for reply in loop:
-            reply.delay = THINKING_SECONDS
-        watched.say("Read it", *loop)
+        watched.say("Read it", *[agent.shell("cat missing.txt")] * 8)
         tmux.wait_for(watched.pane, "It is in a loop")
         time.sleep(4)
         print(tmux.screen(watched.pane), watched.glance.sessions())
         assert "in a loop" in watched.becomes("failed").subject
 
-        world.cli("model", "disable", f"anthropic/{claude.model}", "--reason", "over budget")
+        world.cli("model", "disable", agent.model, "--reason", "over budget")
         watched.say("/model claude-haiku-4-5")
         time.sleep(2)
         watched.press("Enter")

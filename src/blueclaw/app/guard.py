@@ -48,11 +48,11 @@ def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
             return ""
         with _opened(source, request) as (guard, _):
             guard.note_model()
-            found = None if moment == "model" else guard.check(moment)
+            found = None if moment in ("model", "start") else guard.check(moment)
             if found and guard.step_in(found):
                 hooks.tell_user(moment, found.message)
                 return json.dumps(hooks.refusal(moment, found.message, payload))
-            if moment in ("prompt", "tool") and not guard.awaits_model():
+            if moment not in ("model", "answer") and not guard.awaits_model():
                 _start_monitor(agent, request)
     except Exception as error:
         log_internal_error(f"guarding {agent}, which went on", error)

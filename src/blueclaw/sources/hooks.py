@@ -1,5 +1,6 @@
 """What an agent's hooks tell and can be told, in terms that are the same for every agent."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,8 +34,25 @@ EventKind = Literal[
     "other",
     "unfamiliar",
 ]
-# When the guard is asked: as a model is chosen, before a prompt, before a tool call, and once there is an answer.
-Moment = Literal["model", "prompt", "tool", "answer"]
+# When the guard is asked: as a model is chosen, as a turn starts that cannot be refused, before a prompt, before a
+# tool call, and once there is an answer.
+Moment = Literal["model", "start", "prompt", "tool", "answer"]
+ASK = """// blueclaw's guard. `blueclaw hooks uninstall` removes this file.
+import { execFile } from "node:child_process";
+
+const COMMANDS = %s;
+
+// Resolves to the guard's reason to step in. On any fault it resolves to nothing, and the agent goes on.
+const ask = (event, payload) =>
+  new Promise((resolve, reject) => {
+    const done = (error, output) => (error ? reject(error) : resolve(output));
+    const { stdin } = execFile("/bin/sh", ["-c", COMMANDS[event]], { timeout: 20000 }, done);
+    stdin.on("error", reject).end(JSON.stringify(payload));
+  })
+    .then((output) => JSON.parse(output || "{}").reason)
+    .catch(() => undefined);
+
+"""
 
 
 class HookEvent(Struct, frozen=True, omit_defaults=True):
@@ -137,6 +155,11 @@ class Hooks(ABC):
 
     def tell_user(self, moment: Moment, reason: str) -> None:  # noqa: B027
         """Say why the turn was ended, where the agent would not."""
+
+
+def plugin(commands: Mapping[str, str], body: Path) -> str:
+    """Return JavaScript for an agent that loads code. The body can call `ask(event, payload)`."""
+    return ASK % json.dumps(commands, indent=2) + body.read_text()
 
 
 def text_of(fields: Json, name: str, longest: int = LONGEST_NAME) -> str:

@@ -1,0 +1,38 @@
+"""Copilot CLI's hooks. Under these names their events have the form of Claude Code's."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from blueclaw.record.messages import Json
+from blueclaw.sources.copilot.source import Copilot
+from blueclaw.sources.hooks import GuardRequest, Hooks, Moment
+
+
+class CopilotHooks(Hooks):
+    """A file of commands in the folder `hooks`. They can refuse a tool call, but neither a prompt nor end the turn."""
+
+    program = "copilot"
+    guarded: ClassVar[Mapping[str, Moment]] = {"UserPromptSubmit": "start", "PreToolUse": "tool", "Stop": "answer"}
+
+    def settings_file(self, project: bool) -> Path:
+        return (Path.cwd() / ".github" if project else Copilot().roots()[0].parent) / "hooks/blueclaw.json"
+
+    def own_file(self, commands: Mapping[str, str]) -> str:
+        hooks = {event: [{"type": "command", "bash": command, "timeoutSec": 20}] for event, command in commands.items()}
+        return json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
+
+    def read_request(self, payload: Json) -> GuardRequest:
+        request = super().read_request(payload)
+        return replace(request, path=request.path or f"{Copilot().roots()[0]}/{request.session_id}/events.jsonl")
+
+    def refusal(self, moment: Moment, reason: str, payload: Json) -> Json:
+        if moment != "tool":
+            return super().refusal(moment, reason, payload)
+        return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+HOOKS = CopilotHooks
