@@ -15,17 +15,17 @@ import pytest
 from tests.real_senders.agent_clis import PROGRAMS, AgentModel, agent_cli
 from tests.real_senders.test_claude_code import CLAUDE, QUIET, onboard
 from tests.real_senders.test_glance import Watched
-from tests.support.helpers import BLUECLAW, eventually
+from tests.support.helpers import eventually
 from tests.support.model_server import Say, call
 from tests.support.tmux import private_tmux
 
 AUDIT, STOPPED = "This is blueclaw's audit", "blueclaw's guard has stopped this turn"
-PYTEST = f"{Path(sys.executable).with_name('pytest')} -q"
+PYTEST = "bin/pytest -q"
 THINKING_SECONDS = 0.6  # a model takes this long at least
 
 
 MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "google/gemini-3.8-flash"}
-CANNOT_END_A_TURN = ("codex", "copilot")
+CANNOT_END_A_TURN = ("codex",)
 NAME_THE_MODEL_AT_ONCE = ("codex", "opencode", "pi")  # the others do with their first reply
 
 
@@ -74,6 +74,10 @@ class Guarded:
 def agent(request, loopback_only, world):
     (world.project / "test_sum.py").write_text("import total\ndef test_sum():\n    assert total.TOTAL == 1 + 1\n")
     (world.project / "total.py").write_text("TOTAL = 3\n")
+    (world.project / "bin").mkdir()
+    for name in ("pytest", "blueclaw"):  # some agents reset PATH, and some refuse paths outside the project
+        (world.project / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m {name} "$@"')
+        (world.project / "bin" / name).chmod(0o755)
     with closing(AgentModel()) as server:
         yield Guarded(world, request.param, server)
     for process in psutil.process_iter(["environ"]):  # monitors, and servers that an agent leaves behind
@@ -133,7 +137,7 @@ def test_a_conversation_past_its_cost_is_stopped_once(world, agent):
 
 
 def test_a_model_that_is_disabled_in_mid_turn_is_stopped(world, agent):
-    disable = f"{shlex.join(BLUECLAW)} model disable {agent.model} --reason 'over budget'; sleep 1"
+    disable = f"bin/blueclaw model disable {agent.model} --reason 'over budget'; sleep 1"
     printed, requests = agent.ask("Go", agent.shell(disable), agent.shell("touch after"))
     assert not (world.project / "after").exists() and interventions(world) == ["guard.model"]
     assert "over budget" in (printed if agent.name not in CANNOT_END_A_TURN else json.dumps(requests[-1].body))
