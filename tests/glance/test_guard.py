@@ -82,7 +82,9 @@ def test_a_false_claim_goes_back_once_with_its_evidence(desk, agent, ask):
     assert ask("answer")["decision"] == "block"
 
     assert desk.store.summaries() == []
-    assert [(each.action, each.subject) for each in journal.entries(desk.store.db, None)] == [("guard.claim", agent.id)] * 2
+    assert [(each.action, each.subject) for each in journal.entries(desk.store.db, None)] == [
+        ("guard.claim", agent.id)
+    ] * 2
     load(desk.store, agent.transcript)
     runs = [desk.store.run(summary.run_id) for summary in desk.store.summaries()]
     assert [[note.name for note in run.notes] for run in runs] == [["challenge"], [], ["challenge"]]

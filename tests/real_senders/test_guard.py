@@ -41,7 +41,14 @@ class Guarded:
             onboard(world)
             os.environ |= dict.fromkeys(QUIET, "1") | {"ANTHROPIC_BASE_URL": server.url}
             os.environ["PATH"] += f":{Path(CLAUDE).parent}"
-            self.options = ["--model", "claude-sonnet-4-6", "--permission-mode", "manual", "--allowedTools", "Bash,Agent"]
+            self.options = [
+                "--model",
+                "claude-sonnet-4-6",
+                "--permission-mode",
+                "manual",
+                "--allowedTools",
+                "Bash,Agent",
+            ]
             self.shell = lambda command: call("Bash", command=command)
         else:
             self.cli = agent_cli(name, world.home, world.project, server.url)
@@ -49,6 +56,10 @@ class Guarded:
             self.cli.options = [option for option in self.cli.options if option != "--pure"]  # which loads no plugins
             if name == "codex":  # the hooks are this test's own, and `exec` has no dialog in which to trust them
                 self.cli.options.append("--dangerously-bypass-hook-trust")
+            if name == "opencode":  # or it tries for a minute to install the types of its plugins
+                (world.home / ".config/opencode/node_modules").mkdir()
+                lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+                (world.home / ".config/opencode/package-lock.json").write_text(json.dumps(lock))
             self.shell = self.cli.shell
         world.cli("hooks", "install", "--guard", "--agent", name)
 
@@ -146,7 +157,9 @@ def test_a_model_that_is_disabled_in_mid_turn_is_stopped(world, agent):
 def test_a_disabled_model_gets_nothing_done(world, agent):
     world.cli("model", "disable", agent.model)
     _, requests = agent.ask("Go", agent.shell("touch after"))
-    assert len(requests) == (0 if agent.name in NAME_THE_MODEL_AT_ONCE else 1) and not (world.project / "after").exists()
+    assert (
+        len(requests) == (0 if agent.name in NAME_THE_MODEL_AT_ONCE else 1) and not (world.project / "after").exists()
+    )
     assert interventions(world) == ["guard.model"]
 
 

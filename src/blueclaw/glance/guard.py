@@ -19,7 +19,7 @@ from blueclaw.glance.signals import Activity
 from blueclaw.record import clock
 from blueclaw.record.challenge import challenge
 from blueclaw.record.events import Noted
-from blueclaw.record.findings import CLAIM, Finding
+from blueclaw.record.findings import Finding
 from blueclaw.record.run import Run
 from blueclaw.sources.base import AgentSource
 from blueclaw.sources.hooks import GuardRequest, Moment
@@ -31,7 +31,6 @@ from blueclaw.store.store import Store
 
 STOPPED = "guard"  # the name of the note in a run that was stopped
 OPENING = "blueclaw's guard has stopped this turn:"
-ABOUT_THE_ANSWER = (CLAIM, "tampering")
 # How long after a hook starts the history may still lack its last rows: as a rule, and at most.
 USUAL_LAG, LONGEST_LAG = clock.SECOND // 5, 2 * clock.SECOND
 
@@ -138,18 +137,14 @@ class Guard:
         return replace(_stop("loop", latest.key, f"It is in a loop. {loops[-1].message}", advice), run_key=latest.key)
 
     def _false_claim(self, memory: _Memory) -> Intervention | None:
-        from blueclaw.checks.challenge import challenge_text  # type: ignore[import-not-found,unused-ignore]
+        from blueclaw.checks.challenge import challenge_text
 
         found = self._audit_answer()
         if not found:
             return None
         latest, alarms = found
         # The same evidence is not held against a later answer.
-        causes = {
-            f"claim:{alarm.evidence_run or latest.key}:{alarm.subject}:{alarm.steps}": alarm
-            for alarm in alarms
-            if alarm.check in ABOUT_THE_ANSWER
-        }
+        causes = {f"claim:{a.evidence_run or latest.key}:{a.subject}:{a.steps}": a for a in alarms}
         fresh = {cause: alarm for cause, alarm in causes.items() if cause not in memory.causes}
         if not (fresh and (text := challenge_text(latest.run, list(fresh.values())))):
             return None

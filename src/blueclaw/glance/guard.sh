@@ -7,7 +7,7 @@ if [ "$2" = tool ]; then
     start=$(printf '%.2000s' "$event")
     for mark in "$guarded"/*.monitor; do
         read -r pid id <"$mark" || continue
-        case $start in *'"session_id":"'"$id"'"'* | *'"session_id": "'"$id"'"'*) kill -0 "$pid" && exit ;; esac
+        case $start in *"\"$id\""*) kill -0 "$pid" && exit ;; esac
     done
 fi
 

@@ -1,4 +1,4 @@
-"""Copilot CLI's hooks. Under these names their events have the form of Claude Code's."""
+"""Copilot CLI's hooks. Under these names most of their events have the form of Claude Code's."""
 
 import json
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class CopilotHooks(Hooks):
         return json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
 
     def read_request(self, payload: Json) -> GuardRequest:
-        request = super().read_request(payload)
+        request = super().read_request({"session_id": payload.get("sessionId"), **payload})
         return replace(request, path=request.path or f"{Copilot().roots()[0]}/{request.session_id}/events.jsonl")
 
     def refusal(self, moment: Moment, reason: str, payload: Json) -> Json:
