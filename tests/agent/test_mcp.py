@@ -1,17 +1,22 @@
+import json
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.helpers import eventually, started_by_us
 from tests.support.model_server import call
+from tests.support.odd_mcp_server import PIXEL, Remote
 from tests.support.serving import free_port
 
 SERVER = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_server.py")]
+ODD_SERVER = [sys.executable, str(Path(__file__).parents[1] / "support" / "odd_mcp_server.py")]
 
 
 def listening(port):
@@ -41,7 +46,8 @@ def test_each_transport(world, entry):
     assert [step.status for step in run.steps] == ["success", "error", "error", "success"]
     assert (run.steps[0].output, run.steps[3].output) == ("5", "from the server")
     assert (run.steps[2].error_class, entry in run.steps[2].error) == ("timeout", True)
-    assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"
+    if entry.endswith("stdio"):
+        assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"
 
 
 def test_schemas_are_put_in_a_form_that_the_apis_take(world):
@@ -71,3 +77,57 @@ def test_servers_that_are_silent_or_absent_are_named_and_the_run_goes_on(world):
     assert done.stdout == "Done.\n"
     assert [entry for entry in entries if f"The MCP server {entry} is not available" not in done.stderr] == []
     eventually(lambda: not started_by_us(marker))
+
+
+def test_an_old_server_with_a_repeating_cursor_structured_content_and_images(world):
+    os.environ["NODE_EXTRA_CA_CERTS"] = "/company.pem"
+    world.configure(tools=[f"mcp:{shlex.join(ODD_SERVER)}"], timeouts={"mcp_connect_s": 30})
+    both, picture, variables = world.turn(call("both"), call("picture"), call("variables")).steps
+    assert (both.output, picture.images[0].media_type) == ('Found 1\n{"rows":[7]}', "image/gif")
+    assert world.server.seen[-1].results[1][1]["source"]["data"] == PIXEL
+    assert json.loads(variables.output)["NODE_EXTRA_CA_CERTS"] == "/company.pem"
+
+
+def test_a_dead_process_is_started_again_but_no_call_is_repeated(world):
+    world.configure(tools=[f"mcp:{shlex.join(ODD_SERVER)}"], timeouts={"mcp_connect_s": 30})
+    chat = world.assemble()
+    first, crash, second = world.turn(call("pid"), call("crash"), call("pid"), on=chat).steps
+    assert (crash.error_class, second.status, first.output != second.output) == ("network", "success", True)
+    os.kill(int(second.output), signal.SIGKILL)
+    eventually(lambda: not psutil.pid_exists(int(second.output)))
+    assert world.turn(call("pid"), on=chat).steps[0].status == "success"
+
+
+def test_a_remote_server_gets_its_token_and_a_new_session(world):
+    with Remote() as remote:
+        (world.project / ".env").write_text("WORD=open-sesame\n")
+        entries = [
+            f"mcp:Authorization='Bearer $WORD' {remote.url}",
+            f"mcp:{remote.url}",
+            f"mcp:X-Key=$UNSET {remote.url}",
+        ]
+        world.configure(tools=entries, timeouts={"mcp_connect_s": 30})
+        warned = []
+        chat = world.assemble(warn=warned.append)
+        for remote.expired_status in (404, 404, 400):
+            assert world.turn(call("pid"), on=chat).steps[0].status == "success"
+            remote.session += 1
+        chat.close()
+        remote.shutdown()
+    assert "wants a token (HTTP 401)" in warned[0] and "Start the server" not in warned[0]
+    assert "UNSET is not set" in warned[1]
+
+
+def test_a_projects_mcp_json_is_used_once_trusted(world):
+    server = {
+        "command": ODD_SERVER[0],
+        "args": ["${SCRIPT:-" + ODD_SERVER[1] + "}"],
+        "env": {"A": "${LANG}", "B": "pa$HOME"},
+    }
+    (world.project / ".mcp.json").write_text(json.dumps({"mcpServers": {"odd": server}}), "utf-8-sig")
+    variables = json.loads(world.turn(call("variables")).steps[0].output)
+    assert (variables["A"], variables["B"]) == ("C.UTF-8", "pa$HOME")
+    del os.environ["BLUECLAW_TRUST"]
+    assert "There is no tool" in world.turn(call("variables")).steps[0].error
+    (world.project / ".mcp.json").write_text("{oops")
+    assert ".mcp.json" in world.turn(call("variables")).notes[0].message

@@ -337,3 +337,14 @@ def test_claude_behind_litellm_costs_what_the_server_billed(world):
     run = world.turn(Say("Hi.", thinking="hm", usage=usage), model="litellm/anthropic/claude-sonnet-4-6")
     assert run.summary.usage == Usage(100, 5000, 2000, 50)
     assert run.summary.total_cost == pytest.approx(world.server.bill())
+
+
+def test_claude_behind_litellm_uses_the_cache_and_gets_its_thinking_back(world):
+    pytest.importorskip("litellm", reason="opt-in: needs the litellm extra")
+    world.configure(model={"effort": "high"})
+    replies = [Say(calls=sh(f"seq {n} 1500").calls, thinking="let me see") for n in range(3)]
+    run = world.turn(*replies, model="litellm/anthropic/claude-sonnet-4-6")
+    assert run.summary.usage.cache_read_tokens > 5000
+    assert run.summary.total_cost == pytest.approx(world.server.bill())
+    thinking = world.server.seen[-1].body["messages"][1]["content"][0]
+    assert (thinking["thinking"], thinking["signature"]) == ("let me see", "c2ln")

@@ -6,7 +6,7 @@ import pytest
 
 from blueclaw import __version__
 from blueclaw.record import clock
-from tests.support.helpers import QUICK_MODEL, eventually, started_by_us
+from tests.support.helpers import KEY, QUICK_MODEL, eventually, started_by_us
 from tests.support.model_server import Say, sh
 from tests.support.records import run_events
 
@@ -83,3 +83,15 @@ def test_retention_takes_only_this_folders_own_old_runs(world):
     world.configure(workspace={"trace_retention_days": 30})
     world.cli("run", "-m", QUICK_MODEL, "second")
     assert {run.goal for run in world.store().summaries()} == {"below", "new", "imported", "first", "second"}
+
+
+def test_stream_prints_redacted_events_as_json_lines(world):
+    world.server.play(sh(f"echo {KEY}"))
+    done = world.cli("run", "--stream", "-m", QUICK_MODEL, "Go")
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    by_type = {event["type"]: event for event in events}
+    kinds = [event["type"] for event in events if event["type"] != "note"]
+    assert kinds == ["run", "call", "call_end", "step", "step_end", "call", "call_end", "run_end", "summary"]
+    assert {event["run_id"] for event in events} == {world.store().run("last").summary.run_id}
+    assert (by_type["step"]["kind"], by_type["run_end"]["answer"], KEY in done.stdout) == ("command", "Done.", False)
+    assert f"Working in {world.workspace}" in done.stderr

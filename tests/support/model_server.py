@@ -3,6 +3,7 @@
 It refuses histories that the real APIs refuse, and counts tokens by the real prompt-cache rules.
 """
 
+import base64
 import hashlib
 import itertools
 import json
@@ -13,6 +14,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 SMALLEST_CACHED, LOOK_BACK = 1024, 20
 BINDS_THINKING = re.compile(r"claude-[a-z]+-5-[1-9]")
 _ids = itertools.count(1)
@@ -32,6 +36,7 @@ class Say:
     call_id: str | None = None
     error: dict = field(default_factory=dict)  # more fields for a failure's error object
     edit: Callable = lambda event: None  # changes each event of the stream in place
+    deltas: list = field(default_factory=list)  # on Chat Completions, these come first
 
 
 def call(name, /, **arguments):
@@ -335,6 +340,7 @@ def _chat(say, calls, usage, model):
         }
 
     yield chunk({"role": "assistant", "reasoning_content": say.thinking or None})
+    yield from map(chunk, say.deltas)
     yield from (chunk({"content": part}) for part in _halves(say.text))
     for index, (call_id, name, given) in enumerate(calls):
         yield chunk({"tool_calls": [{"index": index, "id": call_id, "type": "function", "function": {"name": name}}]})

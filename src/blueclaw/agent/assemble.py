@@ -28,9 +28,10 @@ from blueclaw.agent.tools.task import task_tool
 from blueclaw.agent.tools.toolbox import Toolbox
 from blueclaw.agent.tools.web import web_tools
 from blueclaw.agent.workarea import WorkArea
-from blueclaw.config.agent import McpServer, ModelName
+from blueclaw.config.agent import McpServer, ModelName, mcp_json_entries
+from blueclaw.config.paths import MCP_FILE
 from blueclaw.config.settings import Settings
-from blueclaw.errors import BlueclawError
+from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock, prices
 from blueclaw.record.events import OWN_SOURCE, Kind, Noted, RunStarted
 from blueclaw.record.messages import Json
@@ -117,10 +118,11 @@ class Assembly:
         options = self.options
         self.skills = options.skills or []
         if options.skills is None and options.kind == "work":
-            self.skills = find_skills(dict.fromkeys([self.workspace.root, self.settings.project]), True, self._warn)
+            projects = dict.fromkeys([self.workspace.cwd, self.workspace.root, self.settings.project])
+            self.skills = find_skills(projects, users_too=True, warn=self._warn)
         self.inputs = options.inputs or self.area.read_inputs()
         self.area.allow_reading(skill.folder for skill in self.skills)
-        if not options.inputs and (listed := listing(self.skills)):
+        if self.settings.config.tools and not options.inputs and (listed := listing(self.skills)):
             self.inputs["skills"] = listed
         if self._toolbox:
             self._toolbox = self._toolbox.only(lambda tool: tool.spec.name != SKILL_TOOL)
@@ -182,7 +184,8 @@ class Assembly:
         tools = [*(web_tools(config) if "web" in config.tools else ()), *self.area.tools()]
         if "task" in config.tools:
             tools.append(task_tool(self.warm_up, self.agent.subagent))
-        tools += self.options.more_tools
+        replaced = {tool.spec.name for tool in self.options.more_tools}
+        tools = [*(tool for tool in tools if tool.spec.name not in replaced), *self.options.more_tools]
         taken = {"recall_output", SKILL_TOOL, *(tool.spec.name for tool in tools)}
         tools += self._mcp_tools(taken) if self.options.mcp_tools is None else self.options.mcp_tools
         return [*tools, recall_tool(), *self._skill_tools()] if tools else self._skill_tools()
@@ -193,6 +196,12 @@ class Assembly:
     def _mcp_tools(self, taken: set[str]) -> list[Tool]:
         entries = [entry for entry in self.settings.config.tools if entry.startswith("mcp:")]
         entries += self.options.more_servers
+        if self.options.kind == "work" and self.settings.config.tools:
+            entries += self.settings.project_servers
+            try:
+                mcp_json_entries(self.settings.project / MCP_FILE)  # loading the settings passes over a broken one
+            except UsageError as error:
+                self._warn(f"{error} Going on without its servers.")
         if not entries:
             return []
         from blueclaw.agent.tools.mcp import McpServers

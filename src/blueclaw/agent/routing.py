@@ -14,7 +14,7 @@ from blueclaw.agent.masking import BYTES_A_TOKEN, tokens_of
 from blueclaw.agent.models.base import Draft, Model, Request
 from blueclaw.agent.models.failures import CUT_SHORT, Failure, classify
 from blueclaw.agent.stop import Stopped
-from blueclaw.agent.turn import Turn as Turn
+from blueclaw.agent.turn import Turn
 from blueclaw.error_log import log_internal_error
 from blueclaw.record.clock import to_datetime
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Route

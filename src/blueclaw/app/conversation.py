@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,6 +33,7 @@ from blueclaw.record.run import Run, Summary
 from blueclaw.record.writer import new_id, short_id
 from blueclaw.store.recorder import Recorder
 from blueclaw.store.store import Store
+from blueclaw.views.changes import UndoShape
 from blueclaw.views.text import count
 
 RECENT_RUNS = 500
@@ -89,7 +90,7 @@ class Conversation:
     @property
     def folder(self) -> Path:
         """Where commands start, and relative paths begin."""
-        return self.assembly.workspace.root
+        return self.assembly.workspace.cwd
 
     def turns(self, limit: int | None = None) -> list[Summary]:
         """This conversation's runs, newest first."""
@@ -107,9 +108,13 @@ class Conversation:
         command = SLASH_COMMAND.fullmatch(prompt)
         return next((skill for skill in self.assembly.skills if command and skill.name == command[1].lower()), None)
 
-    def send(self, prompt: str, stop: Stop, typed: str | None = None, attachments: Iterable[Block] = ()) -> Outcome:
-        """Run one turn. `typed` is the part of the prompt in which `@path` attaches a file; by default all of it."""
-        paths = mentioned_paths(prompt if typed is None else typed, self.folder)
+    def mentioned_paths(self, typed: str) -> list[str]:
+        """The files and folders that a person's text names with `@`."""
+        return mentioned_paths(typed, self.folder)
+
+    def send(self, prompt: str, stop: Stop, paths: Sequence[str] = (), attachments: Iterable[Block] = ()) -> Outcome:
+        """Run one turn. The model also gets the files at `paths`, the `attachments`, and any skill that is named."""
+        prompt = prompt.encode(errors="replace").decode()
         skill, blocks = self.skill_named_by(prompt), tuple(attachments)
 
         def preface(turn: Turn, toolbox: Toolbox) -> list[Message]:
@@ -162,6 +167,13 @@ class Conversation:
         recorder.context(self.session_id, agent.history)
         return before, tokens_of(agent.history)
 
+    def undo(self, reference: str | None = None) -> UndoShape:
+        """Take back the changes of a run, by default this conversation's latest. The model is told at its next turn."""
+        from blueclaw.app.undo import apply_undo, plan_undo
+
+        plan = plan_undo(self.store, self.settings, reference, session_id=self.session_id)
+        return apply_undo(self.store, self.settings, plan)
+
     def clear(self) -> None:
         """Start a new conversation, with the same model and workspace."""
         self._agent.begin(new_id(), [])
@@ -171,6 +183,7 @@ class Conversation:
         """Tell the model what has changed since its last turn."""
         agent = self._agent
         agent.read_only = self.plan
+        agent.notices += map(user, self.assembly.area.notices(self.session_id))
         told = (message for message in reversed([*agent.history, *agent.notices]) if message in (PLAN_ON, PLAN_OFF))
         mode = PLAN_ON if self.plan else PLAN_OFF
         if next(told, PLAN_OFF) != mode:

@@ -31,8 +31,9 @@ def demo() -> None:
     """
     from blueclaw.agent import demo as script
     from blueclaw.agent.assemble import Assembly, Options
+    from blueclaw.agent.stop import stoppable
     from blueclaw.cli.opening import open_store
-    from blueclaw.cli.turns import exit_status, report_progress, stoppable
+    from blueclaw.cli.turns import exit_status, report_progress
     from blueclaw.config.paths import data_home
     from blueclaw.config.schema import Config
     from blueclaw.config.settings import Settings

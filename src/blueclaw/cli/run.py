@@ -49,7 +49,7 @@ def run(words: tuple[str, ...], as_json: bool, stream: bool, **given: Any) -> No
     conversation = turns.open_conversation(settings, **given, warn=warn, listener=listener)
     note(f"Working in {conversation.assembly.workspace.root}", "dim")
     with stoppable(events.stop) as stop:
-        outcome = conversation.send(prompt, stop, typed=asked)
+        outcome = conversation.send(prompt, stop, conversation.mentioned_paths(asked))
         if not (as_json or stream):
             turns.print_answer(outcome)
         if outcome.ended.status == "success" and WORTH_REMEMBERING.search(asked or piped):

@@ -116,7 +116,6 @@ def mcp_json_entries(path: Path) -> list[str]:
     if not path.is_file():
         return []
     import json
-    import shlex
 
     try:
         if path.stat().st_size > MAX_MCP_JSON_BYTES:
@@ -128,13 +127,21 @@ def mcp_json_entries(path: Path) -> list[str]:
     for name, server in listed.items():
         if not (server.url or server.command or server.disabled):
             raise UsageError(f"Cannot read {path}: the server {name!r} has neither a command nor a url.")
-        values = server.headers if server.url else server.env
-        # In that file only `${NAME}` is a variable.
-        words = [key + "=" + re.sub(r"\$(?!\{)", "$$", str(value)) for key, value in values.items()]
-        words += [server.url] if server.url else [server.command, *map(str, server.args)]
-        if not server.disabled:
-            entries.append(f"mcp:{shlex.join(words)}")
+        if server.disabled:
+            continue
+        if server.url:
+            entries.append(mcp_entry([server.url], server.headers))
+        else:
+            entries.append(mcp_entry([server.command, *map(str, server.args)], server.env))
     return entries
+
+
+def mcp_entry(words: list[str], values: Mapping[str, object]) -> str:
+    """The entry of `tools` for a server as other programs describe it. For them only `${NAME}` is a variable."""
+    import shlex
+
+    assignments = [name + "=" + re.sub(r"\$(?!\{)", "$$", str(value)) for name, value in values.items()]
+    return f"mcp:{shlex.join([*assignments, *words])}"
 
 
 def check_tool(entry: str) -> str:

@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 from blueclaw.agent.models.anthropic import AnthropicModel
 from blueclaw.agent.models.base import Endpoint, Model
 from blueclaw.agent.models.litellm import LiteLLMModel
-from blueclaw.agent.models.ollama import OllamaModel
-from blueclaw.agent.models.ollama import ollama_address as ollama_address
+from blueclaw.agent.models.ollama import OllamaModel, ollama_address
 from blueclaw.agent.models.openai_chat import ChatModel
 from blueclaw.agent.models.openai_responses import ResponsesModel
 from blueclaw.config.agent import ModelConfig, ModelName

@@ -13,8 +13,9 @@ class LiteLLMModel(ChatModel):
     """A model behind LiteLLM, which takes and gives the shapes of Chat Completions."""
 
     def load(self) -> Any:
-        # Otherwise importing it fetches a price list, and loads a .env that nobody has trusted.
+        # Otherwise it fetches lists from GitHub, and loads a .env that nobody has trusted.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
         os.environ["LITELLM_MODE"] = "PRODUCTION"
         warnings.filterwarnings("ignore", module="pydantic")  # about LiteLLM's own types, in the middle of a reply
         litellm = import_heavy("litellm")

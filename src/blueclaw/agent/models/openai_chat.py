@@ -15,7 +15,8 @@ from blueclaw.record.messages import Json, Message, Thinking
 WITHOUT_REASONING = re.compile(r"(ft:)?gpt-[34]|chatgpt-|gpt-5-chat")
 NO_ADMIN_KEY = {"bearer_auth": True}
 REASONING_FIELDS = ("reasoning_content", "reasoning")
-DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}  # where each kind of detail has its text
+DETAIL_FIELDS = ("reasoning_details", "thinking_blocks")  # signed reasoning, from OpenRouter and from LiteLLM
+DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}  # by a detail's type
 MISTRAL = re.compile(r"mistral|mixtral|magistral|devstral|codestral|ministral|pixtral", re.I)
 DONE = object()
 
@@ -26,7 +27,7 @@ class ChatModel(Model):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self.effort = None if WITHOUT_REASONING.match(endpoint.model_id) else endpoint.effort
-        self._details_name = f"{endpoint.name}:details"
+        self._detail_fields = {f"{endpoint.name}:{field}": field for field in DETAIL_FIELDS}  # by `Thinking.provider`
 
     def load(self) -> Any:
         return sdk_client("openai", "OpenAI", self.endpoint)
@@ -89,11 +90,11 @@ class ChatModel(Model):
         for block in message.blocks:
             if isinstance(block, Thinking) and block.signature and block.provider == self.endpoint.name:
                 wire[block.signature] = block.text
-            elif isinstance(block, Thinking) and block.signature and block.provider == self._details_name:
+            elif isinstance(block, Thinking) and block.signature and block.provider in self._detail_fields:
                 detail = msgspec.json.decode(block.signature)
                 if field := DETAIL_TEXTS.get(text_at(detail, "type")):
                     detail[field] = block.text
-                wire.setdefault("reasoning_details", []).append(detail)
+                wire.setdefault(self._detail_fields[block.provider], []).append(detail)
         return wire if wire["content"] or message.calls else None
 
     def _read(self, chunks: Iterable[Any], draft: Draft) -> None:
@@ -103,7 +104,8 @@ class ChatModel(Model):
             reader.take(chunk)
         # A signature holds what the server needs beside the text: the rest of a detail, or the name of a field.
         for detail, text in reader.details:
-            draft.blocks.append(Thinking("".join(text), msgspec.json.encode(detail).decode(), self._details_name))
+            provider = f"{self.endpoint.name}:{reader.detail_field}"
+            draft.blocks.append(Thinking("".join(text), msgspec.json.encode(detail).decode(), provider))
         if not reader.details and (reader.thought_field or reader.thought):
             draft.blocks.append(Thinking("".join(reader.thought), reader.thought_field, self.endpoint.name))
         reader.finish()
@@ -128,6 +130,9 @@ def _chunks(response: Any) -> Iterator[Any]:
 def _mark_for_caching(wires: list[Json]) -> None:
     """Put a cache mark on the last message that has content, in the form that OpenRouter and LiteLLM pass on."""
     wire = next(wire for wire in reversed(wires) if wire["content"])
+    if wire["role"] == "tool":  # Anthropic refuses a mark inside a tool's result
+        wire["cache_control"] = {"type": "ephemeral"}
+        return
     if isinstance(wire["content"], str):
         wire["content"] = [{"type": "text", "text": wire["content"]}]
     wire["content"][-1]["cache_control"] = {"type": "ephemeral"}
@@ -140,7 +145,8 @@ class _Reader:
         self.draft = draft
         self.thought: list[str] = []
         self.thought_field = ""
-        self.details: list[tuple[Json, list[str]]] = []  # OpenRouter's reasoning: each item, and its text
+        self.details: list[tuple[Json, list[str]]] = []  # each without its text, and the text
+        self.detail_field = ""
         self._calls: list[Json] = []
         self._finish_reason, self._is_done, self._refused = "", False, False
 
@@ -194,7 +200,8 @@ class _Reader:
             self.thought.append(self.draft.received(text_at(delta, field)))
         elif get(delta, "reasoning_content") == "":  # DeepSeek wants even that back
             self.thought_field = self.thought_field or "reasoning_content"
-        for piece in (each for each in list_at(delta, "reasoning_details") if isinstance(each, dict)):
+        self.detail_field = self.detail_field or next((name for name in DETAIL_FIELDS if list_at(delta, name)), "")
+        for piece in (each for each in list_at(delta, self.detail_field) if isinstance(each, dict)):
             text_field = DETAIL_TEXTS.get(text_at(piece, "type"), "")
             rest = {key: value for key, value in piece.items() if key != text_field and value not in (None, "")}
             last = self.details[-1][0] if self.details else {}

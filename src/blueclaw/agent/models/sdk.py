@@ -3,7 +3,10 @@
 import atexit
 import gc
 import importlib
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -20,30 +23,57 @@ atexit.register(_clients.clear)  # any later, their finalisers print tracebacks
 
 
 def import_heavy(name: str) -> Any:
-    """Import a large package. It makes so many lasting objects that collecting garbage meanwhile costs a third more."""
+    """Import a large package, as quickly as can be."""
     if name not in _imported:
-        with _importing:
-            gc.disable()
-            try:
-                _imported[name] = importlib.import_module(name)
-            finally:
-                gc.freeze()
-                gc.enable()
+        with _importing, _without_collecting():
+            _imported[name] = importlib.import_module(name)
     return _imported[name]
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """An SDK makes so many lasting objects that collecting garbage while it loads costs a third more."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
+
+
+@contextmanager
+def _lazy_imports_within(package: str) -> Iterator[None]:
+    """From Python 3.15, have one package import its modules only as it uses them. An SDK has thousands."""
+    python: Any = sys
+    if sys.version_info < (3, 15) or python.get_lazy_imports() != "normal" or python.get_lazy_imports_filter():
+        yield
+        return
+    python.set_lazy_imports_filter(lambda importer, *_: (importer or "").partition(".")[0] == package)
+    python.set_lazy_imports("all")
+    try:
+        yield
+    finally:
+        python.set_lazy_imports("normal")
+        python.set_lazy_imports_filter(None)
 
 
 def sdk_client(module: str, class_name: str, endpoint: Endpoint) -> Any:
     """The one client, and so one pool of connections, for this address and key. Retries are the loop's job."""
-    sdk = import_heavy(module)
     key = (module, endpoint.base_url, endpoint.api_key, endpoint.timeout)
+    if key in _clients:
+        return _clients[key]
     with _importing:
         if key not in _clients:
-            _clients[key] = getattr(sdk, class_name)(
-                api_key=endpoint.api_key,
-                base_url=endpoint.base_url,
-                max_retries=0,
-                timeout=sdk.Timeout(endpoint.timeout, connect=min(CONNECT_SECONDS, endpoint.timeout)),
-            )
+            with _lazy_imports_within(module), _without_collecting():
+                sdk = importlib.import_module(module)
+                _clients[key] = getattr(sdk, class_name)(
+                    api_key=endpoint.api_key,
+                    base_url=endpoint.base_url,
+                    max_retries=0,
+                    timeout=sdk.Timeout(endpoint.timeout, connect=min(CONNECT_SECONDS, endpoint.timeout)),
+                )
     return _clients[key]
 
 
@@ -52,7 +82,7 @@ def post_streaming(client: Any, module: str, path: str, body: Json, draft: Draft
 
     The SDKs' `create` copies and encodes the whole history in Python, which would be most of a long run's time.
     """
-    content, events = msgspec.json.encode(body | {"stream": True}), import_heavy(module).Stream[object]
+    content, events = msgspec.json.encode(body | {"stream": True}), sys.modules[module].Stream[object]
     draft.ensure_wanted()
     draft.sent = True
     stream = client.post(path, cast_to=object, content=content, options=options, stream=True, stream_cls=events)

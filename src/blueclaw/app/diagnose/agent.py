@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from blueclaw.agent.models.connect import MissingKey, connect, ollama_address
-from blueclaw.agent.models.ollama import local_models
+from blueclaw.agent.models.connect import MissingKey, connect
+from blueclaw.agent.models.ollama import local_models, ollama_address
 from blueclaw.app.diagnose.diagnosis import Diagnosis
-from blueclaw.config.agent import ModelName
+from blueclaw.config.agent import McpServer, ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError
 
@@ -55,9 +55,8 @@ def check_mcp_servers(settings: Settings) -> Iterator[Diagnosis]:
     with closing(McpServers(entries, settings)) as servers:
         _, problems = servers.tools(set())
     for entry in entries:
-        fix = "Start the server or correct its entry. If it is only slow, raise timeouts.mcp_connect_s."
-        yield (
-            Diagnosis("mcp", False, f"{entry}: {problems[entry]}", fix)
-            if entry in problems
-            else Diagnosis("mcp", True, f"{entry} answers")
-        )
+        name = McpServer.parse(entry).name
+        if problem := problems.get(entry):
+            yield Diagnosis("mcp", False, f"{name}: {problem}", problem.fix)
+        else:
+            yield Diagnosis("mcp", True, f"{name} answers")

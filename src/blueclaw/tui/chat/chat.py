@@ -16,7 +16,7 @@ from blueclaw.agent.stop import Stop, Stopped, stoppable
 from blueclaw.app.conversation import SLASH_COMMAND, Conversation
 from blueclaw.config.schema import Need
 from blueclaw.errors import BlueclawError
-from blueclaw.glance.registry import Presence
+from blueclaw.glance.presence import Presence
 from blueclaw.record.events import Event
 from blueclaw.record.query import Filter
 from blueclaw.tui.chat.commands import COMMANDS, run_command
@@ -92,7 +92,7 @@ class Chat:
     def send(self, prompt: str) -> None:
         """Run a turn, and show its receipt."""
         with self.working() as stop:
-            outcome = self.conversation.send(prompt, stop)
+            outcome = self.conversation.send(prompt, stop, self.conversation.mentioned_paths(prompt))
         self._show_end(outcome)
 
     def _take(self, line: str) -> None:

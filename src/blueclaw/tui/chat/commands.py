@@ -11,7 +11,7 @@ from blueclaw.config.agent import ModelName
 from blueclaw.errors import UsageError
 from blueclaw.record.query import Filter
 from blueclaw.views import text
-from blueclaw.views.changes import changes_lines, changes_shape
+from blueclaw.views.changes import changes_lines, changes_shape, undo_lines
 from blueclaw.views.output import show_lines
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines, usage_text
@@ -87,6 +87,10 @@ def _diff(chat: Chat, _: str) -> Iterable[str]:
     return changes_lines(changes_shape([store.run(turn.run_id) for turn in reversed(turns) if turn.step_count]))
 
 
+def _undo(chat: Chat, reference: str) -> Iterable[str]:
+    return undo_lines(chat.conversation.undo(reference or None))
+
+
 def _cost(chat: Chat, _: str) -> Iterable[str]:
     conversation = chat.conversation
     stats = stats_shape(conversation.store.aggregates(Filter(session=conversation.session_id)), None)
@@ -136,6 +140,7 @@ COMMANDS = {
     "model": Command(_model, "Show the model, or change it: /model provider/id"),
     "plan": Command(_plan, "Make the workspace read-only, or writable again"),
     "diff": Command(_diff, "Show what this conversation has changed"),
+    "undo": Command(_undo, "Take back the last turn's changes, or those of /undo ID"),
     "cost": Command(_cost, "Tokens and cost of this conversation"),
     "trace": Command(_trace, "Show the last turn's record, or that of /trace ID"),
     "context": Command(_context, "Show what fills the model's window"),

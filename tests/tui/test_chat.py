@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import pytest
 
@@ -145,3 +146,53 @@ def test_piped_lines_are_turns(world):
     world.server.play(Say("One."), Say("Two."))
     assert "Two." in world.cli(input="first\n\nsecond\n").stdout
     assert world.server.turns[-1].prompts == ["first", "second"]
+
+
+def test_typing_during_a_turn_is_shown_sent_and_never_approves(world):
+    (world.workspace / "notes.txt").write_text("buy tea\n")
+    slow = "echo first line; until [ -e go ]; do sleep 0.02; done; echo the reason; exit 3"
+    world.server.play(sh(slow), sh("true", network=True), sh("echo milk >> notes.txt"))
+    chat = world.terminal()
+    chat.wait_for_prompt()
+    chat.send("Read @no\t")
+    chat.wait_for("> Read @notes.txt")
+    chat.send("\r")
+    chat.wait_for("\n  first line")
+    chat.send("Use tabz\x7fs")
+    chat.wait_for("> Use tabs")
+    chat.send("\r")
+    chat.wait_for("waiting: Use tabs")
+    (world.workspace / "go").touch()
+    chat.wait_for("Allow?")
+    assert "  the reason\n  Exit status 3." in chat.text
+    chat.send("yes, and")
+    chat.wait_for("> yes, and")
+    assert world.store().run("last").approvals[0].granted is None
+    time.sleep(1.1)
+    chat.send("n")
+    chat.wait_for("  +milk")
+    chat.wait_until(lambda: chat.text.endswith("\n> yes, and"))
+    attached, *said = world.server.turns[1].prompts
+    assert ("buy tea" in attached, said) == (True, ["Read @notes.txt", "Use tabs"])
+    chat.send("\x15/diff\r")
+    chat.wait_for(" buy tea\n+milk")
+    chat.say("/undo")
+    chat.wait_for("restored")
+    chat.say("!cat notes.txt")
+    chat.wait_until(lambda: chat.text.endswith("\nbuy tea\n\n>"))
+    turn(chat, "And now?")
+    assert "notes.txt" in world.server.turns[-1].prompts[3] and world.server.turns[-1].prompts[4] == "!cat notes.txt"
+
+
+def test_plan_mode_and_the_offer_at_the_step_limit(world):
+    world.configure(model=QUICK_MODEL, memory={"update": False}, limits={"max_steps": 1})
+    world.server.play(sh("touch a"), sh("touch b"))
+    chat = world.terminal("--plan")
+    chat.wait_for("plan>")
+    chat.send("Look\r")
+    chat.wait_for("Go on?")
+    chat.send("y")
+    chat.wait_until(lambda: "2 steps" in chat.text and chat.text.endswith("plan>"))
+    assert (world.store().run("last").summary.status, list(world.workspace.iterdir())) == ("success", [])
+    chat.send("/plan\r")
+    chat.wait_for_prompt()

@@ -1,0 +1,1 @@
+"""The Agent Client Protocol, by which editors such as Zed use the agent."""
