@@ -8,6 +8,7 @@ COMMANDS = {
     "list": "trace_query:list_",
     "search": "trace_query:search",
     "stats": "trace_query:stats",
+    "waste": "trace_waste:waste",
     "tail": "trace_query:tail",
     "show": "trace_run:show_",
     "changes": "changes:changes",
