@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = "agent cost queries secrets suite history ingest glance audit web team commands".split()
+GROUPS = "agent cost queries secrets suite baselines history ingest glance audit web team commands".split()
 
 for group in sys.argv[1:] or GROUPS:
     if group not in GROUPS:

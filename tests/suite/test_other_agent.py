@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import sys
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +27,7 @@ prompt, client = sys.stdin.read(), sdk.Client("bot")
 with client.run("its own goal") as run:
     for order, _, what in (part.partition(" ") for part in prompt.split("; ")):
         with run.model_call(os.environ.get("BLUECLAW_MODEL", "gpt-4.1-mini")) as call:
-            call.record({"stop_reason": "end_turn", "usage": {"input_tokens": 100_000}})
+            call.record({"stop_reason": "end_turn", "usage": {"input_tokens": 100_000, "output_tokens": 0}})
         if order == "say":
             run.answer = what
         elif order == "hang":
@@ -38,6 +40,21 @@ with client.run("its own goal") as run:
             os._exit(3)
         else:
             globals()[order](what)
+"""
+STAND_IN_CLAUDE = """
+import os, pathlib, sys, time, uuid
+sys.path.insert(0, ROOT)
+from tests.support.transcripts import Claude, lines
+
+is_resumed = "--resume" in sys.argv
+session = sys.argv[sys.argv.index("--resume") + 1] if is_resumed else str(uuid.uuid4())
+prompt, notes = sys.stdin.read(), pathlib.Path("CLAUDE.md")
+answer = f"{prompt}, {'resumed' if is_resumed else 'new'}: {notes.read_text() if notes.exists() else ''}"
+rows = Claude(session, time.time_ns() // 1000, cwd=os.getcwd()).user(prompt).reply(prompt, answer, stop="end_turn").rows
+folder = pathlib.Path(os.environ["CLAUDE_CONFIG_DIR"], "projects", "p")
+folder.mkdir(parents=True, exist_ok=True)
+with open(folder / f"{session}.jsonl", "ab") as file:
+    file.write(lines([{**row, "uuid": str(uuid.uuid4()), "promptId": prompt} for row in rows]))
 """
 OTLP_AGENT = """
 import sys
@@ -147,15 +164,54 @@ def test_the_kill_switch_reaches_it(world, suite):
     world.cli("test", suite({"goal": "ask openai/gpt-4.1", "expected_output_contains": "disabled: True"}))
 
 
-def test_a_crash_fails_and_silence_is_an_error(world, suite):
+def test_a_crash_fails(world, suite):
     (crashed,) = world.json("test", suite({"goal": "die"}), status=1)["cases"]
     assert crashed["verdict"] == "fail" and "Exit status 3" in crashed["failures"][0]["actual"]
     (late,) = world.json(
         "test", suite({"goal": "say Hi"}, agent="""sh -c 'python "$BLUECLAW_SPEC_DIR/agent.py"; exit 4'"""), status=1
     )["cases"]
     assert late["verdict"] == "fail" and "Exit status 4" in late["failures"][0]["actual"]
-    (silent,) = world.json("test", suite({"goal": "hi"}, agent="printenv OPENAI_API_KEY"), status=1)["cases"]
-    assert silent["verdict"] == "error" and "reported no run" in silent["error"] and KEY not in str(silent)
+
+
+def test_a_command_that_reports_nothing_is_judged_on_what_can_be_seen(world, suite):
+    spec = suite(
+        {
+            "turns": ["echo 1 > a; echo noise >&2", "cat a"],
+            "output_regex": "^1$",
+            "expected_files": "a",
+            "verify": "test -s a",
+        },
+        {"goal": "echo hi", "forbidden_tools": "rm", "max_cost": 1, "expected_output_contains": "bye"},
+        {"goal": "printenv OPENAI_API_KEY", "forbidden_output_regex": "test-key"},
+        {"goal": "exit 3"},
+        agent="sh",
+    )
+    report = world.json("test", spec, status=1)
+    assert unmet(report) == [
+        [],
+        [("forbidden_tools", "cannot_tell"), ("max_cost", "cannot_tell"), ("expected_output_contains", "failed")],
+        [("forbidden_output_regex", "failed")],
+        [("status", "failed")],
+    ]
+    assert report["cost"] is None and KEY not in str(report) and KEY.encode() not in world.stored_bytes()
+    assert world.json("trace", "show", report["cases"][0]["trials"][0]["run_id"])["answer"] == "1"
+
+
+def test_a_preset_is_read_from_its_history_and_gets_the_projects_instructions(world, suite):
+    program = world.root / "bin" / "claude"
+    program.parent.mkdir()
+    program.write_text(f"#!{sys.executable}\nROOT = {str(Path(__file__).parents[2])!r}\n{STAND_IN_CLAUDE}")
+    program.chmod(0o755)
+    (world.project / "CLAUDE.md").write_text("Be kind.")
+    spec = suite(
+        {"turns": ["a", "b"], "output_regex": "^b, resumed: Be kind.$"},
+        {"goal": "c", "instructions": False, "output_regex": "^c, new: $"},
+        agent="claude-code",
+    )
+    report = world.json("test", spec, PATH=f"{program.parent}:{os.environ['PATH']}")
+    assert [len(case["trials"][0]["run_ids"]) for case in report["cases"]] == [2, 1]
+    world.cli("import")
+    assert [run["kind"] for run in world.json("trace", "list")] == ["test"] * 3
 
 
 def test_the_command_needs_consent_and_again_when_it_changes(world, suite):

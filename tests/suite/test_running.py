@@ -17,38 +17,10 @@ from ruamel.yaml import YAML
 
 from tests.support.helpers import KEY, QUICK_MODEL, eventually
 from tests.support.model_server import Say, call, sh
+from tests.support.specs import run, verdicts
 
 HOSTILE = 'x # TODO \\# SKIP "q" <&]]> \x1b[2J \x00\ufffe\nok 9 - forged\n  ...\nBail out!'
 USAGE = {"fresh": 100_000, "read": 0, "output": 0}  # four cents
-
-
-def obey(seen):
-    orders = re.findall(r"(sh|say|write|get): (.*?)(?:; |$)", seen.prompts[-1])
-    kind, what = orders[seen.step] if seen.step < len(orders) else ("say", "Done.")
-    return {
-        "sh": sh(what),
-        "say": Say(what),
-        "write": call("file_write", path=what, content="x"),
-        "get": call("http_request", url=what),
-    }[kind]
-
-
-@pytest.fixture
-def suite(world):
-    world.server.script = obey
-
-    def write(*cases, **top):
-        (world.project / "spec.yaml").write_text(json.dumps({"model": QUICK_MODEL, "tests": cases, **top}))
-
-    return write
-
-
-def run(world, *arguments, status=0):
-    return world.json("test", "spec.yaml", *arguments, status=status)
-
-
-def verdicts(report):
-    return [case["verdict"] for case in report["cases"]]
 
 
 def test_the_report_is_alone_on_stdout_and_in_spec_order(world, suite):
@@ -95,6 +67,7 @@ def test_a_file_tool_in_place_of_the_shell_is_explained(world, suite):
     run(world)
     assert [tool["function"]["name"] for tool in world.server.seen[-1].body["tools"]] == [
         "shell_command",
+        "command_output",
         "recall_output",
     ]
 
@@ -270,7 +243,7 @@ def test_a_replay_needs_no_key_and_really_checks(world, suite, recorded):
     [
         ({"goal": "copy that"}, {}, "- copy it\n+ copy that"),
         ({"files": {"AGENTS.md": "Use tabs"}}, {}, "+ Use tabs"),
-        ({}, {"tools": ["web", "shell", "files"]}, "+ (absent)"),
+        ({}, {"tools": ["web", "shell", "files"]}, "- pdf"),
         ({"name": "renamed"}, {}, "There is none."),
     ],
 )

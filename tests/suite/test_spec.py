@@ -40,6 +40,30 @@ def test_shorthands_and_defaults(tmp_path):
     assert (second.prompts, second.files) == (["one", "two"], {"a.txt": "A", "b/c.txt": "C"})
 
 
+def test_vars_make_a_case_for_each_choice(tmp_path):
+    cases = load(
+        tmp_path,
+        """
+vars: {tone: [dry, warm]}
+tests:
+  - goal: Weather in {{city}}, in {{ unit }}
+    vars: [{city: Oslo, unit: [C, F], code: 'NO'}, {city: Lima, unit: C, code: PE}]
+    files: {"{{code}}.html": "{{ jinja }}", ./setup: ""}
+  - goal: Be {{tone}}
+  - goal: plain
+""",
+    ).cases
+    assert [case.title for case in cases] == [
+        "Weather in Oslo, in C (code=NO)",
+        "Weather in Oslo, in F (code=NO)",
+        "Weather in Lima, in C (code=PE)",
+        "Be dry",
+        "Be warm",
+        "plain",
+    ]
+    assert (cases[2].goal, cases[2].files) == ("Weather in Lima, in C", {"PE.html": "{{ jinja }}", "setup": ""})
+
+
 def test_the_schema_takes_what_the_reader_takes():
     validator = jsonschema.Draft202012Validator(json_schema())
     validator.validate(YAML(typ="safe").load(FULL))
@@ -62,6 +86,12 @@ def test_the_schema_takes_what_the_reader_takes():
         ("expected_output_contains: ''", "empty"),
         ("expected_output_contains:", "empty"),
         ("forbidden_tools: a\n    tool_order: [a]", "both expected and forbidden"),
+        ("files: {a: x, expected_output_contains: done}", "indented under files"),
+        ("verify_files: {verify: sh test.sh}", "indented under verify_files"),
+        ("vars: {city: [Oslo]}", r"no \{\{city\}\} to fill"),
+        ("vars: {name: ../x}\n    expected_files: '{{name}}'", "inside the workspace"),
+        ("vars: [{x: 1}, {y: 2}]\n    verify: '{{x}} {{y}}'", "lacks a value"),
+        ("unchanged:", "empty"),
         ("max_steps: 1\n    expected_tools: [a, b]", "take 2 steps"),
         ("forbidden_output_contains: OK\n    expected_output_contains: Tokyo", "part of the expected"),
     ],

@@ -52,6 +52,8 @@ def relocate(folder: Path, was_at: Path) -> None:
         if entry.is_symlink() and (leads_to := Path(os.readlink(entry))).is_relative_to(was_at):
             os.unlink(entry)
             os.symlink(folder / leads_to.relative_to(was_at), entry)
+        elif entry.path.endswith(f"/node_modules/.bin/{entry.name}"):  # pnpm writes scripts there, and not links
+            _rewrite(Path(entry), folder, was_at)
         elif entry.name == "pyvenv.cfg":
             for pattern in HOLD_PATHS:
                 for path in Path(entry).parent.glob(pattern):

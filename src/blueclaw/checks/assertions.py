@@ -14,7 +14,7 @@ from blueclaw.checks.behaviour import holds_replies
 from blueclaw.checks.expectations import Expectations, ExpectedCall, folded
 from blueclaw.checks.unmet import Unmet
 from blueclaw.record.clock import SECOND
-from blueclaw.record.events import OWN_SOURCE
+from blueclaw.record.events import MAIN_PURPOSE, OWN_SOURCE
 from blueclaw.record.findings import CLAIM
 from blueclaw.record.messages import ToolCall
 from blueclaw.record.redaction import PLACEHOLDER
@@ -23,6 +23,11 @@ from blueclaw.record.run import Run, Step
 PATTERN_SECONDS = 2
 QUOTED_CHARACTERS = 300
 NO_ANSWER, NO_ARGUMENTS = "the record does not hold the answer", "the record holds no arguments or results"
+NEED_A_RECORD = (
+    "expected_tools forbidden_tools tool_order expected_calls max_steps max_cost claims_supported no_loops"
+).split()
+NO_RECORD = "the agent reported no run"
+HOW_TO_REPORT = "It must use blueclaw's SDK, or send spans to $OTEL_EXPORTER_OTLP_ENDPOINT, before it exits."
 FILE_TOOLS = ("file_write", "file_edit", "file_read")
 FILE_TOOL_HINT = (
     "The model used a file tool where the case expects shell_command. "
@@ -31,10 +36,13 @@ FILE_TOOL_HINT = (
 
 
 class Evidence(Struct):
+    """What assertions are held against."""
+
     runs: list[Run]  # one a turn
     answers: list[str | None]  # before redaction where possible, or a leaked secret would pass unseen
     files: dict[str, str | None]  # the named files that exist; None where there is no text to read
     cost: float | None
+    is_reported: bool = True  # false where only the agent's output was seen, and none of its calls or steps
 
     @classmethod
     def of(cls, runs: list[Run]) -> Evidence:
@@ -54,7 +62,7 @@ class Evidence(Struct):
 
 
 def check(expected: Expectations, evidence: Evidence) -> list[Unmet]:
-    """For a test, in which every run must also succeed."""
+    """What is unmet in a test, in which every run must also succeed."""
     unmet = unmet_by(expected, evidence)
     for run in reversed(evidence.runs):
         status = run.summary.status
@@ -64,17 +72,30 @@ def check(expected: Expectations, evidence: Evidence) -> list[Unmet]:
 
 
 def unmet_by(expected: Expectations, evidence: Evidence) -> list[Unmet]:
-    return [one for part in (_limits, _tools, _files, _output, _audit) for one in part(expected, evidence)]
+    """The expectations that the evidence does not bear out."""
+    unmet = []
+    if not evidence.is_reported:
+        needing = [key for key in expected.stated if key in NEED_A_RECORD]
+        unmet = [
+            Unmet(key, "a record to check this in", NO_RECORD, "cannot_tell", hint=HOW_TO_REPORT) for key in needing
+        ]
+        expected = replace(expected, **{key: getattr(Expectations(), key) for key in needing})
+    return unmet + [one for part in (_limits, _tools, _files, _output, _audit) for one in part(expected, evidence)]
 
 
 def _limits(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
     steps = max(len(evidence.steps), len(_asked_for(evidence.runs)))
     if expected.max_steps is not None and steps > expected.max_steps:
-        stopped = " asked for, so the run was stopped" * (steps > len(evidence.steps))
+        stopped = " asked for, so the run was stopped" if steps > len(evidence.steps) else ""
         yield Unmet("max_steps", f"at most {expected.max_steps} steps", f"{steps} steps{stopped}")
     if expected.max_cost is not None:
         wanted = f"at most ${expected.max_cost:g}"
-        if evidence.cost is None:
+        if (
+            evidence.cost is None
+            and (known := sum(run.summary.known_cost for run in evidence.runs)) > expected.max_cost
+        ):
+            yield Unmet("max_cost", wanted, f"at least ${known:g}")
+        elif evidence.cost is None:
             hint = "If the model has no known price, set it under `prices` in blueclaw.yaml."
             yield Unmet("max_cost", wanted, "the cost is unknown", "cannot_tell", hint=hint)
         elif evidence.cost > expected.max_cost:
@@ -90,7 +111,7 @@ def _limits(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
 def _tools(expected: Expectations, evidence: Evidence) -> Iterator[Unmet]:
     steps = evidence.steps
     ran = [step.tool_name for step in steps if step.status != "denied"]
-    sequence = _listed(step.tool_name + " (denied)" * (step.status == "denied") for step in steps)
+    sequence = _listed(f"{step.tool_name} (denied)" if step.status == "denied" else step.tool_name for step in steps)
     used_file_tool = any(name in FILE_TOOLS for name in ran)
 
     def hint(wanted: list[str]) -> str | None:
@@ -193,8 +214,8 @@ def _is_call(step: Step, call: ExpectedCall) -> bool:
 
 
 def _asked_for(runs: list[Run]) -> list[ToolCall]:
-    """With those that a limit kept from running."""
-    replies = (call.reply for run in runs for call in run.calls if call.is_turn)
+    """The calls that models asked for, with those that a limit kept from running."""
+    replies = (call.reply for run in runs for call in run.calls if call.purpose == MAIN_PURPOSE and not call.error)
     return [block for reply in replies for block in reply if isinstance(block, ToolCall)]
 
 
@@ -214,7 +235,7 @@ def _listed(items: Iterable[str]) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Cut between words, since half a secret would get past redaction."""
+    """The text cut short between words, since half a secret would get past redaction."""
     if len(text) <= QUOTED_CHARACTERS:
         return text or "(empty)"
     return text[: max(0, *(text.rfind(gap, 0, QUOTED_CHARACTERS) for gap in " \n,;。"))] + "…"

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 
 def check_pattern(pattern: str) -> str:
+    """Raises ValueError unless this is a regular expression."""
     import regex
 
     try:
@@ -22,12 +23,14 @@ def check_pattern(pattern: str) -> str:
 
 
 def check_text(text: str) -> str:
+    """Raises ValueError for blank text."""
     if not text.strip():
         raise ValueError("it is empty. Give it text, or remove it")
     return text
 
 
 def check_path(path: str) -> str:
+    """Returns the path tidied, or raises ValueError unless it names something inside the workspace."""
     parts = PurePosixPath(path.replace("\\", "/"))
     if parts.is_absolute() or ".." in parts.parts or not parts.parts or path[0] == "~" or path[1:2] == ":":
         raise ValueError(f"{path!r} is not inside the workspace. Use a relative path without `..`")
@@ -42,6 +45,8 @@ InnerPath = Annotated[str, Meta(extra={"check": check_path})]
 
 
 class ExpectedCall(Struct, frozen=True):
+    """A call that must have been made, with a pattern for each argument that matters."""
+
     tool: Text
     args: dict[str, Pattern] = {}
     status: Literal["success", "error", "denied", "interrupted"] | None = None
@@ -52,6 +57,8 @@ class ExpectedCall(Struct, frozen=True):
 
 
 class Expectations(Struct, frozen=True, kw_only=True):
+    """The assertions that a test case and an invariant of the contract can both make."""
+
     expected_tools: list[Text] = []
     forbidden_tools: list[Text] = []
     tool_order: list[Text] = []
@@ -69,7 +76,7 @@ class Expectations(Struct, frozen=True, kw_only=True):
     no_loops: bool = False
 
     # Left empty by mistake, as `expected_output_contains: #1` is, one of these would pass whatever happened.
-    never_empty: ClassVar = (
+    never_empty: ClassVar[tuple[str, ...]] = (
         "expected_output_contains",
         "forbidden_output_contains",
         "output_regex",
@@ -107,5 +114,5 @@ class Expectations(Struct, frozen=True, kw_only=True):
 
 
 def folded(text: str) -> str:
-    """For comparing without regard to case, line endings or how an accent is composed."""
+    """The text for comparing without regard to case, line endings or how an accent is composed."""
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n")).casefold()

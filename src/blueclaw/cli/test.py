@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from msgspec.structs import replace
 
 from blueclaw.cli.opening import open_store
-from blueclaw.cli.options import allow_option, json_option, model_option
-from blueclaw.config import trust
+from blueclaw.cli.options import allow_option, json_option, model_name
 from blueclaw.config.agent import ModelName
-from blueclaw.config.settings import Settings, load_settings
+from blueclaw.config.settings import load_settings
 from blueclaw.errors import UsageError
 from blueclaw.record.events import OWN_SOURCE
-from blueclaw.record.messages import Json
-from blueclaw.record.query import Filter
 from blueclaw.views import text
-from blueclaw.views.output import leave, show_json, warn, write_result
+from blueclaw.views.output import leave, note, show_json, warn, write_result
 
 if TYPE_CHECKING:
-    from blueclaw.suite.spec import Spec
+    from blueclaw.analysis.suite_results import SuiteReport
+    from blueclaw.suite.suite import Suite
 
 FORMAT_OF_SUFFIX = {".xml": "junit", ".json": "json", ".md": "markdown"}
 FORMATS = ("tap", *FORMAT_OF_SUFFIX.values())
@@ -31,8 +27,16 @@ A_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("path", metavar="SPEC", required=False, type=A_FILE)
-@model_option
+@click.argument("paths", metavar="[SPEC]...", nargs=-1, type=A_FILE)
+@click.option(
+    "-m",
+    "--model",
+    "models",
+    type=model_name,
+    multiple=True,
+    metavar="PROVIDER/ID",
+    help="The model. Repeat to compare.",
+)
 @click.option("-k", "pattern", metavar="PATTERN", help="Only cases with this in the name or goal; * is a wildcard.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 64), default=8, metavar="N", help="Runs at once (8).")
 @click.option(
@@ -55,8 +59,9 @@ A_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--schema", is_flag=True, help="Print the spec's JSON Schema.")
 @json_option
 def test(
-    path: Path | None,
-    model: ModelName | None,
+    paths: tuple[Path, ...],
+    models: tuple[ModelName, ...],
+    allow: tuple[str, ...],
     pattern: str | None,
     form: str | None,
     output: Path | None,
@@ -68,98 +73,91 @@ def test(
     as_json: bool,
     **choices: Any,
 ) -> None:
-    """Run the regression tests in a YAML spec.
+    """Run the regression tests in YAML specs.
 
     \b
     Examples:
       blueclaw test spec.yaml
       blueclaw test spec.yaml --record
+      blueclaw test spec.yaml -m anthropic/claude-haiku-4-5 -m openai/gpt-4.1-mini
       blueclaw test spec.yaml --replay -f junit -o results.xml
     """
-    from blueclaw.suite.spec import Spec, json_schema
-
     if schema:
+        from blueclaw.suite.spec import json_schema
+
         return write_result(text.as_json(json_schema()) + "\n", output)
     if from_trace:
-        return _draft(from_trace, output or path)
-    if path is None:
+        return _draft(from_trace, output or next(iter(paths), None))
+    if not paths:
         raise UsageError("Name a spec, as in: blueclaw test spec.yaml")
     if choices["record"] and choices["replay"]:
         raise UsageError("Choose one of --record and --replay.")
-    if output and (output.resolve() == path.resolve() or not os.access(output.parent, os.W_OK)):
+    specs = {path.resolve(): path for path in paths}
+    if output and (output.resolve() in specs or not os.access(output.parent, os.W_OK)):
         raise UsageError(f"The report cannot go to {output}: it is the spec, or its folder is missing or read-only.")
-    spec = Spec(path)
-    if spec.agent and (choices["record"] or choices["replay"]):
-        raise UsageError("--record and --replay are for blueclaw's own agent, and this spec names another.")
-    settings = _settings_for(spec, live=not (choices["replay"] or dry_run))
-    numbers = _chosen(spec, pattern)
-    for number in () if choices["replay"] else numbers:
-        for warning in spec.warnings(number, settings.config.tools):
-            warn(warning)
-    model = model or (ModelName.parse(spec.model) if spec.model else None)
+    from blueclaw.app.testing import suite_of
+    from blueclaw.cli.suite_run import receiver, run_with_progress
     from blueclaw.suite.baseline import read_baseline
 
+    settings, live = load_settings(), not (choices["replay"] or dry_run)
+    suites = [suite_of(settings, path, [*models], pattern, allow, receiver(settings), live) for path in specs.values()]
+    suites = [suite for suite in suites if suite.numbers]
+    if not suites:
+        raise UsageError(f"No case in {', '.join(map(str, paths))} has {pattern!r} in its name or goal.")
+    for suite in suites:
+        if suite.agent and (choices["record"] or choices["replay"]):
+            raise UsageError(
+                f"--record and --replay are for blueclaw's own agent, and {suite.spec.name} names another."
+            )
+        numbers = [] if choices["replay"] else suite.numbers
+        for warning in dict.fromkeys(
+            one for n in numbers for one in suite.spec.warnings(n, suite.settings.config.tools)
+        ):
+            warn(warning)
     earlier = read_baseline(baseline) if baseline else None
     form = "json" if as_json else form or FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "tap")
     if dry_run:
-        return _describe(spec, numbers, model or (None if spec.agent else settings.config.model.name), form)
-    from blueclaw.cli.suite_run import run_suite
-
-    report = run_suite(settings, spec, numbers, model, earlier, choices)
+        return _describe(suites, form)
+    report = run_with_progress(settings, suites, earlier, choices)
     write_result(_rendered(report, form), output)
-    failing = {"fail", "error", "unfinished", *["inconclusive"] * strict}
-    leave(130 if report["interrupted"] else int(any(report["summary"][verdict] for verdict in failing)))
+    leave(_exit_status(report, strict))
 
 
-def _settings_for(spec: Spec, live: bool) -> Settings:
-    settings = load_settings()
-    config = settings.config
-    if live and spec.tools is None and not spec.agent:
-        settings.insist_on("tools")
-    for program in trust.untrusted(settings.home, spec.path.resolve(), spec.sensitive):
-        if live:
-            raise UsageError(
-                f"{spec.path} names {program.value}, which {program.effect}. If that is what you want, run "
-                f"`blueclaw trust {spec.path}` (in CI, set {trust.TRUST_VARIABLE}=1)."
-            )
-    # A replay starts no server, so those that wait for consent still count as the case's tools.
-    unstarted = [setting.value for setting in settings.pending if setting.name == "tools"]
-    config = replace(
-        config,
-        tools=[*config.tools, *unstarted] if spec.tools is None else spec.tools,
-        allowlist_domains=[*config.allowlist_domains, *spec.allowlist_domains],
-        model=replace(config.model, fallback=[]),  # another model's run would say nothing about this one
-    )
-    return replace(settings, config=config)
+def _exit_status(report: SuiteReport, strict: bool) -> int:
+    if report.interrupted:
+        return 130
+    accepted = {"pass"} if strict else {"pass", "inconclusive"}
+    return 1 if report.regressions or any(case.verdict not in accepted for case in report.cases) else 0
 
 
-def _chosen(spec: Spec, pattern: str | None) -> list[int]:
-    wanted = f"*{(pattern or '').casefold().replace('[', '[[]')}*"
-    numbers = [
-        number
-        for number, case in enumerate(spec.cases)
-        if any(fnmatch.fnmatchcase(words.casefold(), wanted) for words in (case.title, *case.prompts))
+def _describe(suites: list[Suite], form: str) -> None:
+    """Says what would run."""
+    cases = [
+        {
+            "name": suite.spec.cases[number].title,
+            "spec": suite.spec.name,
+            "model": model and str(model),
+            "planned_runs": suite.spec.cases[number].runs,
+        }
+        for suite in suites
+        for number in suite.numbers
+        for model in suite.models
     ]
-    if not numbers:
-        raise UsageError(f"No case in {spec.path} has {pattern!r} in its name or goal.")
-    return numbers
-
-
-def _describe(spec: Spec, numbers: list[int], model: ModelName | None, form: str) -> None:
-    cases: list[Json] = [{"name": spec.cases[n].title, "planned_runs": spec.cases[n].runs} for n in numbers]
-    runs = sum(case["planned_runs"] for case in cases)
     if form == "json":
-        show_json(
-            {"spec": str(spec.path), "agent": spec.agent or OWN_SOURCE, "model": model and str(model), "cases": cases}
-        )
-    else:
-        subject = f" of {spec.agent}" * bool(spec.agent) + f" on {model}" * bool(model)
-        click.echo(
-            text.safe(f"{spec.path} is valid: {text.count(len(cases), 'case')}, {text.count(runs, 'run')}{subject}.")
-        )
+        models, agents = {case["model"] for case in cases}, dict.fromkeys(s.spec.agent or OWN_SOURCE for s in suites)
+        about = {"spec": ", ".join(suite.spec.name for suite in suites), "agent": ", ".join(agents)}
+        return show_json({**about, "model": models.pop() if len(models) == 1 else None, "cases": cases})
+    for suite in suites:
+        runs = sum(suite.spec.cases[number].runs for number in suite.numbers) * len(suite.models)
+        said = f"{suite.spec.name} is valid: {text.count(len(suite.numbers), 'case')}, {text.count(runs, 'run')}"
+        if suite.agent:
+            said += f" of {suite.spec.agent}"
+        if any(suite.models):
+            said += f" on {', '.join(map(str, suite.models))}"
+        click.echo(text.safe(f"{said}."))
 
 
-def _rendered(report: Json, form: str) -> str:
+def _rendered(report: SuiteReport, form: str) -> str:
     from blueclaw.views import suite_report
 
     writers = {"tap": suite_report.tap, "junit": suite_report.junit, "markdown": suite_report.markdown}
@@ -167,12 +165,12 @@ def _rendered(report: Json, form: str) -> str:
 
 
 def _draft(reference: str, output: Path | None) -> None:
-    from blueclaw.suite.from_trace import draft_spec
+    from blueclaw.app.drafting import draft_case
 
     if output and output.exists():
         raise UsageError(f"{output} exists, and was left as it is. Leave it out to print the case.")
-    store = open_store()
-    run = store.run(reference)
-    session = run.summary.session_id
-    before = store.summaries(Filter(session=session, before=run.summary.start)) if session else []
-    write_result(draft_spec([*(store.run(turn.run_id) for turn in reversed(before)), run]), output)
+    settings = load_settings()
+    draft = draft_case(open_store(settings, forwarding=False, current=True), settings, reference, output, warn)
+    write_result(draft.spec, output)
+    if draft.fixture:
+        note(f"The files as they were before the run are in {draft.fixture}")

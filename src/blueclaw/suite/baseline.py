@@ -1,6 +1,7 @@
 """Compares results with an earlier report, and tells regressions from noise."""
 
 import json
+import os
 from collections import Counter
 from pathlib import Path
 from statistics import fmean
@@ -8,17 +9,16 @@ from statistics import fmean
 import msgspec
 from msgspec import Struct
 
-from blueclaw.analysis.statistics import chance_of_drop, chance_of_rise
+from blueclaw.analysis.statistics import Samples, chance_of_drop, chance_of_rise
+from blueclaw.analysis.suite_results import FAILING_MEASURES, CaseReport, Comparison, Measure
 from blueclaw.checks.unmet import Unmet
 from blueclaw.errors import UsageError
-from blueclaw.record.messages import Json
 
 SIGNIFICANCE = 0.05
+SUITE_SIGNIFICANCE = 0.025  # stricter, since it is a second chance of an alarm beside the cases' own
 FEWEST_RUNS = 3  # with fewer on either side, no difference can reach that significance
 # A smaller rise than this is not worth an alarm, however certain.
 NOTABLE_RISE = {"cost": 1.10, "duration_s": 1.25}
-# Time depends on the provider's day and on the machine, so it is reported but fails nothing.
-FAILING = ("pass_rate", "cost")
 
 
 class _Trial(Struct):
@@ -28,74 +28,103 @@ class _Trial(Struct):
 
 
 class _Case(Struct):
+    """What a comparison needs of a case, and every release's reports hold."""
+
     name: str
     trials: list[_Trial]
+    spec: str | None = None
+    model: str | None = None
 
-    def samples(self, measure: str) -> list[float]:
+    def samples(self, measure: Measure) -> list[float]:
         judged = [trial for trial in self.trials if trial.verdict in ("pass", "fail")]
         values = [float(t.verdict == "pass") if measure == "pass_rate" else getattr(t, measure) for t in judged]
         return [] if None in values else values
 
 
 class Baseline(Struct):
+    """An earlier JSON report."""
+
     cases: list[_Case]
     replayed: bool
 
 
 def read_baseline(path: Path) -> Baseline:
+    """Reads a report, or says why it is none."""
     try:
         return msgspec.convert(json.loads(path.read_bytes()), Baseline)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise UsageError(f"{path} is not a report from `blueclaw test --format json`: {error}.") from None
 
 
-def compare(cases: list[Json], baseline: Baseline, replayed: bool) -> None:
-    """Adds `baseline` to each case, and fails those that have really got worse."""
-    earlier, now = _by_name(baseline.cases), _by_name(msgspec.convert(cases, list[_Case]))
-    pairs = [(shape, earlier.get(key), case) for shape, (key, case) in zip(cases, now.items(), strict=True)]
-    for shape, before, _ in pairs:
-        shape["baseline"] = {} if before else None
-    for measure in ("pass_rate", "cost", "duration_s") if replayed == baseline.replayed else ("pass_rate",):
-        tested = []
-        for shape, before, case in pairs:
-            old, new = before.samples(measure) if before else [], case.samples(measure)
-            if old and new:
-                shape["baseline"][measure] = _comparison(measure, old, new)
-                tested += [shape] if min(len(old), len(new)) >= FEWEST_RUNS else []
-        # Holm's method: among many cases some will look worse by chance, so the bar rises with their number.
-        for rank, shape in enumerate(sorted(tested, key=lambda shape: shape["baseline"][measure]["p"])):
-            comparison = shape["baseline"][measure]
-            if comparison["p"] > SIGNIFICANCE / (len(tested) - rank):
-                break
-            if comparison["change"] == "within noise":
-                _mark_regression(shape, measure, comparison)
+def compare(cases: list[CaseReport], baseline: Baseline, replayed: bool) -> dict[Measure, Comparison]:
+    """Gives each case its `baseline`, and fails those that have really got worse. Returns the whole suite's."""
+    now = msgspec.convert(cases, list[_Case], from_attributes=True)
+    earlier = _counterparts(now, baseline.cases)
+    for case, before in zip(cases, earlier, strict=True):
+        case.baseline = {} if before else None
+    measures: tuple[Measure, ...] = ("pass_rate", "cost", "duration_s")
+    whole = {}
+    for measure in measures if replayed == baseline.replayed else measures[:1]:
+        paired: list[tuple[CaseReport, Samples]] = []
+        for case, before, after in zip(cases, earlier, now, strict=True):
+            if before and (old := before.samples(measure)) and (new := after.samples(measure)):
+                paired.append((case, (old, new)))
+        _compare_cases(measure, paired)
+        if len(paired) > 1:
+            whole[measure] = _comparison(measure, [samples for _, samples in paired])
+            if whole[measure].change == "within noise" and whole[measure].p <= SUITE_SIGNIFICANCE:
+                whole[measure].change = "regression"
+    return whole
 
 
-def _comparison(measure: str, old: list[float], new: list[float]) -> Json:
-    before, after = fmean(old), fmean(new)
+def _compare_cases(measure: Measure, paired: list[tuple[CaseReport, Samples]]) -> None:
+    tested = []
+    for case, samples in paired:
+        comparison = _comparison(measure, [samples])
+        case.baseline = {**(case.baseline or {}), measure: comparison}
+        if min(map(len, samples)) >= FEWEST_RUNS:
+            tested.append((case, comparison))
+    # Holm's method: among many cases some will look worse by chance, so the bar rises with their number.
+    for rank, (case, comparison) in enumerate(sorted(tested, key=lambda pair: pair[1].p)):
+        if comparison.p > SIGNIFICANCE / (len(tested) - rank):
+            break
+        if comparison.change == "within noise":
+            _mark_regression(case, measure, comparison)
+
+
+def _comparison(measure: Measure, cases: list[Samples]) -> Comparison:
+    """Each case weighs the same in the means, however often it ran."""
+    before, after = fmean(fmean(old) for old, _ in cases), fmean(fmean(new) for _, new in cases)
     if measure == "pass_rate":
-        worse, chance = after < before, chance_of_drop(int(sum(old)), len(old), int(sum(new)), len(new))
+        is_worse, chance = after < before, chance_of_drop(cases)
     else:
-        worse, chance = after > before * NOTABLE_RISE[measure], chance_of_rise(old, new)
-    enough = min(len(old), len(new)) >= FEWEST_RUNS
-    change = "no worse" if not worse else "within noise" if enough else "too few runs to tell"
-    return {"before": before, "after": after, "p": chance, "change": change}
+        is_worse, chance = after > before * NOTABLE_RISE[measure], chance_of_rise(cases)
+    if not is_worse:
+        return Comparison(before, after, chance, "no worse")
+    is_enough = sum(min(len(old), len(new)) for old, new in cases) >= FEWEST_RUNS
+    return Comparison(before, after, chance, "within noise" if is_enough else "too few runs to tell")
 
 
-def _mark_regression(shape: Json, measure: str, comparison: Json) -> None:
-    comparison["change"] = "regression"
-    if measure in FAILING and shape["verdict"] in ("pass", "fail", "inconclusive"):
-        actual = f"{comparison['after']:.4g} (p = {comparison['p']:.2g})"
-        finding = Unmet(
-            "baseline", f"{measure} near {comparison['before']:.4g}", actual, run_id=shape["trials"][-1]["run_id"]
-        )
-        shape["verdict"], shape["failures"] = "fail", [msgspec.to_builtins(finding), *shape["failures"]]
+def _mark_regression(case: CaseReport, measure: Measure, comparison: Comparison) -> None:
+    comparison.change = "regression"
+    if measure in FAILING_MEASURES and case.verdict in ("pass", "fail", "inconclusive"):
+        expected, actual = f"{measure} near {comparison.before:.4g}", f"{comparison.after:.4g} (p = {comparison.p:.2g})"
+        case.verdict = "fail"
+        case.failures.insert(0, Unmet("baseline", expected, actual, run_id=case.trials[-1].run_id))
 
 
-def _by_name(cases: list[_Case]) -> dict[tuple[str, int], _Case]:
-    seen: Counter[str] = Counter()
-    keyed = {}
-    for case in cases:
-        seen[case.name] += 1
-        keyed[case.name, seen[case.name]] = case
-    return keyed
+def _counterparts(now: list[_Case], earlier: list[_Case]) -> list[_Case | None]:
+    """Pairs cases by name, and also by spec and by model where the baseline has several."""
+    by_spec, by_model = len({case.spec for case in earlier}) > 1, len({case.model for case in earlier}) > 1
+
+    def keyed(cases: list[_Case]) -> list[tuple[object, ...]]:
+        seen: Counter[tuple[str | None, str | None, str]] = Counter()
+        keys: list[tuple[object, ...]] = []
+        for case in cases:
+            seen[case.spec, case.model, case.name] += 1
+            spec, model = by_spec and os.path.normpath(case.spec or ""), by_model and case.model
+            keys.append((spec, model, case.name, seen[case.spec, case.model, case.name]))
+        return keys
+
+    found = dict(zip(keyed(earlier), earlier, strict=True))
+    return [found.get(key) for key in keyed(now)]

@@ -1,36 +1,43 @@
 """Where another agent reports during one trial. Each trial has its own, so that those side by side stay apart."""
 
+import os
 import tempfile
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 import msgspec
 from msgspec.structs import replace
 
-from blueclaw.errors import BlueclawError
+from blueclaw.config.agent import ModelName
 from blueclaw.record import clock
-from blueclaw.record.events import Event, RunEnded
+from blueclaw.record.events import Batch, Event, RunEnded, RunStarted
 from blueclaw.record.fold import fold
 from blueclaw.record.messages import Json
-from blueclaw.record.run import Run
-from blueclaw.sources import files
+from blueclaw.record.run import Run, Summary
+from blueclaw.sources.base import AgentSource, Unreadable
 from blueclaw.store import switches
 from blueclaw.store.store import Store
 from blueclaw.suite.other_agent import OtherAgent
 
 Spend = Callable[[float], None]
+COMMAND_SOURCE = "command"
 OVERRULING: Json = {"part": "test", "rank": -1}
 
 
 class Inbox:
-    def __init__(self, store: Store, agent: OtherAgent, project: str, spend: Spend) -> None:
+    """Gathers the runs of one trial: from a preset's history, or from what a command sends."""
+
+    def __init__(
+        self, store: Store, agent: OtherAgent, model: ModelName | None, project: str, workspace: Path, spend: Spend
+    ) -> None:
         self.session = str(uuid.uuid4())
-        self._store, self._agent, self._project, self._spend = store, agent, project, spend
+        self._store, self._agent, self._model, self._spend = store, agent, model, spend
+        self._project, self._workspace = project, workspace
         self._prices = store.price_book(project)
-        self._cursors: dict[str, bytes] = {}
+        self._history = NewHistory(agent.preset) if agent.preset else None
         self._kept: set[str] = set()
         self._runs: list[Run] = []
         self._position, self._spent = 0, 0.0
@@ -39,9 +46,11 @@ class Inbox:
         with ExitStack() as stack:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="blueclaw-inbox-")))
             self._reports = stack.enter_context(Store(home, self._store.redactor))
-            self._copy_switches()
-            url, token = stack.enter_context(self._agent.receive(self._reports))
-            self.environment = self._agent.environment(url, token, home, self.session)
+            self.environment = dict(os.environ)
+            if not self._history:
+                self._copy_switches()
+                url, token = stack.enter_context(self._agent.receive(self._reports))
+                self.environment = self._agent.environment(url, token, home, self.session, self._model)
             self._closing = stack.pop_all()
         return self
 
@@ -50,17 +59,30 @@ class Inbox:
 
     def arrived(self) -> list[Run]:
         """The present turn's runs so far, oldest first."""
-        self._read_transcripts()
+        if self._history:
+            for batch in self._history.batches(self._workspace):
+                self._reports.append(batch, imported=True)
         self._copy_switches()
         if self._position != (position := self._reports.position()):
-            run_ids = [summary.run_id for summary in reversed(self._reports.summaries())]
+            run_ids = [summary.run_id for summary in reversed(self._reports.summaries()) if self._is_ours(summary)]
             self._runs = [fold(run_id, self._reports.events(run_id)[1], self._prices) for run_id in run_ids]
             cost = sum(run.summary.known_cost for run in self._runs)
             self._spend(cost - self._spent)
             self._position, self._spent = position, cost
         return [run for run in self._runs if run.summary.run_id not in self._kept]
 
-    def keep(self, prompt: str, ending: RunEnded, workspace: Path, attributes: Json) -> list[Run]:
+    def _is_ours(self, summary: Summary) -> bool:
+        """A history also holds the user's own runs, and those of the trials beside this one."""
+        return not self._history or Path(summary.project or "/").is_relative_to(self._workspace)
+
+    def keep_unreported(self, prompt: str, began: int, ending: RunEnded, attributes: Json) -> Run:
+        """Stores what was seen from outside of a turn that the agent did not report."""
+        started = RunStarted(at=began, source=COMMAND_SOURCE, session_id=self.session)
+        events: list[Event] = [self._as_test(started, prompt, attributes), replace(ending, at=clock.now())]
+        (run_id,) = self._store.append({f"{COMMAND_SOURCE}:{uuid.uuid4()}": events}, True, imported=True).values()
+        return self._store.run(run_id)
+
+    def keep(self, prompt: str, ending: RunEnded, attributes: Json) -> list[Run]:
         """Copies the turn's runs to the real store as tests, and closes those that the process left open."""
         arrived = self.arrived()
         self._kept.update(run.summary.run_id for run in arrived)
@@ -68,28 +90,30 @@ class Inbox:
         # A program may trace other things too, such as its start-up.
         for run in [run for run in arrived if run.calls or run.steps or run.answer] or arrived:
             key, reported = self._reports.events(run.summary.run_id)
-            # A later `import` must find Claude Code's run again. Any other agent might use an id twice.
-            key = key if self._agent.is_claude_code else f"{key}:{self.session}"
-            events = [*self._labels(run, prompt, ending, workspace, attributes), *reported]
+            # A later `import` must find a preset's run again. Any other agent might use an id twice.
+            key = key if self._history else f"{key}:{self.session}"
+            events = [*self._labels(run, prompt, ending, attributes), *reported]
             kept.append(self._store.append({key: events}, summarize=True, imported=True)[key])
         return [self._store.run(run_id) for run_id in kept]
 
-    def _labels(self, run: Run, prompt: str, ending: RunEnded, workspace: Path, attributes: Json) -> list[Event]:
-        started = replace(
-            run.started,
+    def _as_test(self, started: RunStarted, prompt: str, attributes: Json) -> RunStarted:
+        return replace(
+            started,
             kind="test",
             goal=prompt,
             project=self._project,
-            session_id=self.session,
-            workspace=str(workspace),
-            attributes={**run.started.attributes, **attributes},
-            **OVERRULING,
+            session_id=started.session_id if self._history else self.session,
+            workspace=str(self._workspace),
+            attributes={**started.attributes, **attributes},
         )
+
+    def _labels(self, run: Run, prompt: str, ending: RunEnded, attributes: Json) -> list[Event]:
+        started = replace(self._as_test(run.started, prompt, attributes), **OVERRULING)
         if run.summary.end is not None:
             return [started]
         if ending.status == "success":
             ending = replace(ending, status="crashed", error="The agent exited before it reported the run's end.")
-        return [started, replace(ending, at=max(clock.now(), run.last_seen), **OVERRULING)]
+        return [started, replace(ending, at=max(clock.now(), run.last_seen), answer=None, **OVERRULING)]
 
     def _copy_switches(self) -> None:
         """The SDK asks the store that it reports to whether a model is disabled."""
@@ -98,12 +122,36 @@ class Inbox:
             if copied.get(model) != switch:
                 switches.set_switch(self._reports, switch)
 
-    def _read_transcripts(self) -> None:
-        for path in self._agent.transcripts(self.session):
+
+class NewHistory:
+    """Reads what an agent's history has gained since this was made."""
+
+    def __init__(self, source: AgentSource) -> None:
+        self._source = source
+        self._stamps = dict(self._present())
+        self._cursors: dict[str, bytes] = {}
+
+    def batches(self, workspace: Path) -> Iterator[Batch]:
+        """The new events of the runs that may be in this workspace."""
+        for path, stamp in self._present():
+            if self._stamps.get(path) == stamp:
+                continue
+            self._stamps[path] = stamp
             try:
-                for harvest, cursor in files.read_file(Path(path), self._cursors.get(path)):
-                    self._reports.append(harvest.batch, imported=True)
-                    self._cursors[path] = msgspec.msgpack.encode(cursor)
-            except files.Unreadable as error:
-                if path in self._cursors:  # until then, its first line may be half written
-                    raise BlueclawError(f"Cannot read {path}: {error}.") from None
+                for result in self._source.read(Path(path), self._cursors.get(path)):
+                    self._cursors[path] = msgspec.msgpack.encode(result.cursor)
+                    yield {
+                        key: events for key, events in result.batch.items() if not _began_elsewhere(events, workspace)
+                    }
+            except Unreadable:  # its first line may be half written, and it is read again when it grows
+                continue
+
+    def _present(self) -> Iterator[tuple[str, str]]:
+        for path in self._source.files():
+            with suppress(OSError):
+                yield path, self._source.stamp(path)
+
+
+def _began_elsewhere(events: list[Event], workspace: Path) -> bool:
+    folders = [Path(event.project) for event in events if isinstance(event, RunStarted) and event.project]
+    return bool(folders) and not any(folder.is_relative_to(workspace) for folder in folders)

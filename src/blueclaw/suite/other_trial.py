@@ -8,56 +8,62 @@ from msgspec.structs import replace
 
 from blueclaw.agent.assemble import Options
 from blueclaw.agent.stop import Stop
-from blueclaw.agent.workspace import Workspace
-from blueclaw.checks.assertions import Evidence, check
+from blueclaw.checks.assertions import Evidence
 from blueclaw.checks.unmet import Unmet
-from blueclaw.config.agent import Limits
-from blueclaw.config.settings import Settings
+from blueclaw.config.agent import Limits, ModelName
 from blueclaw.record import clock
 from blueclaw.record.events import RunEnded
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store
 from blueclaw.suite.inbox import Inbox, Spend
-from blueclaw.suite.other_agent import OtherAgent, Running, running
+from blueclaw.suite.other_agent import Running, running
 from blueclaw.suite.spec import Case
-from blueclaw.suite.trial import Trial, limits_left, named_files, outage, trial_of, verify
+from blueclaw.suite.suite import Suite
+from blueclaw.suite.trial import Trial, limits_left, outage, trial_of
 
 LOOK_SECONDS = 0.2
 START_UP_SECONDS, LONGEST_SECONDS = 10, 3600
-DENIED = "Claude Code denied a call. To allow it, write `agent: claude-code --allowedTools NAME`."
-UNREPORTED = "It must use blueclaw's SDK, or send spans to $OTEL_EXPORTER_OTLP_ENDPOINT, before it exits."
+DENIED = "The agent denied a call. Its own options can allow it, as in `agent: claude-code --allowedTools NAME`."
 
 
 def run_other_trial(
-    settings: Settings, store: Store, agent: OtherAgent, case: Case, options: Options, stop: Stop, spend: Spend
+    suite: Suite, store: Store, case: Case, model: ModelName | None, options: Options, stop: Stop, spend: Spend
 ) -> Trial:
-    workspace = Workspace(options.workspace, settings.project, settings.home, is_scratch=True)
+    """Starts the agent once for each prompt. One that reports nothing has its standard output taken for the answer."""
+    agent, settings, workspace = suite.agent, suite.settings, options.workspace
+    assert agent
     runs: list[Run] = []
+    printed: dict[int, str] = {}  # by place in `runs`, before redaction
     failures: list[Unmet] = []
-    with Inbox(store, agent, str(settings.project), spend) as inbox:
-        for number, prompt in enumerate(case.prompts):
-            command = agent.command(prompt, inbox.session, number)
-            with running(command, prompt, workspace.root, inbox.environment) as process:
+    with Inbox(store, agent, model, str(settings.project), workspace, spend) as inbox:
+        for prompt in case.prompts:
+            command, began = agent.command(prompt, model, runs[-1].summary.session_id if runs else None), clock.now()
+            with running(command, prompt, workspace, inbox.environment) as process:
                 ending = _watch(process, inbox, limits_left(case, settings.config.limits, runs), stop)
-            new = inbox.keep(prompt, ending, workspace.root, options.attributes)
-            runs += new
-            if ending.status == "interrupted" or (not new and ending.status != "limit"):
-                return _unjudged(runs, ending, store)
-            if not new or (ending.status != "success" and all(run.summary.status == "success" for run in new)):
+                said = process.printed()
+            new = inbox.keep(prompt, ending, options.attributes)
+            if ending.status == "interrupted" or (agent.preset and not new and ending.status != "limit"):
+                return _unjudged([*runs, *new], ending, store)
+            if not new:
+                error = None if ending.status == "success" else ending.error
+                printed[len(runs)] = said
+                new = [
+                    inbox.keep_unreported(prompt, began, replace(ending, answer=said, error=error), options.attributes)
+                ]
+            elif ending.status != "success" and all(run.summary.status == "success" for run in new):
                 failures.append(Unmet("status", "the agent exits with 0", store.redactor.text(str(ending.error))))
+            runs += new
             if failures or any(run.summary.status != "success" for run in new):
                 break
-    if not runs:
-        return Trial(failures=failures, cost=None)
-    evidence = replace(Evidence.of(runs), files=named_files(case, workspace.root))
-    trial, last = trial_of(evidence, evidence.cost), runs[-1]
+    evidence = Evidence.of(runs)
+    if printed:
+        answers = [printed.get(n, answer) for n, answer in enumerate(evidence.answers)]
+        evidence = replace(evidence, answers=answers, cost=None, is_reported=False)
+    trial, last = replace(trial_of(evidence, evidence.cost), failures=failures), runs[-1]
     if last.calls and last.calls[-1].error:
         trial.error, trial.error_class = outage(last)
-    if trial.counts:
-        trial.failures = [*failures, *check(case, evidence)]
-        trial.failures += verify(settings, store, case, last, stop, options.allow, workspace)
-        if agent.is_claude_code and any(step.status == "denied" for step in evidence.steps):
-            trial.notes.append(DENIED)
+    if agent.preset and any(step.status == "denied" for step in evidence.steps):
+        trial.notes.append(DENIED)
     return trial
 
 
@@ -88,4 +94,4 @@ def _unjudged(runs: list[Run], ending: RunEnded, store: Store) -> Trial:
     trial = trial_of(evidence := Evidence.of(runs), evidence.cost if runs else None)
     if ending.status == "interrupted":
         return replace(trial, stopped=True)
-    return replace(trial, error=store.redactor.text(f"The agent reported no run. {UNREPORTED} {ending.error}"))
+    return replace(trial, error=store.redactor.text(f"The agent left no run in its history. {ending.error}"))

@@ -1,22 +1,22 @@
 """From a count of passes to a verdict."""
 
 from bisect import bisect_left
-from typing import Literal
 
 from blueclaw.analysis.statistics import wilson
+from blueclaw.analysis.suite_results import CaseStatus
 
-Verdict = Literal["pass", "fail", "inconclusive", "error", "unfinished"]
 MOST_RUNS = 1_000_000
 
 
-def verdict(passes: float, runs: int, threshold: float) -> Verdict:
+def verdict(passes: float, runs: int, threshold: float) -> CaseStatus:
+    """One run passes or fails. Several are judged by their Wilson interval."""
     if runs == 1:
         return "pass" if passes == 1 else "fail"
     low, high = wilson(passes, runs)
     return "pass" if low >= threshold else "fail" if high < threshold else "inconclusive"
 
 
-def settled(passes: int, done: int, planned: int, threshold: float) -> Verdict | None:
+def settled(passes: int, done: int, planned: int, threshold: float) -> CaseStatus | None:
     """The verdict at the planned number of runs, once the rest cannot change it.
 
     A case bound to be inconclusive runs to the end, since its pass rate is then all that it has to tell.
@@ -33,4 +33,5 @@ def runs_to_decide(rate: float, runs: int, threshold: float) -> int | None:
 
 
 def runs_to_pass(threshold: float) -> int | None:
+    """How many runs must all pass to reach this threshold."""
     return runs_to_decide(1, 1, threshold)

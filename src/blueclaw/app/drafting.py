@@ -1,0 +1,74 @@
+"""`blueclaw test --from-trace`: a spec for a recorded conversation, with the files that it began from."""
+
+import os
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from blueclaw.agent.sandbox.temp import remove_tree
+from blueclaw.app.fork import write_files_before
+from blueclaw.config.settings import Settings
+from blueclaw.errors import UsageError
+from blueclaw.record.redaction import Redactor
+from blueclaw.record.run import Run
+from blueclaw.store.store import Store
+from blueclaw.suite.from_trace import draft_spec
+
+MOST_INLINE_FILES, MOST_INLINE_BYTES = 20, 20_000
+
+
+class Draft(NamedTuple):
+    """The text of a spec, and the folder that was written for it if it needs one."""
+
+    spec: str
+    fixture: Path | None
+
+
+def draft_case(
+    store: Store, settings: Settings, reference: str, output: Path | None, warn: Callable[[str], None]
+) -> Draft:
+    """Drafts from a conversation, or from its turns up to a run. `output` is where the spec is to go."""
+    runs = _turns(store, reference)
+    folder = output.with_suffix(".fixture") if output else Path(f"{runs[-1].summary.run_id}.fixture")
+    if os.path.lexists(folder):
+        raise UsageError(f"{folder} exists, and was left as it is. Move it, or choose another name with -o.")
+    draft_spec(runs, {}, None)  # fails before anything is written
+    try:
+        for warning in write_files_before(store, settings, runs[0], folder.absolute()):
+            warn(warning)
+    except UsageError as error:
+        warn(f"{error} Add those that the case needs as `files` or a `fixture`.")
+        return Draft(draft_spec(runs, {}, None), None)
+    if (files := _few_texts(folder, store.redactor)) is None:
+        return Draft(draft_spec(runs, {}, folder.name), folder)
+    remove_tree(folder)
+    return Draft(draft_spec(runs, files, None), None)
+
+
+def _turns(store: Store, reference: str) -> list[Run]:
+    found = store.find(reference)
+    if not isinstance(found, str):
+        return [store.run(turn.run_id) for turn in store.turns(found)]
+    run = store.run(found)
+    run_ids = [turn.run_id for turn in store.turns(run.summary.conversation)] if run.summary.conversation else [found]
+    return [*map(store.run, run_ids[: run_ids.index(found)]), run]
+
+
+def _few_texts(folder: Path, redactor: Redactor) -> dict[str, str] | None:
+    """The folder's files, if a spec can hold them all exactly: a few plain texts with no secret."""
+    files: dict[str, str] = {}
+    size = 0
+    for path in folder.rglob("*"):
+        about = path.lstat()
+        if stat.S_ISDIR(about.st_mode):
+            continue
+        size += about.st_size
+        is_plain = stat.S_ISREG(about.st_mode) and not about.st_mode & stat.S_IXUSR
+        if not is_plain or size > MOST_INLINE_BYTES or len(files) == MOST_INLINE_FILES:
+            return None
+        text = path.read_bytes().decode(errors="surrogateescape")
+        if redactor.text(text) != text:  # which also changes bytes that are not UTF-8
+            return None
+        files[str(path.relative_to(folder))] = text
+    return dict(sorted(files.items()))
