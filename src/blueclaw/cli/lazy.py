@@ -7,10 +7,23 @@ import click
 
 
 class LazyGroup(click.Group):
-    def __init__(self, *arguments: Any, lazy: dict[str, str], **options: Any) -> None:
-        """`lazy` maps each name to `module:attribute` within this package."""
+    """Imports a command when it is asked for, and lists the commands by job."""
+
+    def __init__(self, *arguments: Any, lazy: dict[str, dict[str, str]], **options: Any) -> None:
+        """`lazy` has the commands under each heading of the help, each as `module:attribute` within this package."""
         super().__init__(*arguments, **options)
-        self.lazy = lazy
+        self.sections = lazy
+        self.lazy = {name: place for commands in lazy.values() for name, place in commands.items()}
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, self.lazy))
+        for heading, names in self.sections.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            room = formatter.width - widest - 6
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(widest), one.get_short_help_str(room)) for name, one in commands.items()]
+                )
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.lazy)

@@ -14,30 +14,36 @@ from blueclaw.cli.options import agent_options
 from blueclaw.errors import BlueclawError
 
 COMMANDS = {
-    "demo": "demo:demo",
-    "init": "setup:init",
-    "doctor": "doctor:doctor",
-    "trust": "setup:trust",
-    "run": "run:run",
-    "undo": "undo:undo",
-    "history": "trace_query:history",
-    "trace": "trace:trace",
-    "test": "test:test",
-    "audit": "audit:audit",
-    "sessions": "sessions:sessions",
-    "watch": "watch:watch",
-    "tray": "tray:tray",
-    "jump": "jump:jump",
-    "hooks": "hooks:hooks",
-    "import": "importing:import_",
-    "serve": "serve:serve",
-    "forward": "serve:forward",
-    "push": "push:push",
-    "token": "team:token",
-    "audit-log": "team:audit_log",
-    "memory": "memory:memory",
-    "model": "model:model",
-    "completion": "completion:completion",
+    "See what your agents did": {"import": "importing:import_", "trace": "trace:trace", "audit": "audit:audit"},
+    "Watch them now": {
+        "sessions": "sessions:sessions",
+        "watch": "watch:watch",
+        "jump": "jump:jump",
+        "tray": "tray:tray",
+        "hooks": "hooks:hooks",
+    },
+    "Work with blueclaw's agent": {
+        "run": "run:run",
+        "undo": "undo:undo",
+        "history": "trace_query:history",
+        "memory": "memory:memory",
+        "model": "model:model",
+    },
+    "Test an agent": {"test": "test:test"},
+    "Production and teams": {
+        "serve": "serve:serve",
+        "forward": "serve:forward",
+        "push": "push:push",
+        "token": "team:token",
+        "audit-log": "team:audit_log",
+    },
+    "Set up": {
+        "demo": "demo:demo",
+        "init": "setup:init",
+        "doctor": "doctor:doctor",
+        "trust": "setup:trust",
+        "completion": "completion:completion",
+    },
 }
 INTERRUPTED = 130
 
@@ -57,8 +63,8 @@ def blueclaw(context: click.Context, /, **given: Any) -> None:
 
     \b
     Examples:
-      blueclaw demo
-      blueclaw -m ollama/qwen3 -w .
+      blueclaw import && blueclaw trace stats --by day
+      blueclaw -m ollama/qwen3
       blueclaw trace show last
     """
     if context.invoked_subcommand is None:
@@ -72,6 +78,7 @@ def blueclaw(context: click.Context, /, **given: Any) -> None:
 
 
 def main() -> NoReturn:
+    """Runs the command line, and exits."""
     gc.set_threshold(50_000, 20, 20)  # a record is many small objects and no cycles
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
