@@ -28,6 +28,7 @@ COMMANDS = {
         "history": "trace_query:history",
         "memory": "memory:memory",
         "model": "model:model",
+        "acp": "acp:acp",
     },
     "Test an agent": {"test": "test:test"},
     "Production and teams": {
