@@ -7,8 +7,8 @@ from typing import NamedTuple
 from blueclaw.views import text
 
 Cost = tuple[float | None, float]  # the cost, or None with what it is at least
-LONGEST_PATH = 34
-RANDOM_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+LONGEST_PATH, LONGEST_ID = 34, 48
+UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-([47])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
 class Column(NamedTuple):
@@ -45,8 +45,17 @@ def cost_cells(costs: Sequence[Cost]) -> list[str]:
 
 
 def short_id(session_id: str) -> str:
-    """An id that other commands take. A random UUID is known by its first group; other ids often begin alike."""
-    return session_id[:8] if RANDOM_UUID.fullmatch(session_id) else session_id
+    """An id that other commands take. A random UUID is known by its first group, one that holds a time by three."""
+    if not (uuid := UUID.fullmatch(session_id)):
+        return session_id
+    return session_id[:8] if uuid[1] == "4" else session_id[:18]
+
+
+def id_column(heading: str, ids: Sequence[str]) -> Column:
+    """Ids are there to be typed, so they keep their width in a narrow terminal."""
+    cells = [text.fit(id, LONGEST_ID) for id in ids]
+    width = max(map(text.cells, [heading, *cells]))
+    return Column(heading.ljust(width), "r", [cell + " " * (width - text.cells(cell)) for cell in cells])
 
 
 def folder_name(path: str | None) -> str:

@@ -12,7 +12,7 @@ from blueclaw.record.run import Run
 from blueclaw.record.searchable import search_terms, values_in
 from blueclaw.views import text
 from blueclaw.views.audit import marks_text
-from blueclaw.views.columns import Column, cost_cells, folder_name, short_id, table, varies
+from blueclaw.views.columns import Column, cost_cells, folder_name, id_column, short_id, table, varies
 from blueclaw.views.shapes import SummaryShape, milliseconds, summary_shape
 
 WIDE = 120
@@ -62,6 +62,7 @@ class ConversationRow(ModelShare):
     status: str  # of its last run
     start_time: str | None
     end_time: str | None
+    latest_time: str | None  # when its last run began
     duration_ms: float | None
     runs: int
     steps: int
@@ -111,6 +112,7 @@ def conversation_shape(found: ConversationSummary) -> ConversationRow:
         "status": last.status,
         "start_time": iso(found.start),
         "end_time": iso(last.end),
+        "latest_time": iso(last.start),
         "duration_ms": milliseconds(found.duration),
         "runs": found.runs,
         "steps": found.steps,
@@ -124,21 +126,22 @@ def conversation_shape(found: ConversationSummary) -> ConversationRow:
 
 
 def list_lines(runs: Sequence[RunRow], with_time: bool = False) -> Iterator[str]:
-    """Draw a list of runs. A narrow terminal shows how long they took only `with_time`."""
+    """Draw a list of runs. In a narrow terminal, `with_time` shows how long they took in place of their tokens."""
     details = [
         Column("Source", "l", [run["source"] for run in runs]),
         Column("Model", "l", [run["model_id"] or text.UNKNOWN for run in runs]),
         Column("Owner", "l", [run["owner"] or "" for run in runs]),
     ]
     is_wide = text.width() >= WIDE
+    tokens = [text.brief(run["total_tokens"]) for run in runs]
     times = [text.duration(run["duration_ms"]) for run in runs]
     columns = [
-        Column("Run", "l", [run["run_id"] for run in runs]),
+        id_column("Run", [run["run_id"] for run in runs]),
         Column("Status", "l", [(run["status"], text.mark(run["status"])[1]) for run in runs]),
         *(column for column in details if is_wide and varies(column.cells)),
         *([Column("Time", "r", times)] if (is_wide or with_time) and set(times) != {text.UNKNOWN} else []),
         Column("Steps", "r", [str(run["step_count"]) for run in runs]),
-        Column("Tokens", "r", [text.brief(run["total_tokens"]) for run in runs]),
+        *([] if with_time and not is_wide else [Column("Tokens", "r", tokens)]),
         *_cost_columns(runs),
         Column("Goal", "f", [_goal(run) for run in runs]),
     ]
@@ -160,19 +163,20 @@ def conversation_lines(rows: Sequence[ConversationRow]) -> Iterator[str]:
     is_wide = text.width() >= WIDE
     time_format = "%Y-%m-%d %H:%M" if is_wide else "%Y-%m-%d"
     details = [
+        Column("Project", "l", [text.fit(folder_name(row["project"]), 20) for row in rows]),
+        Column("Branch", "l", [text.fit(row["branch"] or "", 20) for row in rows]),
         Column("Source", "l", [row["source"] for row in rows]),
         Column("Owner", "l", [row["owner"] or "" for row in rows]),
-        Column("Project", "l", [text.fit(folder_name(row["project"]), 20) for row in rows]),
-        Column("Branch", "l", [text.fit(row["branch"] or "", 24 if is_wide else 12) for row in rows]),
     ]
+    varied = [column for column in details if varies(column.cells)]
     columns = [
-        Column("Id", "l", _short_ids(rows)),
-        Column("Began", "l", [text.local_time(row["start_time"] or "", time_format) for row in rows]),
-        *(column for column in details if varies(column.cells)),
+        id_column("Id", _short_ids(rows)),
+        Column("Latest", "l", [text.local_time(row["latest_time"] or "", time_format) for row in rows]),
+        *(varied if is_wide else varied[:1]),
         Column("Turns", "r", [f"{row['runs']:,}" for row in rows]),
         *([Column("Tokens", "r", [text.brief(row["total_tokens"]) for row in rows])] if is_wide else []),
         *_cost_columns(rows),
-        Column("Title", "f", [row["title"] for row in rows]),
+        Column("Title", "f", [row["title"] or "(no prompt recorded)" for row in rows]),
     ]
     lines = table(columns)
     yield next(lines)
@@ -204,7 +208,7 @@ def _cost_columns(rows: Sequence[RunRow] | Sequence[ConversationRow]) -> Iterato
 
 
 def _goal(run: RunRow) -> str:
-    goal = run["goal"][:2000]
+    goal = run["goal"][:2000] or "(no prompt recorded)"
     return goal if run["kind"] == "work" else f"({run['kind']}) {goal}"
 
 
