@@ -11,7 +11,6 @@ from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted
 from blueclaw.record.usage import Usage
 from blueclaw.record.writer import short_id
 from blueclaw.sdk.failures import class_of, http_status_of, message_of
-from blueclaw.sdk.replies import described
 from blueclaw.sdk.safety import harmless
 
 if TYPE_CHECKING:
@@ -90,6 +89,8 @@ class ModelCall:
         self.run.open_streams.pop(self._id, None)
         outcome: dict[str, Any] = {}
         with harmless:
+            from blueclaw.sdk.replies import described
+
             outcome = described(response) if response is not None else {}
         with harmless:
             if isinstance(error, Exception | str):

@@ -5,7 +5,7 @@ and the program gets the very objects that it would have got.
 """
 
 import inspect
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -15,7 +15,6 @@ from blueclaw.sdk.conversations import Conversations
 from blueclaw.sdk.safety import harmless, report
 from blueclaw.sdk.streams import WatchedBody, parsed_json
 
-T = TypeVar("T")
 CHAT = "/chat/completions"
 MODEL_PATHS = ("/v1/messages", CHAT, "/responses", "/embeddings")
 
@@ -28,19 +27,14 @@ class HTTPError(Exception):
         self.status_code = status_code
 
 
-def wrap(client: T, recorder: Client | None = None) -> T:
-    """Record each request of this client, with its reply and effort, and give the client back.
-
-    A request belongs to the run that the code is in. Outside any run, each prompt becomes a run of `recorder`.
-    """
-    with harmless:
-        http = getattr(client, "_client", None)
-        if not hasattr(http, "send"):
-            report(f"wrap() takes a client of the anthropic or openai package, not {type(client).__name__}")
-        elif http is not None and not isinstance(getattr(http.send, "__self__", None), _Watcher):
-            watcher = _Watcher(http.send, Conversations(recorder))
-            http.send = watcher.send_async if inspect.iscoroutinefunction(http.send) else watcher.send
-    return client
+def watch(client: object, recorder: Client | None) -> None:
+    """Put a watcher in place of the `send` of the client's HTTP client, unless one is there."""
+    http: Any = getattr(client, "_client", None)
+    if not hasattr(http, "send"):
+        report(f"wrap() takes a client of the anthropic or openai package, not {type(client).__name__}")
+    elif not isinstance(getattr(http.send, "__self__", None), _Watcher):
+        watcher = _Watcher(http.send, Conversations(recorder))
+        http.send = watcher.send_async if inspect.iscoroutinefunction(http.send) else watcher.send
 
 
 class _Watcher:

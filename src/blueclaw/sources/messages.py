@@ -38,7 +38,7 @@ STREAMS = ("stdout", "output", "stderr")
 def first(data: Json, *names: str) -> Any:
     """Return the value of the first of these keys that has one."""
     for name in names:
-        if (value := data.get(name)) is not None and value != "":
+        if name in data and (value := data[name]) is not None and value != "":
             return value
     return None
 

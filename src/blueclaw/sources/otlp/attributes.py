@@ -8,6 +8,8 @@ from blueclaw.sources.messages import first
 
 def text(attributes: Json, *names: str) -> str | None:
     """Return the first of these attributes as text. Of a list, its first item."""
+    if attributes.keys().isdisjoint(names):
+        return None
     value = first(attributes, *names)
     value = next(iter(value), None) if isinstance(value, list) else value
     return None if value is None else str(value)
@@ -15,6 +17,8 @@ def text(attributes: Json, *names: str) -> str | None:
 
 def number(attributes: Json, *names: str) -> float | None:
     """Return the first of these attributes, if it is a number from 0 to a billion."""
+    if attributes.keys().isdisjoint(names):
+        return None
     try:
         value = float(first(attributes, *names))
     except (TypeError, ValueError, OverflowError):

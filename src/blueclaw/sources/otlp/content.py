@@ -25,6 +25,8 @@ OUTPUTS = (
     "gen_ai.completion",
     "gcp.vertex.agent.llm_response",
 )
+VERCELS_REPLIES = ("ai.response.text", "ai.response.object", "ai.result.text")
+HOLD_CONTENT = {*REQUESTS, *INPUTS, *OUTPUTS, *VERCELS_REPLIES, "ai.response.toolCalls", "gen_ai.output.messages"}
 TOOL_INPUTS = (
     "gen_ai.tool.call.arguments",
     "ai.toolCall.args",
@@ -79,6 +81,8 @@ def exchange_of(attributes: Json, events: Events, is_model: bool) -> Exchange:
     """Read the conversation in a span. For a model, lists of messages count before other inputs and outputs."""
     attributes = _with_details(attributes, events)
     flat_asked, flat_answered = _flattened(attributes)
+    if not (events or flat_asked or flat_answered) and HOLD_CONTENT.isdisjoint(attributes):
+        return Exchange([], None)
     told_asked, told_answered = _in_events(events)
     asked = [parsed(first(attributes, *REQUESTS)) or flat_asked or told_asked, first(attributes, *INPUTS)]
     listed = parsed(attributes.get("gen_ai.output.messages")) or flat_answered or told_answered or _vercels(attributes)
@@ -162,6 +166,8 @@ def _flattened(attributes: Json) -> tuple[list[Json], list[Json]]:
                 message["content"] += _parts(value)
             elif field in ("role", "tool_call_id", "name", "finish_reason"):
                 message[field] = value
+    if not (sides[True] or sides[False]):
+        return [], []
     asked, answered = (
         [message | {"tool_calls": [*message["tool_calls"].values()]} for _, message in sorted(side.items())]
         for side in sides.values()
@@ -194,7 +200,7 @@ def _in_events(events: Events) -> tuple[list[Json], list[Json]]:
 
 
 def _vercels(attributes: Json) -> list[Json]:
-    words = first(attributes, "ai.response.text", "ai.response.object", "ai.result.text")
+    words = first(attributes, *VERCELS_REPLIES)
     is_step = str(attributes.get("ai.operationId")).count(".") > 1  # the outer span lists every step's calls
     calls = parsed(attributes.get("ai.response.toolCalls")) if is_step else None
     return [{"role": "assistant", "content": words, "tool_calls": calls}] if words or calls else []
@@ -204,7 +210,7 @@ def tool_exchange(attributes: Json, events: Events) -> tuple[Any, str | None, bo
     """Return a tool's arguments, its result, and whether the result says that it failed."""
     given, result = first(attributes, *TOOL_INPUTS), first(attributes, *TOOL_OUTPUTS)
     attributes = _with_details(attributes, events)
-    if given is None:
+    if given is None and (events or REQUESTS[0] in attributes):
         told = (details.get("content") for name, _, details in events if name == "gen_ai.tool.message")
         calls = (call for each in messages_of(parsed(attributes.get("gen_ai.input.messages"))) for call in each.calls)
         given = next((call.input for call in calls), None) or next(told, None)

@@ -252,6 +252,8 @@ def _inferred_steps(span: Signal, said: Exchange, whole_turn: bool) -> Iterator[
     A step lasts from the reply that asks for it to the request that has its result. The turn's earlier steps are
     read too where the call may be all that its trace has.
     """
+    if not (said.turn or said.reply):
+        return
     common: Json = {"parent": span.parent_id, "inferred": True}
     for before_end, call in enumerate(reversed(said.reply.calls) if said.reply else ()):  # keeps their order
         at = max(span.start, (span.end or 0) - before_end)
