@@ -73,3 +73,56 @@ def test_a_message_with_an_unknown_role_is_kept_and_shown(world):
     write(world.project / "log.jsonl", [*OPENAI[:-1], {"role": "critic", "content": "Too dear"}, OPENAI[-1]])
     world.cli("import", "log.jsonl")
     assert "unknown role 'critic': Too dear" in world.cli("trace", "show", "last").stdout
+
+
+def test_items_of_the_responses_api(world):
+    items = [
+        {"role": "user", "content": "Test it"},
+        {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Hm."}]},
+        {"type": "function_call", "call_id": "a", "name": "shell", "arguments": '{"command": ["bash", "-lc", "ls"]}'},
+        {"type": "web_search_call", "id": "b", "status": "failed", "action": {"query": "x"}},
+        {"type": "function_call_output", "call_id": "a", "output": '{"stdout": "no", "exit_code": 2}'},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "It fails."}]},
+    ]
+    load(store := world.store(), write(world.project / "items.jsonl", items))
+    run = store.run("last")
+    assert (run.answer, len(run.calls), run.notes) == ("It fails.", 2, [])
+    assert [(step.tool_name, step.command, step.exit_code, step.status) for step in run.steps] == [
+        ("shell", "ls", 2, "error"),
+        ("web_search", None, None, "error"),
+    ]
+
+
+def statuses(store):
+    return [(run["goal"], run["status"], run["step_count"]) for run in shapes(store)]
+
+
+@pytest.mark.parametrize("form", [lambda log: log, lambda log: [{"messages": log, "saved": len(log)}]])
+def test_a_log_that_is_imported_as_it_grows_counts_once(world, form):
+    store, whole = world.store(), OPENAI + OPENAI[1:]
+    for length in range(2, len(whole) + 1):
+        load(store, write(world.project / "log.jsonl", form(whole[:length])))
+        assert store.summaries(limit=1)[0].status == ("success" if length in (7, 13) else "unfinished")
+    assert statuses(store) == [("Book it", "success", 2)] * 2
+
+
+def test_equal_logs_are_as_many_conversations_however_often_they_are_read(world):
+    store = world.store()
+    for _ in range(2):
+        load(store, write(world.project / "trials.jsonl", [{"messages": OPENAI}] * 5))
+        load(store, *(write(world.project / name / "log.jsonl", OPENAI) for name in "abc"))
+        assert (store.count(), len({run.session_id for run in store.summaries()})) == (8, 8)
+
+
+def test_a_new_trial_that_is_saved_over_the_last_is_a_new_run(world):
+    store = world.store()
+    for answer in ("Booked.", "It is full."):
+        load(store, write(world.project / "log.jsonl", [*OPENAI[:-1], {"role": "assistant", "content": answer}]))
+    assert [run["answer"] for run in shapes(store)] == ["Booked.", "It is full."]
+
+
+def test_snapshots_under_one_id_are_one_conversation(world):
+    store, snapshots = world.store(), [{"thread_id": 7, "messages": OPENAI[:length]} for length in (2, 4, 7)]
+    for count in (2, 3, 3):
+        load(store, write(world.project / "log.jsonl", snapshots[:count]))
+    assert statuses(store) == [("Book it", "success", 2)]

@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from html import escape
 from typing import Any
 
@@ -19,7 +20,7 @@ from blueclaw.record.messages import Json
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
 from blueclaw.store.outbox import Due
-from blueclaw.store.store import Store
+from blueclaw.store.store import Store, StoredRun
 
 SETTLE_SECONDS = 2  # a run's last pieces can come in any order, and a missing one looks like a fault
 TIMEOUT_SECONDS = 10
@@ -65,10 +66,13 @@ class Alerts(Sender):
         running = [due for due in waiting if due.is_running and self._clear.get(due.n) != due.position]
         return running + [due for due in waiting if not due.is_running and self._has_settled(due)]
 
-    def outgoing(self, due: Due, redactor: Redactor) -> Outgoing:
+    def outgoing(self, due: Due, stored: StoredRun, redactor: Redactor) -> Outgoing:
         if self.address_for(due) == NOWHERE:
             return Outgoing(due, [])
-        run = self.store.run(due.run_id)
+        run = stored.run
+        if any(alarm["id"] not in due.sent.split("\n") for alarm in self._alarms(run)):
+            with suppress(UsageError):  # purged meanwhile
+                run, _ = self.store.for_export(due.run_id, redactor, messages=False)
         is_running = run.summary.status == "running"
         is_over = self._has_settled(due) and not is_running
         pieces, sent = [], due.sent

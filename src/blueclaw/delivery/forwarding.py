@@ -14,7 +14,7 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.record.run import Run
 from blueclaw.sources.otlp.export import as_protobuf, spans_of
 from blueclaw.store.outbox import Due
-from blueclaw.store.store import Store
+from blueclaw.store.store import Store, StoredRun
 
 REQUEST_BYTES = 1_000_000
 TIMEOUT_SECONDS = 20
@@ -38,8 +38,8 @@ class Forwarder(Sender):
     def ready(self) -> list[Due]:
         return [due for due in super().ready() if not due.is_running]
 
-    def outgoing(self, due: Due, redactor: Redactor) -> Outgoing:
-        run, sent = self.store.run(due.run_id), set(due.sent.split())
+    def outgoing(self, due: Due, stored: StoredRun, redactor: Redactor) -> Outgoing:
+        run, sent = stored.run, set(due.sent.split())
         if _is_an_echo(self.store, run):
             return Outgoing(due, [])
         pieces = []

@@ -5,6 +5,7 @@ import socket
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import httpx2
 import msgspec
@@ -22,7 +23,7 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.record.session import Session
 from blueclaw.sources.exported import portable
 from blueclaw.store.outbox import PUSH, Due
-from blueclaw.store.store import Store
+from blueclaw.store.store import Store, StoredRun
 
 REQUEST_BYTES = 1_000_000
 TIMEOUT_SECONDS, HEARTBEAT_SECONDS = 90, 15
@@ -51,7 +52,13 @@ class Pusher(Sender):
         headers = {"authorization": f"Bearer {token}", "content-type": MEDIA_TYPE, "content-encoding": "gzip"}
         self._http = httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS)
         self._told: list[Session] | None = None
-        self._told_at = 0.0
+        self._told_at, self.needs_messages = 0.0, content
+        self._price_book = cache(store.price_book)
+
+    def ready(self) -> list[Due]:
+        waiting = super().ready()
+        self._price_book.cache_clear()
+        return waiting
 
     def push(self, sessions: Callable[[], list[Session]], warn: Callable[[str], None], tries: int | None) -> Report:
         """Send the state of the conversations, then all runs that wait. With no `tries`, outlast any outage."""
@@ -78,11 +85,10 @@ class Pusher(Sender):
             self._post(Push(socket.gethostname(), sessions=self.current_redactor()(shown)))
             self._told, self._told_at = sessions, time.monotonic()
 
-    def outgoing(self, due: Due, redactor: Redactor) -> Outgoing:
+    def outgoing(self, due: Due, stored: StoredRun, redactor: Redactor) -> Outgoing:
         before = msgspec.json.decode(due.sent or "[]", type=_Sent)
-        run, numbered = self.store.run_and_events(due.run_id, messages=self._content)
-        run_id = run.summary.run_id
-        prices, audit = self.store.price_book(run.summary.project), bare_audit(run.audit)
+        run, numbered, run_id = stored.run, stored.events, due.run_id
+        prices, audit = self._price_book(run.summary.project), bare_audit(run.audit)
         now = _Sent(max([before.seq, *numbered]), _digest(prices), _digest((audit, run.summary.status)))
         events = [portable(event, run_id, prices) for seq, event in numbered.items() if seq > before.seq]
         events = events if self._content else [*filter(None, map(bare, events))]
@@ -101,8 +107,8 @@ class Pusher(Sender):
                 )
         if not events:
             return Outgoing(due, [])
-        key, hashes = self.store.key_of(run_id), self.store.hashes_of(run_id)
-        *first, last = _encoded(PushedRun(key, run_id, hashes, redactor.each(events), continues=bool(before.seq)))
+        pushed = PushedRun(stored.key, run_id, stored.hashes, redactor.each(events), continues=bool(before.seq))
+        *first, last = _encoded(pushed)
         pieces = [Piece(body, due.sent) for body in first]
         return Outgoing(due, [*pieces, Piece(last, msgspec.json.encode(now).decode())])
 

@@ -9,12 +9,13 @@ from msgspec import Struct
 
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.delivery.back_off import BackOff
-from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.errors import BlueclawError
 from blueclaw.record.redaction import Redactor
 from blueclaw.store.outbox import Due, Outbox
-from blueclaw.store.store import Store
+from blueclaw.store.store import Store, StoredRun
 
 REFUSES_THE_BODY = (400, 413, 422)
+RUNS_A_READ = 20
 
 
 class Unreachable(BlueclawError):
@@ -63,6 +64,7 @@ class Report(Struct):
 class Sender(ABC):
     """Sends the runs that have grown. A subclass says what to send of each, and how to post it."""
 
+    needs_messages = False  # what models were sent
     request_bytes = 0  # small runs share a request, up to this size
     skips_refused = False  # if not, a refused run is set aside until it grows or the process starts again
     waits_its_turn = True  # while another process is sending from the same outbox
@@ -84,8 +86,8 @@ class Sender(ABC):
         return self.outbox.due()
 
     @abstractmethod
-    def outgoing(self, due: Due, redactor: Redactor) -> Outgoing:
-        """Encode what has not gone yet of this run. UsageError means that it has been purged."""
+    def outgoing(self, due: Due, stored: StoredRun, redactor: Redactor) -> Outgoing:
+        """Encode what has not gone yet of this run."""
 
     @abstractmethod
     def post(self, address: str, bodies: list[bytes]) -> None:
@@ -122,15 +124,8 @@ class Sender(ABC):
     def _groups(self, waiting: list[Due]) -> Iterator[list[Outgoing]]:
         """Each is either one run, or several that fit in one request."""
         group: list[Outgoing] = []
-        size, redactor = 0, None
-        for due in waiting:
-            if self._set_aside.get(due.n) == due.position or self.back_offs[self.address_for(due)].seconds_left:
-                continue
-            redactor = redactor or self.current_redactor()
-            try:
-                run = self.outgoing(due, redactor)
-            except UsageError:
-                run = Outgoing(due, [])
+        size = 0
+        for run in self._outgoing(waiting):
             length = sum(len(piece.body) for piece in run.pieces)
             if group and size + length >= self.request_bytes:
                 yield group
@@ -139,6 +134,22 @@ class Sender(ABC):
             size += length
         if group:
             yield group
+
+    def _outgoing(self, waiting: list[Due]) -> Iterator[Outgoing]:
+        redactor = None
+        for start in range(0, len(waiting), RUNS_A_READ):
+            some = [
+                due
+                for due in waiting[start : start + RUNS_A_READ]
+                if self._set_aside.get(due.n) != due.position and not self.back_offs[self.address_for(due)].seconds_left
+            ]
+            stored = self.store.read_runs([due.n for due in some], self.needs_messages) if some else {}
+            for due in some:
+                if due.n in stored:
+                    redactor = redactor or self.current_redactor()
+                    yield self.outgoing(due, stored[due.n], redactor)
+                else:  # it has been purged, or cannot be read until it is mended
+                    self._set_aside[due.n] = due.position
 
     def _deliver(self, group: list[Outgoing]) -> None:
         address = self.address_for(group[0].due)

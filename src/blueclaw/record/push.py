@@ -1,10 +1,10 @@
 """What `blueclaw push` sends, and what is left of a run when its content stays behind."""
 
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
-from msgspec.structs import replace
+from msgspec import NODEFAULT, Meta, Struct, field
+from msgspec.structs import fields, replace
 
 from blueclaw.record import events
 from blueclaw.record.events import Event
@@ -58,15 +58,24 @@ def bare(event: Event) -> Event | None:
     """Return an event without its content, or None if it is nothing but content."""
     if type(event) not in METADATA:
         return None
-    names, marked = _fields_of(type(event))
-    kept = {name: getattr(event, name) for name in names}
-    kept |= {name: getattr(event, name) and WITHHELD for name in marked}
-    return type(event)(bare=True, **kept)
+    blanks, marked = _content_of(type(event))
+    for name in marked:
+        if getattr(event, name):
+            blanks = blanks | {name: WITHHELD}
+    return replace(event, **blanks)
 
 
 @cache
-def _fields_of(kind: type[Event]) -> tuple[list[str], list[str]]:
-    return f"{COMMON} {METADATA[kind]}".split(), [name for name in MARKED_IF_PRESENT if name in kind.__struct_fields__]
+def _content_of(kind: type[Event]) -> tuple[dict[str, Any], list[str]]:
+    """The empty value of each field that stays behind, and the fields of which it is only told that they are set."""
+    sent = f"{COMMON} {METADATA[kind]}".split()
+    marked = [name for name in MARKED_IF_PRESENT if name in kind.__struct_fields__]
+    blanks = {
+        each.name: each.default if each.default_factory is NODEFAULT else each.default_factory()
+        for each in fields(kind)
+        if each.name not in sent + marked
+    }
+    return blanks | {"bare": True}, marked
 
 
 def bare_audit(audit: Audit) -> Audit:

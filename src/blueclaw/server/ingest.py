@@ -20,7 +20,6 @@ from blueclaw.record.push import MEDIA_TYPE, Push
 from blueclaw.server.access import Access
 from blueclaw.server.bodies import Bodies, inflated
 from blueclaw.server.refusals import JSON, PROTOBUF, media_type_of
-from blueclaw.sources.files import RUN_ID, checked
 from blueclaw.sources.jsonl import BAD_DATA
 from blueclaw.sources.otlp import decode, mapping
 from blueclaw.store import hosts, identity, intake
@@ -81,10 +80,6 @@ class Receiver:
 
     def _take_push(self, push: Push, owner: str) -> None:
         store, arrivals = self._store, []
-        for run in push.runs:
-            if not RUN_ID.fullmatch(run.run_id):
-                raise ValueError(f"{run.run_id[:80]!r} cannot be a run id")
-            checked({run.key: run.events})
         names = [[*intake.hashes_of(run.key, run.events), *run.hashes] for run in push.runs]
         keepers = identity.keepers(store.db, [hashed for hashes in names for hashed in hashes])
         for run, hashes in zip(push.runs, names, strict=True):
@@ -143,7 +138,7 @@ def _sdk_events(data: bytes) -> tuple[Batch, Rejected]:
                 batch.setdefault(key, []).append(_without_process(event))
     if faults and not batch:
         raise ValueError(faults[0])
-    return checked(batch), Rejected(len(faults), faults[0] if faults else "")
+    return batch, Rejected(len(faults), faults[0] if faults else "")
 
 
 def _without_process(event: Event) -> Event:

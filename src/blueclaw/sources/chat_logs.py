@@ -188,8 +188,3 @@ def _call_ended(at: int, id: str, written: Json, message: Message, model: str | 
         stop_reason=STOP_REASONS.get(stop, stop) if isinstance(stop, str) else None,
         **counted(written.get("usage")),
     )
-
-
-def translate(data: Any, at: int, complete: bool) -> Batch:
-    """Read one log that has no file."""
-    return Reader(digest(data) if complete else "", None).translate(data, at)
