@@ -13,7 +13,6 @@ from hypothesis import HealthCheck, settings
 
 from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.stop import Stop
-from blueclaw.app.opening import redactor_for
 from blueclaw.checks.judge import judge
 from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import load_settings
@@ -53,7 +52,7 @@ class World:
     def assemble(self, model=None, workspace=None, **options):
         loaded = load_settings()
         store = self.store()
-        store.redactor = redactor_for(loaded)
+        store.redactor = loaded.redactor()
         rules.save(store.db, str(self.project), loaded.config.audit)
         prices.save(store.db, str(self.project), loaded.config.prices)
         name = ModelName.parse(model) if model else loaded.config.model.name
