@@ -21,6 +21,7 @@ from blueclaw.record.events import FileChange, StepEnded, StepStarted
 from blueclaw.record.messages import Block, Text
 from blueclaw.record.run import Run, Step
 from blueclaw.views import text
+from blueclaw.views.progress import step_gist
 
 SHOWN_CHARACTERS, SHOWN_FILES, TITLE_WIDTH = 10_000, 50, 200
 MARKUP = re.compile(r"[\\`*_\[\]<>]")
@@ -80,7 +81,7 @@ def mcp_entries(servers: list[Any]) -> list[str]:
 
 def call_started(step: StepStarted | Step, workspace: Workspace) -> schema.ToolCallStart:
     """The update for a step that has begun."""
-    title = step.command or f"{step.tool_name} {text.gist(step.input)}"
+    title = step.command or f"{step.tool_name} {step_gist(step)}"
     return schema.ToolCallStart(
         tool_call_id=step.id,
         title=text.fit(f"↳ {title}" if step.parent else title, TITLE_WIDTH),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from blueclaw.record.events import StepEnded
+from blueclaw.record.events import OWN_SOURCE, StepEnded
 from blueclaw.record.messages import Block, Image, Message, Text, Thinking, ToolResult
 from blueclaw.record.query import Filter
 from blueclaw.record.redaction import Redactor
@@ -77,9 +77,9 @@ def history_after(run: Run, redactor: Redactor) -> list[Message] | None:
     return [*history, *reply, *(answers(reply[0], results) if reply else [])]
 
 
-def session_history(store: Store, session_id: str) -> list[Message]:
+def session_history(store: Store, session_id: str, owner: str | None = None) -> list[Message]:
     """The conversation as its latest turn left it."""
-    for summary in store.summaries(Filter(session=session_id)):
+    for summary in store.summaries(Filter(session=session_id, source=OWN_SOURCE, owner=owner)):
         if history := history_after(store.run(summary.run_id, messages=True), store.redactor):
             return history
     return []

@@ -29,8 +29,9 @@ from blueclaw.errors import UsageError
 from blueclaw.record.events import MAIN_PURPOSE, OWN_SOURCE, CallEnded
 from blueclaw.record.messages import Block, Message, ToolCall, system, user
 from blueclaw.record.query import Filter
-from blueclaw.record.run import Run, Summary
+from blueclaw.record.run import ConversationKey, Run, Summary
 from blueclaw.record.writer import new_id, short_id
+from blueclaw.store.people import this_user
 from blueclaw.store.recorder import Recorder
 from blueclaw.store.store import Store
 from blueclaw.views.changes import UndoShape
@@ -67,7 +68,7 @@ class Conversation:
         if deleted := _apply_retention(store, settings, earlier):
             days = settings.config.workspace.trace_retention_days
             note(f"Deleted {count(deleted, 'run')} older than {days} days (trace_retention_days).")
-        history = session_history(store, earlier.summary.session_id or "") if earlier else []
+        history = session_history(store, earlier.summary.session_id or "", earlier.summary.owner) if earlier else []
         if earlier:
             workspace, model = workspace or store.own_workspace(earlier), model or model_of(earlier)
         chosen = Options(model=model or settings.config.model.name, workspace=settings.workspace(workspace), **options)
@@ -88,13 +89,18 @@ class Conversation:
         return self._agent.session_id
 
     @property
+    def filter(self) -> Filter:
+        """Selects this conversation's runs in the store."""
+        return _own_turns(self.session_id)
+
+    @property
     def folder(self) -> Path:
         """Where commands start, and relative paths begin."""
         return self.assembly.workspace.cwd
 
     def turns(self, limit: int | None = None) -> list[Summary]:
         """This conversation's runs, newest first."""
-        return self.store.summaries(Filter(session=self.session_id), limit)
+        return self.store.summaries(self.filter, limit)
 
     def latest_run(self) -> Run:
         """The record of the latest turn. Raises UsageError if there is none."""
@@ -205,19 +211,24 @@ class _OneCommand(Playback):
 
 
 def _last_turn(store: Store, settings: Settings, reference: str | None) -> Run:
-    """The latest run of the conversation that `reference` names, or else of this folder's latest."""
+    """The latest run of the conversation that `reference` names, or else of this project's latest."""
     if reference is None:
-        found = store.summaries(Filter(own=True, kind="work", begun_in=str(settings.project)), RECENT_RUNS)
-        forks = {run.session_id for run in found if run.parent_run_id}  # they work in scratch copies
-        found = [run for run in found if run.session_id not in forks]
-        if not found:
+        recent = store.summaries(Filter(own=True, kind="work", begun_in=str(settings.project)), RECENT_RUNS)
+        forks = {run.session_id for run in recent if run.parent_run_id}  # they work in scratch copies
+        named = next((run for run in recent if run.session_id not in forks), None)
+        if named is None:
             raise UsageError("No conversation has begun in this folder. `blueclaw history` lists the others.")
     else:
-        found = [run for run in store.summaries(Filter(session=reference), 1) if run.session_id == reference]
-    run = store.run(found[0].run_id if found else reference or "")
-    if run.summary.source != OWN_SOURCE or not run.summary.session_id:
-        raise UsageError(f"Run {run.summary.run_id} is from {run.summary.source}, and has no conversation to resume.")
-    return store.run(store.summaries(Filter(session=run.summary.session_id), 1)[0].run_id)
+        named = store.turns_of(reference)[-1]
+    if named.source != OWN_SOURCE or not named.session_id:
+        raise UsageError(f"Run {named.run_id} is from {named.source}, and has no conversation to resume.")
+    # Where the user has gone on with someone else's conversation, the user's own turns are its latest.
+    mine = store.summaries(_own_turns(named.session_id), 1)
+    return store.run((mine or store.summaries(Filter(conversation=named.conversation), 1))[0].run_id)
+
+
+def _own_turns(session_id: str) -> Filter:
+    return Filter(conversation=ConversationKey(OWN_SOURCE, this_user(), session_id))
 
 
 def _apply_retention(store: Store, settings: Settings, resumed: Run | None) -> int:

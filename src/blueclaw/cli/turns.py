@@ -12,7 +12,6 @@ import click
 from blueclaw.agent.assemble import Assembly
 from blueclaw.agent.loop import Outcome
 from blueclaw.agent.stop import Stopped
-from blueclaw.agent.stop import stoppable as stoppable
 from blueclaw.app.conversation import Conversation
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.setup import ask_for_trust, warn_untrusted
@@ -21,7 +20,7 @@ from blueclaw.errors import UsageError
 from blueclaw.record.events import Event, RunStatus, StepEnded, StepStarted
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, show_json
-from blueclaw.views.progress import footer, remark
+from blueclaw.views.progress import footer, remark, step_gist
 from blueclaw.views.receipt import receipt
 from blueclaw.views.shapes import run_shape
 
@@ -72,7 +71,7 @@ def report_progress(event: Event) -> None:
         note(*said)
     elif isinstance(event, StepStarted):
         indent = "  " if event.parent else ""
-        note(indent + text.fit(f"→ {event.tool_name} {text.gist(event.input)}", text.width() - len(indent)), "dim")
+        note(indent + text.fit(f"→ {event.tool_name} {step_gist(event)}", text.width() - len(indent)), "dim")
     elif isinstance(event, StepEnded) and event.recorded:
         note("  answered from the record, not run", "dim")
     elif isinstance(event, StepEnded) and event.error:

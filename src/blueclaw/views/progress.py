@@ -1,8 +1,8 @@
 """What a person is told while the agent works, and after its turn."""
 
 from blueclaw.record.challenge import CHALLENGE
-from blueclaw.record.events import Compacted, Event, Noted
-from blueclaw.record.run import Run
+from blueclaw.record.events import Compacted, Event, Noted, StepStarted
+from blueclaw.record.run import Run, Step
 from blueclaw.views import text
 from blueclaw.views.shapes import summary_shape
 from blueclaw.views.show import totals
@@ -20,6 +20,15 @@ def remark(event: Event) -> tuple[str, str] | None:
         sizes = f"about {event.tokens_before:,} → {event.tokens_after:,} tokens"
         return f"Context compacted ({event.reason}): {sizes}.", "dim"
     return None
+
+
+def step_gist(step: StepStarted | Step) -> str:
+    """What a step sets out to do: its command, its subagent's task, the file that it edits, or else its arguments."""
+    if step.command:
+        return f"{step.command} &" if step.input.get("background") else step.command
+    if step.kind == "subagent":
+        return text.plain(step.input.get("prompt"))
+    return ", ".join(step.paths) if step.kind == "edit" else text.gist(step.input)
 
 
 def footer(run: Run) -> str:

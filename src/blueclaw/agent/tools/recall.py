@@ -8,7 +8,7 @@ from msgspec import Struct
 from blueclaw.agent.history import SHOWN_BYTES
 from blueclaw.agent.tools.base import Scope, Tool, ToolError, tool
 from blueclaw.errors import UsageError
-from blueclaw.record.events import StepEnded
+from blueclaw.record.events import OWN_SOURCE, StepEnded
 from blueclaw.record.query import Filter
 from blueclaw.store.store import Store
 
@@ -53,6 +53,6 @@ def _conversation(store: Store, run_id: str | None) -> Iterator[str]:
     with suppress(UsageError):  # a parent may have been purged
         while run_id:
             yield run_id
-            session = store.summaries(Filter(session=store.run(run_id).summary.session_id))
+            session = store.summaries(Filter(session=store.run(run_id).summary.session_id, source=OWN_SOURCE))
             yield from (summary.run_id for summary in session)
             run_id = session[-1].parent_run_id

@@ -128,8 +128,7 @@ class Chat:
         conversation = self.conversation
         about = [f"blueclaw {__version__}", str(conversation.assembly.model), str(conversation.assembly.workspace.root)]
         lines = list(text.wrapped(text.joined(about), style="bold"))
-        if conversation.assembly.agent.history:
-            turns = conversation.turns()
+        if conversation.assembly.agent.history and (turns := conversation.turns()):
             said = (
                 f"Resumed after {text.count(len(turns), 'turn')}; the last ({turns[0].status}): {turns[0].goal[:500]}"
             )

@@ -9,7 +9,6 @@ from blueclaw.agent.stop import Stop
 from blueclaw.app.conversation import Conversation
 from blueclaw.config.agent import ModelName
 from blueclaw.errors import UsageError
-from blueclaw.record.query import Filter
 from blueclaw.views import text
 from blueclaw.views.changes import changes_lines, changes_shape, undo_lines
 from blueclaw.views.output import show_lines
@@ -93,7 +92,7 @@ def _undo(chat: Chat, reference: str) -> Iterable[str]:
 
 def _cost(chat: Chat, _: str) -> Iterable[str]:
     conversation = chat.conversation
-    stats = stats_shape(conversation.store.aggregates(Filter(session=conversation.session_id)), None)
+    stats = stats_shape(conversation.store.aggregates(conversation.filter), None)
     counts = [
         text.count(stats["runs"], "turn"),
         text.count(stats["steps"], "step"),

@@ -25,7 +25,7 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.tui.chat.markdown import Paragraphs, markdown
 from blueclaw.views import text
 from blueclaw.views.changes import short_diff_lines
-from blueclaw.views.progress import remark
+from blueclaw.views.progress import remark, step_gist
 
 TAIL_LINES = 5  # of a command that is running, or has failed
 TAIL_CHARACTERS = 4000
@@ -170,5 +170,5 @@ class LiveTurn:
     def _step_line(self, step: StepStarted, now: int, sign: Text) -> Text:
         elapsed = text.duration((now - step.at) / clock.MILLISECOND)
         indent, name = "  " if step.parent else "", text.fit(step.tool_name, 30)
-        detail = text.fit(text.gist(step.input), self._console.width - text.cells(indent + name + elapsed) - 5)
+        detail = text.fit(step_gist(step), self._console.width - text.cells(indent + name + elapsed) - 5)
         return Text.assemble(indent, sign, " ", (name, "bold"), " ", detail, (f" {elapsed}", "dim"))
