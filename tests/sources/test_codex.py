@@ -1,12 +1,14 @@
 import tempfile
 from pathlib import Path
 
+import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from blueclaw.record import clock
 from blueclaw.store.store import Store
-from tests.support.transcripts import START, lines, load, shapes, write
+from tests.support.transcripts import START, lines, load, runs_of, shapes, write
 
 
 def uuid(second):
@@ -95,3 +97,107 @@ def test_cumulative_counters_forks_and_subagents_in_any_order_and_pieces(order, 
 def test_codex_home_is_honoured(world):
     write(world.root / "elsewhere/sessions/2026/main.jsonl", FILES["main.jsonl"])
     assert world.json("import", CODEX_HOME=str(world.root / "elsewhere"))["imported"] == 2
+
+
+def item(kind, **fields):
+    return "response_item", {"type": kind, **fields}
+
+
+def script(name, text, *completed, ending="Script completed"):
+    output = [{"type": "input_text", "text": f"{ending}\nWall time 0.1 seconds\nOutput:\n"}]
+    return (
+        item("custom_tool_call", name="exec", call_id=name, input=text),
+        *(event("item_completed", item=each) for each in completed),
+        item("custom_tool_call_output", call_id=name, output=output),
+    )
+
+
+def ran(name, command, code, output=""):
+    fields = {"command": ["/bin/bash", "-lc", command], "exit_code": code, "aggregated_output": output}
+    return {"type": "CommandExecution", "id": name, **fields}
+
+
+def test_in_code_mode_each_command_and_patch_is_a_step_with_its_own_outcome(tmp_path):
+    change = {"/code/app/a.py": {"type": "update", "unified_diff": "@@ -1 +1 @@\n-a\n+b\n"}}
+    rows = turn(
+        0,
+        "Test it",
+        *script("s1", "text(await tools.apply_patch(p))", {"type": "FileChange", "id": "x1", "changes": change}),
+        *script("s2", "for (const cmd of all) …", ran("x2", "ls", 0), ran("x3", "pytest", 1, "1 failed, 2 passed")),
+        *script("s3", "await tools.exec_command({cmd: 'cat \\'a b\\''})"),
+        event("task_complete", last_agent_message="All tests pass."),
+    )
+    (run,) = runs_of(tmp_path, rollout(0, META, *rows))
+    assert [(step.kind, step.command, step.status, step.exit_code) for step in run.steps] == [
+        ("edit", None, "success", None),
+        ("command", "ls", "success", 0),
+        ("command", "pytest", "error", 1),
+        ("command", "cat 'a b'", "success", None),
+    ]
+    assert [(each.path, each.diff) for each in run.steps[0].changes] == [("/code/app/a.py", "@@ -1 +1 @@\n-a\n+b\n")]
+    assert [finding.verdict for finding in run.audit.findings] == ["contradicted"]
+
+
+def test_a_command_that_goes_on_ends_in_the_step_that_awaits_it(tmp_path):
+    poll = item("function_call", name="write_stdin", call_id="w", arguments='{"session_id": 7}')
+    ended = item("function_call_output", call_id="w", output="Chunk ID: 1\nProcess exited with code 3\nOutput:\nlate")
+    started = step("a", "Chunk ID: 0\nProcess running with session ID 7\nOutput:\nearly")
+    (run,) = runs_of(tmp_path, rollout(0, META, *turn(0, "Go", *started, poll, ended)))
+    assert [(s.output, s.exit_code, s.background_task, s.task) for s in run.steps] == [
+        ("early", None, "7", None),
+        ("late", 3, None, "7"),
+    ]
+    assert run.notes[0].attributes == {"task": "7", "failed": True, "exit_code": 3}
+
+
+def test_a_compactions_call_and_the_priority_tier_are_billed(tmp_path):
+    def record(tokens):
+        return "token_usage_record", {
+            "usage": {"input_tokens": tokens, "cached_input_tokens": 600, "output_tokens": 10}
+        }
+
+    compacted = ("compacted", {"message": "So far.", "compaction_response_id": "r"})
+    rows = turn(0, "Go", record(1000), count(1), record(5000), compacted, count(1), record(1000), count(2))
+    (usual,) = runs_of(tmp_path, rollout(0, META, *rows))
+    assert ([call.purpose for call in usual.calls], usual.summary.total_tokens) == (["agent", "summary", "agent"], 7030)
+    faster = event("thread_settings_applied", thread_settings={"service_tier": "priority"})
+    (priority,) = runs_of(tmp_path, rollout(0, META, faster, *rows))
+    assert priority.summary.total_cost == pytest.approx(2 * usual.summary.total_cost)
+
+
+def test_a_newer_subagent_joins_its_parent_without_the_rows_that_it_copied(tmp_path):
+    started = {"type": "SubAgentActivity", "kind": "started", "id": "a", "agent_thread_id": uuid(5)}
+    call, output = step("a", '{"task_name": "/root/help"}')
+    parent = rollout(0, META, *turn(0, "One", call, event("item_completed", item=started), output, count(1)))
+    heading = {"id": uuid(5), "forked_from_id": uuid(0), "source": {"subagent": {"thread_spawn": {}}}}
+    heading |= {"parent_thread_id": uuid(0), "subagent_history_start_ordinal": 6}
+    own = turn(5, "Help", *step("c", "ok"), count(1), event("task_complete", last_agent_message="Helped."))
+    child = rollout(5, ("session_meta", heading), META, *turn(0, "One", count(1)), *own)
+    (run,) = runs_of(tmp_path, [{**row, "ordinal": n} for n, row in enumerate(child)], parent)
+    assert ([step.parent for step in run.steps], run.summary.total_tokens, run.answer) == ([None, "a"], 2020, None)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_fork_of_a_fork_without_turn_ids_counts_once(tmp_path, order):
+    def said(prompt, calls):
+        return event("user_message", message=prompt), item("message", role="assistant", content="Ok."), count(calls)
+
+    fork = ("session_meta", {"id": uuid(20), "forked_from_id": uuid(0)})
+    second = ("session_meta", {"id": uuid(40), "forked_from_id": uuid(20)})
+    files = [
+        rollout(0, META, *said("One", 1)) + rollout(10, *said("Two", 2)),
+        rollout(20, fork, META, *said("One", 1)) + rollout(30, *said("Other", 2)),
+        rollout(40, second, fork, META, *said("One", 1), *said("Other", 2)) + rollout(50, *said("Last", 3)),
+    ]
+    assert [
+        (r.summary.goal, r.summary.session_id, r.summary.total_tokens) for r in runs_of(tmp_path, *files[::order])
+    ] == [("One", uuid(0), 1010), ("Two", uuid(0), 1010), ("Other", uuid(20), 1010), ("Last", uuid(40), 1010)]
+
+
+def test_a_compressed_rollout_is_the_same_runs_and_a_damaged_one_is_named(tmp_path):
+    (tmp_path / "a.jsonl.zst").write_bytes(zstandard.compress(lines(FILES["main.jsonl"])))
+    (tmp_path / "b.jsonl.zst").write_bytes(b"not compressed")
+    with Store(None) as store:
+        report = load(store, tmp_path)
+        assert (len(report.changed), list(report.skipped)) == (2, [str(tmp_path / "b.jsonl.zst")])
+        assert not load(store, write(tmp_path / "a.jsonl", FILES["main.jsonl"])).changed

@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+from blueclaw.checks.judge import judge
 from blueclaw.ingest.importer import Importer
 from blueclaw.ingest.jobs import named_files
 from blueclaw.record import clock
+from blueclaw.store.store import Store
 from blueclaw.views.shapes import run_shape
 
 START = 1_790_000_000_000_000
@@ -22,12 +24,24 @@ def write(path, rows):
     return path
 
 
-def load(store, *paths):
-    return Importer(store).read(named_files(map(Path, paths)))
+def load(store, *paths, again=False):
+    return Importer(store, again).read(named_files(map(Path, paths)))
+
+
+def runs_in(store):
+    return [store.run(summary.run_id) for summary in reversed(store.summaries())]
+
+
+def runs_of(folder, *files):
+    """Imports lists of rows into a new store, and returns its audited runs, oldest first."""
+    with Store(None, judge=judge) as store:
+        report = load(store, *(write(folder / f"{number}.jsonl", rows) for number, rows in enumerate(files)))
+        assert not (report.damaged or report.unknown or report.skipped), report
+        return runs_in(store)
 
 
 def shapes(store):
-    return [run_shape(store.run(summary.run_id)) for summary in reversed(store.summaries())]
+    return list(map(run_shape, runs_in(store)))
 
 
 class Claude:

@@ -16,7 +16,7 @@ from blueclaw.record.events import Batch, RunStarted
 
 HOME = r"(?:/(?:Users|home)/[^/]+|/root|)"
 # Where tools put worktrees: inside the repository or beside it, ...
-NEAR = rf"(?!{HOME}/\.(?:claude/)?worktrees/)(.+?)(?:/\.\w+/worktrees|/\.(?:work)?trees|(?<!/)[._-]+worktrees)/[^/]+"
+NEAR = rf"(?!{HOME}/\.(?:\w+/)?worktrees/)(.+?)(?:/\.\w+/worktrees|/\.(?:work)?trees|(?<!/)[._-]+worktrees)/[^/]+"
 # ... or in a folder of their own, under the repository's name.
 APART = r"(.*?/\.codex/worktrees)/[^/]+/([^/]+)|(.*?/(?:\.?worktrees?|conductor/workspaces))/([^/]+)(?:/[^/]+)?"
 

@@ -45,7 +45,9 @@ def classified(text: str) -> tuple[Sender, str]:
             end -= 1
     words = text[start:end].strip()
     if not words:
-        return "nobody", ""
+        # A front end's instructions alone stand for a prompt that has only an attachment.
+        instructions = re.findall(r"(?s)<system[_-]instruction>(.*?)</system[_-]instruction>", text[-20_000:])
+        return ("person", instructions[-1].strip()) if instructions else ("nobody", "")
     return next((sender for sender, pattern in SENDERS if pattern.match(words)), "person"), words
 
 

@@ -53,6 +53,7 @@ class ClaudeTranscript(Struct):
     title: str | None = None
     title_is_users: bool = False
     command: tuple[str, RunStarted, str | None] | None = None  # a slash command: a prompt only if the model answers it
+    command_was_local: bool = False  # Claude Code has carried it out itself
     early_notes: list[Noted] = []  # from before the first prompt
     compaction: Compacted | None = None  # its summary follows in the next row
     side_call: tuple[int, str | None] | None = None
@@ -130,8 +131,9 @@ class ClaudeTranscript(Struct):
         if isinstance(row.origin, dict) and row.origin.get("kind") == "task-notification":
             senders, typed = {"task"}, ""
         if "interrupt" in senders:
-            thread = self._advance(row, result)
-            thread.status, thread.error = "interrupted", "Interrupted."
+            self._interrupt(row, result)
+        elif self.command and any(text.startswith("<local-command-std") for _, text in texts):
+            self.command_was_local = True
         if row.is_sidechain:
             if not has_results and "interrupt" not in senders:
                 self._side_prompt(row, typed, result)
@@ -139,7 +141,7 @@ class ClaudeTranscript(Struct):
         key = row_key(row.uuid or digest(row.timestamp, typed))
         if "slash_command" in senders and not row.is_meta and not has_results:
             goal = prompts.slash_command(next(text for sender, text in texts if sender == "slash_command"))
-            self.command = (key, self._start(row, goal), row.prompt_id)
+            self.command, self.command_was_local = (key, self._start(row, goal), row.prompt_id), False
         elif typed and not has_results:
             self._begin(key, self._start(row, typed), row.prompt_id, result)
         else:
@@ -153,6 +155,13 @@ class ClaudeTranscript(Struct):
                 self._also_named(row.prompt_id and prompt_key(row.prompt_id), result)
             if not has_results and not row.is_meta:
                 self._also_named(key, result, replaces=True)  # an earlier reader may have taken the row for a prompt
+
+    def _interrupt(self, row: Row, result: ReadResult) -> None:
+        if not self.command_was_local:
+            self._answer_command(row, result)
+        if row.is_sidechain or (MAIN in self.threads and not self.command):
+            thread = self._advance(row, result)
+            thread.status, thread.error = "interrupted", "Interrupted."
 
     def _aside(self, row: Row, sender: Sender, text: str, result: ReadResult) -> None:
         """Keep text that begins no run."""
@@ -327,7 +336,9 @@ class ClaudeTranscript(Struct):
             )
 
     def _system(self, row: Row, result: ReadResult) -> None:
-        if row.subtype == "api_error":
+        if row.subtype == "local_command":
+            self.command_was_local = True
+        elif row.subtype == "api_error":
             self._answer_command(row, result)
             error = row.error if isinstance(row.error, dict) else {}
             message, status = error.get("formatted") or error.get("message") or "API error", error.get("status")

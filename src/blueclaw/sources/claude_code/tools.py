@@ -16,7 +16,7 @@ from blueclaw.sources.common import as_text
 from blueclaw.sources.edits import changes_asked_for, in_folder
 from blueclaw.sources.steps import Tools, step_ended, task_ended
 
-TOOLS: Tools = {
+OWN_TOOLS: Tools = {
     **dict.fromkeys(("Bash", "PowerShell"), "command"),
     **dict.fromkeys(("Read", "NotebookRead"), "read"),
     **dict.fromkeys(("Glob", "Grep", "LS", "LSP", "ToolSearch", "WebFetch", "WebSearch"), "search"),
@@ -26,6 +26,10 @@ TOOLS: Tools = {
     **dict.fromkeys("TodoWrite TodoRead TaskCreate TaskUpdate TaskList TaskGet EnterPlanMode".split(), "notes"),
     **dict.fromkeys(("TaskOutput", "BashOutput", "AgentOutputTool"), "task_output"),
     **dict.fromkeys(("Skill", "Monitor", "TaskStop", "KillShell", "ScheduleWakeup"), "other"),
+}
+# Editors and front ends put tools of their own in the place of these, over MCP.
+TOOLS: Tools = {
+    f"{host}{name}": kind for host in ("", "mcp__acp__", "mcp__conductor__") for name, kind in OWN_TOOLS.items()
 }
 INTERRUPT, REFUSAL = "[Request interrupted by user", "The user doesn't want to "
 FEEDBACK = "To tell you how to proceed, the user said:\n"
@@ -159,6 +163,8 @@ def _read_command(output: str, status: StepStatus, step: StepStarted, details: D
         more["background_task"] = details.background_task_id or (announced and announced[1])
         more["output_file"] = announced[2] if announced else None
         return "" if announced else output
+    if step.tool_name.startswith("mcp__"):  # which need not take a failed command for an error
+        return output
     if details.return_code_interpretation:  # such as grep's "No matches found"
         more["exit_code"] = 1
     elif details.interrupted is False or not (details.interrupted or FORGIVEN.search((step.command or "")[-300:])):
