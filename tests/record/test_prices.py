@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from blueclaw.record.clock import DAY, to_datetime
 from blueclaw.record.events import CallEnded
 from blueclaw.record.prices import PriceBook, with_list_rates
-from blueclaw.record.responses import described
 from blueclaw.record.usage import Rates, Usage
+from blueclaw.sdk.replies import described
 
 MODELS = [
     "claude-sonnet-4-6",
@@ -48,7 +48,9 @@ def test_reused_rates_agree_with_the_price_library(model, fresh, read, short, lo
     standard = genai_prices.calc_price(counts, model, genai_request_timestamp=to_datetime(at))
     found = cost(at=at, model_id=model, usage=usage, cache_write_1h_tokens=long, variant=variant)
     if variant and vars(expected.model_price) == vars(standard.model_price):
-        assert found is None  # the list has no rate for these terms, and the standard one would be wrong
+        # The list has no rate for these terms on that day, and the standard one would be wrong.
+        today = genai_prices.calc_price(counts, model, price_context=variant)
+        assert found is None or (found == pytest.approx(float(today.total_price)) and today.model.price_variants)
     else:
         assert found == pytest.approx(float(expected.total_price))
 

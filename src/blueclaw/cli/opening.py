@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from blueclaw.app.opening import forward_in_background as forward_in_background
 from blueclaw.app.opening import opened_store
-from blueclaw.app.opening import redactor_for as redactor_for
 from blueclaw.store.store import Store
 from blueclaw.views.output import note, warn
 

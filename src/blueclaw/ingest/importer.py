@@ -95,6 +95,6 @@ class _Pending:
 
     def commit(self) -> None:
         if self._arrivals or self.reached:
-            changed = self._store.commit(self._arrivals, imported=True, reached=self.reached)
+            changed = self._store.commit(self._arrivals, imported=True, reached=self.reached, revive=self._revive)
             self._report.changed.update(changed.values())
         self._arrivals, self.reached, self.size = [], {}, 0

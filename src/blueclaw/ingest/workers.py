@@ -64,7 +64,8 @@ class Preparer:
     def _piece(self, job: Job, result: ReadResult) -> Piece:
         if job.source:
             self._repositories.locate(result.batch)
-        arrivals = intake.prepare(result.batch, self._redactor, self._reading)
+        version = job.source.version if job.source else 0
+        arrivals = intake.prepare(result.batch, self._redactor, self._reading, reader=version)
         # A cursor may hold the reply that was being read, so it is redacted like all else that is stored.
         cursor = msgspec.msgpack.encode(self._redactor(result.cursor)) if result.cursor else None
         return Piece(arrivals, cursor, result.damaged, dict(result.unknown), result.restores)

@@ -112,8 +112,12 @@ def list_tiers(
         terms = {"service_tier": "fast"}
     moment = to_datetime(period * PRICE_PERIOD)
     listed = model.get_prices(moment, terms)
-    if _has_own_rate(terms) and vars(listed) == vars(model.get_prices(moment)):
-        return []
+    if _has_own_rate(terms) and vars(listed) == (standard := vars(model.get_prices(moment))):
+        # The list dates such a rate from when it was added. It held earlier too if the standard one has not moved.
+        today = to_datetime(now())
+        listed = model.get_prices(today, terms)
+        if vars(listed) == standard or vars(model.get_prices(today)) != standard:
+            return []
     factor = US_ONLY_FACTOR if terms.get("inference_geo") == "us" else 1
     prices = [getattr(listed, field) for field in LIST_FIELDS]
     if prices[0] is None:

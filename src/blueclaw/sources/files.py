@@ -18,10 +18,8 @@ from blueclaw.record.events import Batch, CallEnded, Event, RunStarted, StepStar
 from blueclaw.record.messages import Json, nests_too_deep
 from blueclaw.record.usage import Count
 from blueclaw.sources import chat_logs, exported, pypi_traces
-from blueclaw.sources.base import AgentSource, ReadResult
-from blueclaw.sources.base import Unreadable as Unreadable
-from blueclaw.sources.jsonl import BAD_DATA as BAD_DATA
-from blueclaw.sources.jsonl import CHUNK_BYTES, Cursor, lines, opened, whole_file
+from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
+from blueclaw.sources.jsonl import BAD_DATA, CHUNK_BYTES, lines, opened, whole_file
 from blueclaw.sources.otlp import decode, mapping
 from blueclaw.sources.registry import all_sources
 
@@ -52,13 +50,6 @@ def read_documents(path: Path, cursor: bytes | None = None) -> Iterator[ReadResu
             return
         file.seek(0)
         yield from documents.read_lines(file) if rows > 1 or (rows and is_jsonl) else documents.read_whole()
-
-
-def read_file(path: Path, stored_cursor: bytes | None) -> Iterator[tuple[ReadResult, Cursor | None]]:
-    """Read a file of any format."""
-    source = source_of(path)
-    for result in source.read(path, stored_cursor) if source else read_documents(path):
-        yield result, result.cursor if isinstance(result.cursor, Cursor) else None
 
 
 def _first_rows(file: IO[bytes]) -> Iterator[Json]:
@@ -121,8 +112,9 @@ class _Documents:
 
     def _add(self, data: Any, result: ReadResult) -> bool:
         """Add a document's events, and tell whether its format is known."""
-        if exported.recognises(data):
-            batches, result.restores = [exported.translate(data)], True
+        listed = data if isinstance(data, list) and data else [data]  # a conversation is exported as a list of runs
+        if all(map(exported.recognises, listed)):
+            batches, result.restores = list(map(exported.translate, listed)), True
         elif pypi_traces.recognises(data):
             batches = [pypi_traces.translate(data)]
         elif chat_logs.recognises(data):

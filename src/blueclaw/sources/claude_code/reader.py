@@ -48,7 +48,6 @@ class ClaudeTranscript(Struct):
     fallback_time: int
     started_by: str | None = None  # the step that this subagent's file belongs to
     threads: dict[str, Thread] = {}
-    run: RunStarted | None = None  # the present run's start, without its prompt
     folder: str | None = None  # where the conversation began
     title: str | None = None
     title_is_users: bool = False
@@ -209,10 +208,9 @@ class ClaudeTranscript(Struct):
             self._report_title(result)
 
     def _report_title(self, result: ReadResult) -> None:
-        if self.title and self.run and MAIN in self.threads:
-            rank = 1 if self.title_is_users else 2
-            titled = RunStarted(at=self.run.at, part=f"title:{rank}", rank=rank, source=SOURCE, title=self.title)
-            result.add(self.threads[MAIN].key, titled)
+        if self.title and (main := self.threads.get(MAIN)):
+            part = f"title:{main.latest}:{self.title_is_users:d}"
+            result.add(main.key, RunStarted(at=main.latest, part=part, rank=2, source=SOURCE, title=self.title))
 
     def _side_prompt(self, row: Row, text: str, result: ReadResult) -> None:
         if row.agent_id == SIDE_CALLS:  # one file holds the side calls of a whole session
@@ -242,8 +240,7 @@ class ClaudeTranscript(Struct):
     def _begin(self, key: str, started: RunStarted, prompt_id: str | None, result: ReadResult) -> None:
         for thread in self.threads.values():
             thread.report(result, closing=True)
-        self.run = replace(started, goal="")
-        self.threads = {MAIN: Thread(key, started.at, started=self.run, prompt_id=prompt_id)}
+        self.threads = {MAIN: Thread(key, started.at, started=replace(started, goal=""), prompt_id=prompt_id)}
         result.add(key, started, *self.early_notes)
         self.command, self.early_notes = None, []
         self._report_title(result)

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from blueclaw.sources.claude_code.source import SOURCE as SOURCE
