@@ -48,14 +48,21 @@ def test_markdown_keeps_recorded_text_out_of_the_markup(world):
     assert (html.count("<h1>"), "<img" in html, html.count("Injected")) == (1, False, 5)
 
 
-def test_html_is_redacted_of_what_has_become_a_secret_since(world):
+def test_every_export_is_redacted_of_what_has_become_a_secret_since(world):
     secret = "plum-orchard-4821"
-    world.add(run_events(f"Use {secret}", [shell_step(f"{'x' * 150} {secret}", secret)], answer=secret))
-    assert secret in world.cli("trace", "export", "last", "--format", "html").stdout
+    # A finding shortens the command that it quotes, so one of these lengths leaves it half the secret.
+    steps = [shell_step(f"{'x' * length} {secret}", secret, "exit") for length in range(30, 200, 9) for _ in range(6)]
+    turns = [run_events(f"Use {secret}", steps, OLD + n, answer=secret, session_id="talk") for n in range(2)]
+    world.add(*turns, summarize=True)
+    assert any("plum" in finding.message for finding in world.store().run("last").audit.findings)
     (world.project / ".env").write_text(f"DEPLOY_TOKEN={secret}")
-    world.cli("trace", "export", "last", "-o", "Run.HTML")
-    page = (world.project / "Run.HTML").read_text()
-    assert (page[:15], "plum" in page, "[REDACTED:key]" in page) == ("<!doctype html>", False, True)
+    for reference, form in [("last", "json"), ("last", "otlp"), ("talk", "markdown"), ("talk", "html")]:
+        written = world.cli("trace", "export", reference, "--format", form, "--content").stdout
+        assert "plu" not in written.replace("plus", "") and "[REDACTED:" in written
+    world.cli("trace", "export", "talk", "-o", "talk.json")
+    assert len(world.json("trace", "purge", "talk")["run_ids"]) == 2
+    world.cli("import", "talk.json")
+    assert [row["runs"] for row in world.json("trace", "list", "--by", "session")] == [2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

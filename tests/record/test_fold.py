@@ -3,7 +3,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from blueclaw.record.events import ApprovalAsked, ApprovalDecided, CallEnded, RunEnded, StepEnded, StepStarted
+from blueclaw.record.clock import HOUR
+from blueclaw.record.events import (
+    PROCESS_GONE,
+    ApprovalAsked,
+    ApprovalDecided,
+    CallEnded,
+    Noted,
+    RunEnded,
+    RunStarted,
+    StepEnded,
+    StepStarted,
+)
 from blueclaw.record.fold import fold
 from blueclaw.record.messages import Text
 from blueclaw.record.prices import with_list_rates
@@ -78,3 +89,64 @@ def test_wall_time_is_split_without_double_counting():
     ]
     split = time_split(fold("id", events))
     assert (split.wall, split.waiting, split.tools, split.model, split.overhead) == (100, 10, 40, 25, 25)
+
+
+def other_agent(*events, **options):
+    return fold("id", [RunStarted(at=START, source="another", reader=2), *events], **options)
+
+
+def step(took, status="success", tool_time=None, **started):
+    return [
+        StepStarted(at=START, id="s", tool_name="tool", **started),
+        StepEnded(at=START + took, id="s", status=status, tool_time=tool_time),
+        RunEnded(at=START + took, status="success"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("events", "duration", "tools", "waiting", "unexplained"),
+    [
+        (step(2 * HOUR, kind="question"), 0, 0, 2 * HOUR, 0),
+        (step(HOUR, "denied", kind="command"), 0, 0, HOUR, 0),
+        (step(12 * HOUR, kind="edit"), None, 0, 0, 12 * HOUR),
+        (step(HOUR, kind="command", time_limit=HOUR // 30), None, 0, 0, HOUR),
+        (step(HOUR, kind="command", tool_time=MS), MS, MS, 0, HOUR - MS),
+        (step(HOUR, kind="command"), HOUR, HOUR, 0, 0),
+        (step(MS, kind="edit"), MS, MS, 0, 0),
+    ],
+)
+def test_only_a_tools_own_time_is_the_tools(events, duration, tools, waiting, unexplained):
+    run = other_agent(*events)
+    split = time_split(run)
+    assert (run.steps[0].duration, split.tools, split.waiting, split.unexplained) == (
+        duration,
+        tools,
+        waiting,
+        unexplained,
+    )
+    assert split.tools + split.waiting + split.overhead == split.wall
+
+
+def test_a_run_has_crashed_only_if_its_process_is_known_to_be_gone():
+    death, work = Noted(at=START + 5, name=PROCESS_GONE), StepStarted(at=START + 9, id="s", tool_name="tool")
+    runs = [
+        other_agent(),
+        other_agent(silent=True),
+        other_agent(gone=True),
+        other_agent(death, RunEnded(at=START, status="unfinished")),
+        other_agent(death, work),
+        other_agent(death, RunEnded(at=START, status="success")),
+    ]
+    assert [run.summary.status for run in runs] == ["running", "unfinished", "crashed", "crashed", "running", "success"]
+
+
+def test_partial_usage_makes_the_cost_a_lower_bound_until_a_whole_report_comes():
+    partial = replace(EVENTS[2], part="early", usage_partial=True)
+    bound = other_agent(partial).summary
+    assert (bound.total_cost, bound.known_cost) == (None, pytest.approx(0.0045))
+    assert other_agent(partial, EVENTS[2]).summary.total_cost == pytest.approx(0.0045)
+
+
+def test_work_with_no_recorded_call_has_no_known_cost():
+    assert fold("id", [RunStarted(at=START, source="sdk"), *step(MS)]).summary.total_cost is None
+    assert other_agent(*step(MS)).summary.total_cost == 0

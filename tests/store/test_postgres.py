@@ -13,11 +13,12 @@ import pytest
 from blueclaw.record.query import Filter
 from blueclaw.record.usage import Rates
 from blueclaw.store import prices
+from blueclaw.store.database import StoreError, connect
 from blueclaw.store.store import Store
 from tests.support.helpers import eventually
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.records import run_events
-from tests.support.serving import Serving, free_port
+from tests.support.serving import Serving
 from tests.support.transcripts import MODEL, Claude, load, span, traces, write
 
 SDK_RUN = "from blueclaw import sdk\nwith sdk.Client('bot').run('Hello'): pass"
@@ -54,7 +55,7 @@ def test_only_a_runs_own_machine_says_that_it_has_crashed(world, laptop):
     assert (laptop.run("last").summary.status, laptop.summaries()[0].status) == ("crashed", "crashed")
 
 
-def test_a_machine_overrules_another_that_took_its_silence_for_a_crash(world, laptop):
+def test_a_machine_overrules_another_that_took_its_silence_for_the_end(world, laptop):
     writer = world.store()
     writer.append({"key": run_events(at=1, process=writer.this_process())[:-1]})
     assert [store.summaries()[0].status for store in (laptop, writer)] == ["unfinished", "running"]
@@ -83,7 +84,6 @@ def test_each_failure_is_named_without_the_password(world, team, postgres):
         (team, 1, "newer blueclaw"),
         (team + "x", 1, "does not exist"),
         (team.replace(PASSWORD, PASSWORD * 2), 1, "authentication failed"),
-        (team.replace(str(postgres.port), str(free_port())), 1, "refused"),
         (postgres.new_database("ENCODING 'LATIN1' TEMPLATE template0"), 1, "UTF8"),
         (team.replace(PASSWORD, f"a/{PASSWORD}"), 2, "%2F"),
         (team.replace(PASSWORD, f"a@{PASSWORD}"), 2, "%40"),
@@ -93,6 +93,19 @@ def test_each_failure_is_named_without_the_password(world, team, postgres):
     ):
         said = world.cli("trace", "list", status=status, BLUECLAW_STORE=url).stderr
         assert complaint in said and PASSWORD not in said
+
+
+def test_a_new_connection_waits_for_a_restart_but_not_for_ever(world, own_postgres):
+    url = own_postgres.empty_store()
+    own_postgres.crash()
+    with pytest.raises(StoreError, match="refused") as refusal:
+        connect(world.data, url, patience=0.3)
+    assert PASSWORD not in str(refusal.value)
+    restart = threading.Timer(0.3, own_postgres.start)
+    restart.start()
+    with Store(world.data, url=url) as store:
+        assert store.count() == 0
+    restart.join()
 
 
 def test_the_sdk_keeps_its_runs_while_the_database_is_down(world, own_postgres):

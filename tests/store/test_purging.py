@@ -48,6 +48,15 @@ def test_a_purged_turn_leaves_the_later_turns_and_the_conversation_goes_on(world
     assert "Third answer." in world.cli("run", "--continue", "Third goal.").stdout
 
 
+def test_a_purged_goal_leaves_later_system_prompts(world):
+    first = world.turn(prompt="PRIVATE (goal)")
+    later = world.turn(prompt="Another conversation.")
+    assert "PRIVATE" in later.messages(later.calls[0].context)[0].text
+    world.store().delete([first.summary.run_id])
+    assert b"PRIVATE" not in world.stored_bytes()
+    world.cli("trace", "replay", later.summary.run_id, "--exact")
+
+
 def test_a_long_conversation_names_its_messages_briefly_and_each_turn_stays_whole(world):
     store, history = world.store(), tuple(user(f"message {n}") for n in range(1100))
     lengths = (31, 32, 1023, 1100)

@@ -4,7 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from blueclaw.checks.judge import judge
-from blueclaw.record.events import Alias, CallEnded, CallStarted, RunEnded, RunStarted, StepEnded
+from blueclaw.record import clock
+from blueclaw.record.events import Alias, CallEnded, CallStarted, RunEnded, RunStarted, Span, StepEnded
+from blueclaw.record.findings import Audit
 from blueclaw.record.query import Filter
 from blueclaw.record.usage import Usage
 from blueclaw.store import intake
@@ -60,6 +62,24 @@ def test_a_newer_reader_replaces_its_reports_and_an_older_one_cannot_undo_that(w
         assert (run.summary.run_id, run.summary.total_tokens, store.aggregates().spend.tokens) == (run_id, 207, 207)
         assert [(step.output, step.exit_code) for step in run.steps] == [("new", 0)]
         assert (store.count(Filter(text="old")), store.count(Filter(text="new"))) == (0, 1)
+
+
+def test_a_long_open_run_is_redone_ahead_of_a_query_only_when_it_ends_or_has_grown_much(world):
+    spans = [Span(at=clock.now(), id=f"{n}", parent="root", name="work", source="otlp") for n in range(700)]
+    root, judged = Span(at=spans[0].at, id="root", name="the goal", source="otlp"), []
+
+    def counting(run, earlier, rules):
+        judged.append(len(run.spans))
+        return Audit()
+
+    with Store(world.data, db=world.store().db.another(), judge=counting) as store:
+        for arriving in (spans[:600], spans[600:601], spans[601:602], spans[602:690], spans[690:691]):
+            store.append({"trace": arriving})
+            store.refresh(index=True)
+        assert (store.summaries()[0].status, judged) == ("running", [600, 690, 691])
+        store.append({"trace": [root]})
+        store.refresh()
+        assert judged[-1] == 692
 
 
 def test_a_run_that_an_older_reader_wrongly_made_joins_its_real_run(world):

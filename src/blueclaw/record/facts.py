@@ -160,6 +160,13 @@ class Facts:
         return span.remote_parent or (is_over and not is_effect and span.end == last_to_end.end)
 
 
+def may_end_a_run(event: Event) -> bool:
+    """False where the event cannot be what ends a run that is going on."""
+    if isinstance(event, Span):
+        return event.parent is None or event.is_agent or event.remote_parent
+    return event.status != "running" if isinstance(event, RunEnded) else not _is_part_of_run(event)
+
+
 def _is_part_of_run(event: Event) -> bool:
     return type(event) not in REMARKS and not (type(event) is Noted and event.name == PROCESS_GONE)
 

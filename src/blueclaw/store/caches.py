@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from blueclaw.record.events import Event, RunEnded, RunStarted
+from blueclaw.record.facts import may_end_a_run
 from blueclaw.record.findings import AUDIT_VERSION
 from blueclaw.record.fold import FOLD_VERSION
 from blueclaw.record.query import Filter
@@ -24,6 +25,7 @@ from blueclaw.store.reading import Judge, Reading, is_silent
 MANY_RUNS = 5000
 BYTES_AT_ONCE = 8_000_000
 EARLIER_RUNS = 200  # how far back in a conversation an audit looks for evidence
+LONG_RUN, LITTLE_GROWTH = 500, 0.1  # events, and a share of them
 EVERY_RUN = Sql("TRUE", [])
 
 Fetch = Callable[[int], Run | None]
@@ -48,14 +50,15 @@ class Caches:
         """The prices and rules of this moment."""
         return Reading(prices.by_folder(self.db), rules.combined(self.db), self._judge, self.db.machine)
 
-    def summarise(self, index: bool, only: list[int] | None = None) -> None:
-        """Bring summaries up to date, and with `index` the search index too."""
+    def summarise(self, index: bool, only: list[int] | None = None, ahead: bool = False) -> None:
+        """Bring summaries up to date, and with `index` the search index too. `ahead` says that nobody waits for it."""
         wanted = STALE_SUMMARY | STALE_INDEX if index else STALE_SUMMARY
         changed = f"SELECT n FROM runs WHERE stale > 0 AND stale & {wanted} > 0"
         if only:
             stale = self.db.column(f"{changed} AND n IN ?", (only,))
         else:
             stale = self.db.column(f"{changed} UNION ALL SELECT n FROM runs WHERE fold_version < {FOLD_VERSION}")
+            stale = [*{*stale} - self._can_wait(stale)] if ahead else stale
             stale += self._changed_in_silence()
         for runs in self._portions(sorted({*stale})):
             position, words = log.position(self.db), search.index_of(self.db)
@@ -143,6 +146,21 @@ class Caches:
     def _unaudited(self) -> str:
         changed = f"SELECT n FROM runs WHERE stale > 0 AND stale & {STALE_AUDIT} > 0"
         return f"{changed} UNION ALL SELECT n FROM runs WHERE audit_version < {AUDIT_VERSION}"
+
+    def _can_wait(self, runs: list[int]) -> set[int]:
+        """Long runs that go on and have grown little. Redoing one for each event costs the square of its length."""
+        count = "SELECT count(*) FROM events WHERE run = n"
+        sql = (
+            f"SELECT n, indexed_seq, ({count}), ({count} AND seq > indexed_seq) FROM runs JOIN facts ON facts.run = n"
+            f" WHERE n IN ? AND status IN ('running', 'unfinished') AND fold_version >= {FOLD_VERSION}"
+        )
+        waiting = set()
+        for n, seq, events, new_events in self.db.rows(sql, (runs,)) if runs else ():
+            if events > LONG_RUN and 0 < new_events < events * LITTLE_GROWTH:
+                bodies = self.db.column("SELECT body FROM events WHERE run = ? AND seq > ?", (n, seq))
+                if not any(may_end_a_run(event) for body in bodies if (event := log.decode(body))):
+                    waiting.add(n)
+        return waiting
 
     def _changed_in_silence(self) -> list[int]:
         """Runs that have stopped with no word, and those of this machine that another has wrongly given up on."""

@@ -14,6 +14,7 @@ from blueclaw import __version__
 from blueclaw.errors import BlueclawError, UsageError, require_extra
 
 BUSY_SECONDS = 60
+PATIENCE = 20.0  # seconds to wait for a database that is away
 AT_ONCE = 200  # runs or messages, in one statement or transaction
 LONGEST_NAME = 500  # characters of a name that a query can tell apart; PostgreSQL indexes no more
 
@@ -51,7 +52,7 @@ class Database(ABC):
 
     name: str  # fit to print: no password
     is_shared = False  # with other machines
-    patience = 20.0  # seconds to wait for a database that has gone away
+    patience = PATIENCE
     machine = ""  # tells this machine's runs, files and folders from those of the others
 
     @abstractmethod
@@ -144,7 +145,7 @@ class Database(ABC):
             )
 
 
-def connect(home: Path | None, url: str | None) -> Database:
+def connect(home: Path | None, url: str | None, patience: float = PATIENCE) -> Database:
     """Open PostgreSQL at `url`, or else SQLite in `home`, or else in memory."""
     if not (url and home):
         from blueclaw.store.sqlite import Sqlite
@@ -153,7 +154,7 @@ def connect(home: Path | None, url: str | None) -> Database:
     require_extra("postgres", "psycopg")
     from blueclaw.store.postgres import Postgres
 
-    return Postgres(url, home)
+    return Postgres(url, home, patience)
 
 
 def chunks(items: list[T]) -> Iterator[list[T]]:

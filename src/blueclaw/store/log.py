@@ -100,13 +100,14 @@ def rewrite(db: Database, run: int, change: Callable[[Event], Event]) -> None:
     This is only for taking purged text out of other runs. `change` must leave alone the text that a search covers.
     """
     sessions = set()
-    for seq, event in read(db, [run], messages=True)[run].items():
-        if (changed := change(event)) != event:
-            row = row_of(changed, validation.encode(changed))
-            message_table.write(db, [(row.session, *each) for each in row.messages])
-            db.rows("UPDATE events SET body = ?, digests = ? WHERE seq = ?", (row.body, row.digests, seq))
-            sessions.add(row.session)
-    message_table.drop_unused(db, sessions)
+    with db.transaction():
+        for seq, event in read(db, [run], messages=True)[run].items():
+            if (changed := change(event)) != event:
+                row = row_of(changed, validation.encode(changed))
+                message_table.write(db, [(row.session, *each) for each in row.messages])
+                db.rows("UPDATE events SET body = ?, digests = ? WHERE seq = ?", (row.body, row.digests, seq))
+                sessions.add(row.session)
+        message_table.drop_unused(db, sessions)
 
 
 def delete(db: Database, runs: list[int]) -> None:

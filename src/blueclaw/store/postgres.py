@@ -56,7 +56,7 @@ class Postgres(Database):
 
     is_shared = True
 
-    def __init__(self, url: str, home: Path, patience: float = Database.patience) -> None:
+    def __init__(self, url: str, home: Path, patience: float) -> None:
         self._url, self._home, self.patience = url, home, patience
         try:
             self._options: dict[str, Any] = DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}

@@ -33,11 +33,12 @@ from blueclaw.store import (
     queries,
     rules,
     search,
+    snapshots,
 )
 from blueclaw.store.catalogue import EVERYTHING, Catalogue
 from blueclaw.store.codec import key_hash
 from blueclaw.store.conditions import Sql
-from blueclaw.store.database import ConnectionLost, Database, UnreadableRun, Unwritable, chunks, connect
+from blueclaw.store.database import ConnectionLost, Database, UnreadableRun, Unwritable, connect
 from blueclaw.store.hosts import HostReport
 from blueclaw.store.intake import Arrival
 from blueclaw.store.people import this_user
@@ -153,8 +154,11 @@ class Store(Catalogue):
         self.append({self.key_of(run_id): acks}, summarize=True)
 
     def refresh(self, index: bool = False) -> None:
-        """Bring every summary and audit up to date, and with `index` the search index too."""
-        self.caches.summarise(index)
+        """Bring every summary and audit up to date, and with `index` the search index too, ahead of a query.
+
+        A long run that is still going and has grown only a little is left for that query.
+        """
+        self.caches.summarise(index, ahead=True)
         self.caches.audit()
 
     def rebuild(self) -> None:
@@ -375,13 +379,6 @@ class Store(Catalogue):
         return [summary for summary in found if summary.status != "running"]
 
     def delete(self, run_ids: list[str], who: str | None = None, why: str = "purge") -> None:
-        """Remove runs for good, and say so in the audit log. It works on a full disk too."""
-        who = who or this_user()
-        try:
-            for chunk in chunks(run_ids):
-                purging.delete(self.db, chunk, who, why)
-            self.db.scrub()
-        except Unwritable:
-            if not self.db.make_room():
-                raise
-            purging.delete_in_little_room(self.db, run_ids, who, why)
+        """Remove runs for good, with their snapshots, and say so in the audit log."""
+        purging.purge(self.db, run_ids, who or this_user(), why)
+        snapshots.forget(self.home, self.db.name, run_ids)

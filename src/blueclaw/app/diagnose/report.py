@@ -6,6 +6,7 @@ from pathlib import Path
 from blueclaw.app.diagnose.agent import check_mcp_servers, check_models
 from blueclaw.app.diagnose.diagnosis import Diagnosis
 from blueclaw.app.diagnose.glance import check_hooks, check_signals
+from blueclaw.app.diagnose.sandbox import check_sandbox
 from blueclaw.app.diagnose.store import check_error_log, check_store
 from blueclaw.config.paths import CONFIG_FILE
 from blueclaw.config.schema import Config
@@ -17,7 +18,7 @@ from blueclaw.home import data_home
 Check = Callable[[Settings], Iterable[Diagnosis]]
 
 
-def diagnose(check_sandbox: Check) -> Iterator[Diagnosis]:
+def diagnose() -> Iterator[Diagnosis]:
     """Check the config first. If it is not valid, the other checks use the defaults."""
     try:
         settings = load_settings()
