@@ -13,8 +13,9 @@ from tests.support.serving import Serving
 
 
 def false_claim(command="pytest"):
+    """Its calls have no stop reason, which the default contract asks of this source."""
     failed = shell_step(command, "1 failed in 0.1s", "exit")
-    return run_events(steps=[failed], answer="All tests pass.", source="claude-code")
+    return run_events(steps=[failed], answer="All tests pass.", source="otlp")
 
 
 def taken(webhook):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import anthropic
 import openai
@@ -10,6 +11,7 @@ from blueclaw.record.usage import Usage
 from blueclaw.views.shapes import findings_of
 from tests.support.model_server import Say
 from tests.support.transcripts import MODEL
+from tests.support.webhook import Webhook
 
 HI = [{"role": "user", "content": "Hi"}]
 COUNTS = {"fresh": 10, "read": 100, "written": 0, "output": 5}
@@ -119,3 +121,18 @@ def test_a_server_that_refuses_to_count_a_stream_is_asked_plainly(world, recorde
     client = sdk.wrap(openai.OpenAI(), recorder)
     assert all(list(client.chat.completions.create(**CHAT, stream=True)) for _ in range(2))
     assert (len(world.server.seen), [run.status for run in world.store().summaries()]) == (3, ["success"] * 2)
+
+
+def test_whole_replies_from_openai(world, recorder):
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hello."}]}
+    chat = {"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": "Hello."}}]}
+    chat["usage"] = {"prompt_tokens": 7, "completion_tokens": 2}
+    response = {"status": "completed", "output": [said], "usage": {"input_tokens": 7, "output_tokens": 2}}
+    with Webhook() as api:
+        client = sdk.wrap(openai.OpenAI(base_url=api.url), recorder)
+        api.answer = json.dumps(chat).encode()
+        assert client.chat.completions.create(**CHAT).choices[0].message.content == "Hello."
+        api.answer = json.dumps(response).encode()
+        assert client.responses.create(**RESPONSES | {"input": "Hi"}).output_text == "Hello."
+    runs = [world.store().run(summary.run_id) for summary in world.store().summaries()]
+    assert [(run.summary.goal, run.answer, run.summary.total_tokens) for run in runs] == [("Hi", "Hello.", 9)] * 2

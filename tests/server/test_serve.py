@@ -1,7 +1,6 @@
 import gzip
 import json
 import os
-import resource
 import socket
 import sqlite3
 import time
@@ -19,7 +18,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from blueclaw.config.settings import load_settings
+from blueclaw.error_log import log_path
 from blueclaw.server import bodies
+from blueclaw.server.running import in_thread
 from blueclaw.sources.otlp.export import as_protobuf
 from tests.support.helpers import QUICK_MODEL, eventually
 from tests.support.serving import Serving, free_port
@@ -135,12 +137,11 @@ def test_idle_connections_and_stalled_senders_keep_nobody_out(world):
     head = f"POST /v1/traces HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {serving.token}\r\n"
     head += "Content-Type: application/json\r\nContent-Length: 16000000\r\n\r\n"
     with ExitStack() as stack:
-        for number in range(min(300, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 150)):
-            stack.enter_context(socket.create_connection(address))
-            if number % 25 == 0:  # keeps within the listening queue
-                assert httpx2.get(f"{serving.url}/health").is_success
-        for size in [1] * 70 + [15_900_000] * 2:
-            stack.enter_context(socket.create_connection(address)).sendall(head.encode() + bytes(size))
+        for number, size in enumerate([0] * 260 + [1] * 70 + [15_900_000] * 2):
+            connection = stack.enter_context(socket.create_connection(address))
+            connection.sendall(head.encode() + bytes(size) if size else b"")
+            if number % 10 == 0:  # keeps within the listening queue
+                assert httpx2.get(f"{serving.url}/health", verify=False).is_success
         time.sleep(bodies.SLOW_SECONDS + 0.2)
         assert serving.post("/v1/traces", json={**ONE, "padding": "x" * 1_000_000}).status_code == 200
     serving.process.kill()
@@ -153,6 +154,14 @@ def test_it_follows_the_histories_once_they_have_been_imported(world, serving):
     world.cli("import")
     write(history / "s2.jsonl", Claude("s2").user("Second").reply("b", "Done.", stop="end_turn").rows)
     eventually(lambda: {run.goal for run in store.summaries()} == {"First", "Second"})
+
+
+def test_a_fault_of_the_servers_own_is_logged_and_not_blamed_on_the_sender(world, monkeypatch, capsys):
+    monkeypatch.setattr(store := world.store(), "append", lambda *_, **__: {}["missing"])
+    with in_thread(load_settings(), store) as (url, token):
+        answer = httpx2.post(f"{url}/v1/traces", json=ONE, headers={"authorization": f"Bearer {token}"})
+    assert (answer.status_code, "KeyError: 'missing'" in log_path().read_text()) == (500, True)
+    assert "Traceback" not in capsys.readouterr().err
 
 
 def test_the_token_is_kept_and_a_taken_port_is_named(world, serving):

@@ -42,6 +42,7 @@ ANTHROPIC = [
     [
         json.dumps(OPENAI, indent=1),
         json.dumps({"messages": ANTHROPIC}),
+        json.dumps(OPENAI).replace('"id": "same", ', "").replace('"tool_call_id": "same", ', ""),  # as Ollama's are
         "\n".join(map(json.dumps, OPENAI)),
         json.dumps([message | {"role": f"{message['role'].title()} "} for message in OPENAI]),
     ],

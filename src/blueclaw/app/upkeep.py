@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from blueclaw.config.settings import Settings
 from blueclaw.delivery.back_off import BackOff
 from blueclaw.error_log import log_internal_error
@@ -36,7 +38,9 @@ def start_upkeep(settings: Settings, store: Store, warn: Warn) -> None:
         from blueclaw.delivery.alerts import Alerts
         from blueclaw.views.shapes import findings_of
 
-        alerts = Alerts(settings, store.reader(), lambda run: findings_of(run, config.contract))
+        # Few libraries send every signal, so by default each run would post the same gaps.
+        contract = replace(config.contract, signals=config.contract.signals or [])
+        alerts = Alerts(settings, store.reader(), lambda run: findings_of(run, contract))
         jobs.append((lambda: alerts.send().problem, PAUSE_SECONDS))
     if config.server.retention_days:
         retaining = store.reader()

@@ -34,15 +34,16 @@ _progress: weakref.WeakKeyDictionary[Run, _Progress] = weakref.WeakKeyDictionary
 
 
 @functools.cache
-def _default_client() -> Client:
-    return Client()
+def conversations_of(client: Client | None) -> "Conversations":
+    """Return the one set of conversations that all clients wrapped with this recorder share."""
+    return Conversations(client or Client())
 
 
 class Conversations:
     """Outside any `with` block, a run begins with a prompt and goes on while requests answer its tool calls."""
 
-    def __init__(self, client: Client | None) -> None:
-        self._client = client or _default_client()
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._open: dict[str, Run] = {}  # by the tool call that each waits for
         self._failed: dict[str, Run] = {}  # by the request that the provider's SDK may try again
         atexit.register(self._give_up_all)

@@ -11,7 +11,7 @@ import msgspec
 
 from blueclaw.sdk.calls import ModelCall
 from blueclaw.sdk.client import Client
-from blueclaw.sdk.conversations import Conversations
+from blueclaw.sdk.conversations import Conversations, conversations_of
 from blueclaw.sdk.safety import harmless, report
 from blueclaw.sdk.streams import WatchedBody, parsed_json
 
@@ -33,7 +33,7 @@ def watch(client: object, recorder: Client | None) -> None:
     if not hasattr(http, "send"):
         report(f"wrap() takes a client of the anthropic or openai package, not {type(client).__name__}")
     elif not isinstance(getattr(http.send, "__self__", None), _Watcher):
-        watcher = _Watcher(http.send, Conversations(recorder))
+        watcher = _Watcher(http.send, conversations_of(recorder))
         http.send = watcher.send_async if inspect.iscoroutinefunction(http.send) else watcher.send
 
 

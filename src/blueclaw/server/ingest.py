@@ -3,7 +3,9 @@
 import asyncio
 import json
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -63,19 +65,14 @@ class Receiver:
         return Response(status_code=204) if kind == "push" else _otlp_answer(kind, media_type, rejected)
 
     def _commit(self, kind: str, body: bytearray, media_type: str, compressed: bool, owner: str) -> Rejected:
-        try:
+        with _refusing_bad_data():
             data = inflated(body) if compressed else bytes(body)
-            if kind == "metrics":
-                return Rejected()
-            if kind == "push":
-                self._take_push(msgspec.msgpack.decode(data, type=Push), owner)
-                return Rejected()
-            batch, rejected = _sdk_events(data) if kind == "events" else _otlp_events(kind, media_type, data)
+            push = msgspec.msgpack.decode(data, type=Push) if kind == "push" else None
+            batch, rejected = _events_in(kind, media_type, data)
+        if push:
+            self._take_push(push, owner)
+        elif kind != "metrics":
             self._store.append(batch, imported=True, owner=owner)
-        except decode.TooMany:
-            raise HTTPException(413, f"A request may have {MAX_RECORDS:,} spans or log records.") from None
-        except (*BAD_DATA, zlib.error) as error:
-            raise HTTPException(400, f"The body is not valid: {str(error)[:200]}") from None
         return rejected
 
     def _take_push(self, push: Push, owner: str) -> None:
@@ -97,6 +94,16 @@ class Receiver:
             hosts.keep(store.db, push.host, owner, store.redactor(push.sessions))
 
 
+@contextmanager
+def _refusing_bad_data() -> Iterator[None]:
+    try:
+        yield
+    except decode.TooMany:
+        raise HTTPException(413, f"A request may have {MAX_RECORDS:,} spans or log records.") from None
+    except (*BAD_DATA, zlib.error) as error:
+        raise HTTPException(400, f"The body is not valid: {str(error)[:200]}") from None
+
+
 def _otlp_answer(kind: str, media_type: str, rejected: Rejected) -> Response:
     why = f"The rest were kept. The first fault: {rejected.why}".encode(errors="replace").decode()
     if media_type == JSON:
@@ -109,7 +116,9 @@ def _otlp_answer(kind: str, media_type: str, rejected: Rejected) -> Response:
     return Response(answer.SerializeToString(), media_type=PROTOBUF)
 
 
-def _otlp_events(kind: str, media_type: str, data: bytes) -> tuple[Batch, Rejected]:
+def _events_in(kind: str, media_type: str, data: bytes) -> tuple[Batch, Rejected]:
+    if kind not in ("traces", "logs"):
+        return _sdk_events(data) if kind == "events" else ({}, Rejected())
     if media_type == JSON:
         signals = decode.from_json(json.loads(data or b"{}"), MAX_RECORDS)
     elif kind == "traces":

@@ -1,5 +1,6 @@
 """Starts the server: in the foreground, or in a thread that only receives."""
 
+import logging
 import os
 import socket
 import threading
@@ -11,6 +12,7 @@ from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
 from blueclaw.config.settings import Settings
+from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record.redaction import Redactor, secret_values
 from blueclaw.server.access import Access
@@ -19,6 +21,7 @@ from blueclaw.server.ingest import Receiver
 from blueclaw.server.refusals import REFUSALS
 from blueclaw.store.people import kept_random
 from blueclaw.store.store import Store
+from blueclaw.views.output import warn
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -60,13 +63,31 @@ def in_thread(settings: Settings, store: Store) -> Iterator[tuple[str, str]]:
         listener.close()
 
 
+class _FaultLog(logging.Handler):
+    """Keeps each kind of fault's traceback in the error log, and says so in one line."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, Exception) and (kind := repr(error)[:200]) not in self._seen:
+            self._seen.add(kind)
+            log = log_internal_error("serving a request", error)
+            warn(f"A request failed with {type(error).__name__}. The traceback is in {log}.")
+
+
 def _server(app: ASGIApp) -> uvicorn.Server:
+    for name in ("uvicorn.error", "asyncio"):
+        logging.getLogger(name).handlers = [_FaultLog()]
     limit = connection_limit()
     config = uvicorn.Config(
         app,
         http=limited_protocol(limit),
         ws="none",
         backlog=limit // 8,  # also how many are accepted at once, before any can be closed
+        log_config=None,
         log_level="error",
         lifespan="off",
         timeout_graceful_shutdown=10,

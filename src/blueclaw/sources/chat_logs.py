@@ -164,8 +164,8 @@ def _events(turn: list[_Said], at: int, model: str | None, is_last: bool) -> Ite
             waiting.setdefault(asked.id, deque()).append(started)
             yield started
         for result in message.results:
-            if steps := waiting.get(result.id):
-                yield tool_ended(at, steps.popleft(), result.text, result.is_error)
+            if step := _take_step(waiting, result.id):
+                yield tool_ended(at, step, result.text, result.is_error)
         is_done = message.role == "assistant" and len(message.results) == len(message.calls)
         answer = message.text if is_done else None
     # A turn that has grown has a later end, which takes the place of this one.
@@ -176,6 +176,17 @@ def _events(turn: list[_Said], at: int, model: str | None, is_last: bool) -> Ite
         problem = "The log has no reply that ends this turn."
         status: RunStatus = "unfinished" if is_last else "interrupted"
         yield RunEnded(at=at + 1, part=f"{size}:{status}", status=status, error=problem)
+
+
+def _take_step(waiting: dict[str, deque[StepStarted]], id: str) -> StepStarted | None:
+    """A result that has no id, or only its tool's name, answers the oldest such call."""
+    if id not in waiting:
+        fitting = (key for key, steps in waiting.items() if id in ("", steps[0].tool_name))
+        id = min(fitting, key=lambda key: waiting[key][0].at, default=id)
+    step = waiting[id].popleft() if id in waiting else None
+    if step and not waiting[id]:
+        del waiting[id]
+    return step
 
 
 def _call_ended(at: int, id: str, written: Json, message: Message, model: str | None) -> CallEnded:
