@@ -292,3 +292,39 @@ def test_removing_uncommitted_work_needs_approval(world, repository):
     subprocess.run(setup, shell=True, cwd=world.workspace, check=True)
     steps = world.turn(*(sh(f"rm -rf {target}") for target in ("a", "a/f*", "b", "c", "build"))).steps
     assert [step.status for step in steps] == ["denied"] * 3 + ["success"] * 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"\xef\xbb\xbfa\r\nb\r\n", b"\xef\xbb\xbfa\r\nnew\r\nb\r\n"),
+        (b"a\nb\r\nc\r\n", b"a\nnew\r\nb\r\n"),
+        ("\ufeffa\r\nb\r\n".encode("utf-16-le"), "\ufeffa\r\nnew\r\nb\r\n".encode("utf-16-le")),
+    ],
+)
+def test_a_write_keeps_the_files_endings_and_bom(world, before, after):
+    (world.workspace / "a").write_bytes(before)
+    run = world.turn(call("file_read", path="a"), call("file_write", path="a", content="a\nnew\nb\n"))
+    assert (run.steps[0].output[:7], (world.workspace / "a").read_bytes()) == ("1\ta\n2\tb", after)
+
+
+def test_an_edit_copes_with_mixed_endings(world):
+    (world.workspace / "a").write_bytes(b"a\nb\r\nc\r\nd\ne\n")
+    edits = [("a\nb\nc", "a\nb\nnew\nc"), ("e", "e\nf"), ("\nd", "\nD")]
+    world.turn(*(call("file_edit", path="a", old_text=old, new_text=new) for old, new in edits))
+    assert (world.workspace / "a").read_bytes() == b"a\nb\r\nnew\r\nc\r\nD\ne\nf\n"
+
+
+def test_a_file_comes_in_whole_pages_and_is_replaced_only_as_it_was_seen(world):
+    lines = [f"line {number} of a file that is longer than a page" for number in range(1, 501)]
+    (world.workspace / "a").write_text("\n".join(lines))
+    chat, write = world.assemble(), call("file_write", path="a", content="new")
+    first = world.turn(write, call("file_read", path="a"), write, on=chat).steps
+    offset = int(first[1].output.rpartition("=")[2].rstrip(".]"))
+    second = world.turn(call("file_read", path="a", offset=offset), sh("echo >> a"), write, on=chat).steps
+    pages = world.server.turns[-1].results[1].split("\n")[:-1] + world.server.turns[-1].results[3].split("\n")
+    assert pages == [f"{number}\t{line}" for number, line in enumerate(lines, 1)]
+    assert [step.error_class for step in (first[0], first[2], second[2])] == ["conflict"] * 3
+    edit = call("file_edit", path="a", old_text="line 7 ", new_text="")
+    reads = [call("file_read", path="a", offset=start) for start in (1, offset)]
+    assert {step.status for step in world.turn(*reads, edit, write, write, on=chat).steps} == {"success"}
