@@ -35,6 +35,16 @@ def test_the_prompt_has_memory_instructions_and_only_this_projects_own_runs(worl
     ] == ["\nLikes tea\n", "Use tabs", "MINE"]
 
 
+def test_a_purged_goal_leaves_the_prompts_of_later_runs(world, either_store):
+    first = world.turn(Say("Done."), prompt="A private (very) goal").summary.run_id
+    world.turn(prompt="Another")
+    chat = world.assemble()
+    assert "private" in world.turn(on=chat).started.inputs["recent"]
+    world.store().delete([first])
+    assert "Another" in world.turn(on=chat).started.inputs["recent"]
+    assert not any("private" in repr(world.store().events(run.run_id)) for run in world.store().summaries())
+
+
 def test_a_link_to_a_private_file_is_not_read(world):
     (world.home / "private").write_text("PRIVATE")
     (world.workspace / "AGENTS.md").symlink_to(world.home / "private")

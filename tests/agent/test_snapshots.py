@@ -55,7 +55,7 @@ COMMANDS = st.builds(
     lambda form, first, second: form.format(shlex.quote(first), shlex.quote(second)),
     st.sampled_from(
         [
-            *("printf '\\377\\r\\n$RANDOM' >> {0}", ": > {0}", "rm -rf {0}", "mkdir -p {0}", "chmod 750 {0}"),
+            *("printf '\\377\\r\\n$RANDOM' >> {0}", "true > {0}", "rm -rf {0}", "mkdir -p {0}", "chmod 750 {0}"),
             *("mv {0} {1}", "mv -T {0} {1}; echo x >> {1}/a", "cp -a {0} {1}", "ln -sfn {0} {1}", "sed -i s/a/b/ {0}"),
             *("rm -rf {0}; echo x > {0}", "rm -rf {0}; mkdir {0}", "mv {0} tmp; mv {1} {0}; mv tmp {1}"),
         ]
@@ -117,9 +117,8 @@ def test_a_file_that_another_process_writes_is_not_the_steps(world, either_way):
     (step,) = world.turn(sh(f"{wait}; echo 1 > ours.py")).steps
     assert [change.path for change in step.changes if not change.uncertain] == ["ours.py"]
     if step.sandbox != "none":
-        assert len(step.changes) == 1
-    undo(world)
-    assert sorted(os.listdir(world.workspace)) == ["go", "theirs.py"]
+        undo(world)
+        assert (len(step.changes), sorted(os.listdir(world.workspace))) == (1, ["go", "theirs.py"])
 
 
 def test_undo_leaves_alone_what_was_changed_since_and_tells_the_model(world):

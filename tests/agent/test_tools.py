@@ -310,7 +310,7 @@ def test_a_write_keeps_the_files_endings_and_bom(world, before, after):
 
 def test_an_edit_copes_with_mixed_endings(world):
     (world.workspace / "a").write_bytes(b"a\nb\r\nc\r\nd\ne\n")
-    edits = [("a\nb\nc", "a\nb\nnew\nc"), ("e", "e\nf"), ("\nd", "\nD")]
+    edits = [("a\nb\nc", "a\nb\nnew\nc"), ("e\n", "e\nf\n"), ("\nd", "\nD")]
     world.turn(*(call("file_edit", path="a", old_text=old, new_text=new) for old, new in edits))
     assert (world.workspace / "a").read_bytes() == b"a\nb\r\nnew\r\nc\r\nD\ne\nf\n"
 

@@ -24,6 +24,11 @@ def shell(folder, script):
     return subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
+@pytest.fixture(autouse=True)
+def patience(world):
+    world.configure(timeouts={"command_s": 30})
+
+
 @pytest.fixture
 def repository(world):
     (world.home / ".gitconfig").write_text("[user]\nname = A\nemail = home@example.com\n")
@@ -129,9 +134,9 @@ def test_credentials_are_dropped_from_each_format(written, kept):
 
 
 def test_a_tracked_env_file_is_no_secret(world, repository, kind):  # noqa: F811
+    world.configure(sandbox={"kind": kind, "read": [".env.ci"]})
     shell(repository, "echo A=1 > .env.test; git add .; git commit -qm env; echo B=2 >> .env.test; echo C=3 > .env.ci")
     shell(repository, "echo D=private > .env.local")
-    world.configure(sandbox={"kind": kind, "read": [".env.ci"]})
     work = ["git diff | grep B=2", "git stash -q && git stash pop -q", "grep B=2 .env.test", "grep C=3 .env.ci"]
     pretend = "git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:top),.env.local"
     assert succeeded(world, *work, pretend, workspace=repository) == [*work, pretend]
@@ -157,7 +162,9 @@ def test_an_env_file_is_hidden_wherever_and_whenever_it_appears(world, kind):  #
         (world.project / ".env").write_text("A=private\n")
 
     threading.Thread(target=save, daemon=True).start()
-    (step,) = world.turn(sh("touch waiting; until [ -c .env ]; do sleep 0.02; done; cat .env; true"), on=chat).steps
+    (step,) = world.turn(
+        sh("touch waiting; until [ -c .env -o $SECONDS -gt 30 ]; do sleep 0.02; done; cat .env; true"), on=chat
+    ).steps
     assert (step.status, "private" in step.output, (world.project / ".env").read_text()) == (
         "success",
         False,
@@ -196,10 +203,11 @@ def test_a_read_only_turn_cannot_write(world, repository, kind):  # noqa: F811
 @pytest.mark.skipif(sys.platform != "linux", reason="only bubblewrap has a private loopback")
 def test_a_background_server_is_reached_read_and_stopped(world):
     marker = f"600.{os.getpid()}9"
+    fetch = r"printf 'GET / HTTP/1.0\r\n\r\n' >&3; cat <&3"
     chat = world.assemble()
     run = world.turn(
         sh("echo page > index.html; python3 -uS -m http.server 8000 --bind 127.0.0.1", background=True),
-        sh("until (echo 'GET /' >&3; cat <&3) 2>&- 3<>/dev/tcp/127.0.0.1/8000; do sleep 0.05; done 2>&-; id -u"),
+        sh(f"until ({fetch}) 3<>/dev/tcp/127.0.0.1/8000; do sleep 0.05; done 2>/dev/null; id -u"),
         call("command_output", task="task-1"),
         call("command_output", task="task-1", stop=True),
         sh("exit 3", background=True),
@@ -209,7 +217,7 @@ def test_a_background_server_is_reached_read_and_stopped(world):
     )
     started, fetched, read, stopped, _, ended, _ = run.steps
     assert (started.background_task, fetched.changes, read.changes[0].path) == ("task-1", (), "index.html")
-    assert fetched.output.endswith(f"{os.getuid()}\n") and read.output.startswith("Serving HTTP")
+    assert fetched.output.endswith(f"page\n{os.getuid()}\n") and read.output.startswith("Serving HTTP")
     assert (stopped.output[-17:], ended.output) == ("[It was stopped.]", "[It ended with exit status 3.]")
     assert [note.attributes["exit_code"] for note in run.notes if note.name == TASK_ENDED] == [None, 3]
     eventually(lambda: started_by_us(marker))

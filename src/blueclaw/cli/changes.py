@@ -22,7 +22,7 @@ def changes(reference: str, stat: bool, as_json: bool) -> None:
     from blueclaw.config.settings import load_settings
 
     store, redactor = open_store(), load_settings().redactor()
-    runs = [store.run(reference)]
+    runs = [store.run(summary.run_id) for summary in store.turns_of(reference)]
     if any(step.changes_partial for run in runs for step in run.steps):
         warn("A step changed more files than its record lists.")
     show(redactor(changes_shape(runs)), as_json, lambda files: changes_lines(files, diffs=not stat))
