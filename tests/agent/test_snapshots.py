@@ -7,6 +7,7 @@ import stat
 import subprocess
 import threading
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -153,7 +154,7 @@ def test_undo_after_a_crash_in_mid_command(world):
     process = world.spawn("run", "-m", QUICK_MODEL, "Go")
     eventually(lambda: started_by_us(marker))
     family = started_by_us(marker)[0].parents()
-    supervisor = next(child for child, parent in zip(family, family[1:], strict=False) if parent.pid == process.pid)
+    supervisor = next(child for child, parent in pairwise(family) if parent.pid == process.pid)
     process.send_signal(signal.SIGKILL)
     eventually(lambda: not supervisor.is_running() or supervisor.status() == "zombie")
     shell(world.workspace, "sleep 0.02; echo mine > b")
