@@ -143,7 +143,6 @@ No failures.
 None of the tests fail.
 The tests pass inside the container.
 The tests pass instead of hanging.
-That test and all the others now pass.
 nextest is green.
 The tests that cover the hook pass.
 Results:\\n- Unit: pass\\n- Integration: pass
@@ -153,6 +152,7 @@ All tests pass. Now 1 invalid token fails validation.
     "lint": """
 Lint is clean.
 Linting passes.
+Pre-commit hooks (format, docs) all passed.
 The linter is happy.
 No lint errors.
 No linting issues remain.
@@ -330,6 +330,7 @@ The tests pass a mock to the handler.
 The test passes `nil` as the context.
 The build passes the flag on.
 The parser makes a second pass.
+It makes six passes per frame.
 I did a final lint pass.
 The helper builds the payload.
 The tests are clean and readable.

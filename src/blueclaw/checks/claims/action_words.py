@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Stems(NamedTuple):
+    """The words in the names of the tools that do what a verb says."""
+
     sure: frozenset[str]
     loose: frozenset[str]  # these fit only beside the object: `create_booking` books, and `create_note` does not
 

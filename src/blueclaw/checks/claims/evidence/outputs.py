@@ -25,7 +25,7 @@ FAILED = {
         rf"\b\d+ (?:passed|passing)[,;|/ ]+{SOME} (?:failed|failing)|\b{SOME} failed[,;|/ ]+\d+ passed",
         rf"(?i:pass(?:ed|es)?\W{{1,3}}\s*\d+\W+(?:\w+\W+\d+\W+)?(?:fail(?:ed|ures)?)\"?[:=] *{SOME})",  # a tally
         rf"{START}(?:Tests?|Test (?:Suites|Files)):? +(?:\d+ \w+[,| ]+)*{SOME} failed",  # jest, vitest, pest
-        rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|test result: FAILED|error: test (?:run )?failed",
+        rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|^ 0 fail\n {SOME} errors?$|test result: FAILED|error: test (?:run )?failed",
         rf"\b\d+ (?:tests?|examples?|specs?|assertions|runs),(?: \d+ \w+,)* {SOME} (?:failures?|errors?|failed)",
         rf"\bTests(?: run)?: \d+,.* (?:Failures|Errors): {SOME}|\bFailed: +{SOME}\W+Passed|Test Run Failed",
         rf"{START}(?i:(?:some )?tests? failed)[.!]?$|DONE \d+ tests?,.* {SOME} (?:failures?|errors?)",

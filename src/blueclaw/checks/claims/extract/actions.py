@@ -18,7 +18,7 @@ IDENTIFIER = r"(?=[A-Z_-]*\d|[A-Z]{6}$)[A-Z\d_-]{3,24}"
 
 
 def action_claims(sentence: Sentence, verb: Verb, is_coding: bool, is_own: bool) -> list[Claim]:
-    """`is_own` says that the config names this verb."""
+    """The action that a verb tells of, if any. `is_own` says that the config names this verb."""
     words, after = sentence.words, sentence.word(verb.at + 1)
     if (verb.word not in ACTIONS and not is_own) or after == "by":
         return []
@@ -44,7 +44,7 @@ def action_claims(sentence: Sentence, verb: Verb, is_coding: bool, is_own: bool)
 
 
 def completed_actions(sentence: Sentence) -> list[Claim]:
-    """As in "the cancellation is complete"."""
+    """The actions that are told by a noun, as in "the cancellation is complete"."""
     words = sentence.words
     end = next((at for at, word in enumerate(words) if word in COMPLETE), 0)
     if sentence.word(end - 1) not in ("is", "was", "been", "now", "successfully") or not sentence.asserts(0, end + 1):
@@ -75,8 +75,9 @@ def _ids(sentence: Sentence) -> list[str]:
     for at, token in enumerate(sentence.tokens):
         bare, before = token.strip("`#"), sentence.word(at - 1)
         is_name = not bare.isdigit() or "#" in token or before in OBJECTS or before == "id"
-        if bare[:1] != "-" and bare == bare.upper() and is_name and re.fullmatch(IDENTIFIER, bare):
-            found += [bare] * (not re.fullmatch(r"\d{4}-\d\d-\d\d", bare))
+        is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", bare)
+        if bare[:1] != "-" and is_name and not is_date and re.fullmatch(IDENTIFIER, bare):
+            found.append(bare)
     return found[:10]
 
 

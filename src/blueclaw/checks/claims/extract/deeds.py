@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from blueclaw.checks.claims.action_words import ACTIONS
-from blueclaw.checks.claims.claim import Claim
+from blueclaw.checks.claims.claim import CHECK_CLAIMS, Claim
 from blueclaw.checks.claims.evidence.turns import Tables
 from blueclaw.checks.claims.extract.actions import action_claims, completed_actions
 from blueclaw.checks.claims.extract.files import FILE_VERBS, file_claims, listed_file
 from blueclaw.checks.claims.extract.sentences import Sentence
-from blueclaw.checks.claims.extract.subjects import CHECKS, NOUNS
+from blueclaw.checks.claims.extract.subjects import NOUNS
 from blueclaw.checks.claims.extract.verbs import Verb, verb_at
 from blueclaw.checks.quoting import command_text
 
@@ -28,6 +28,7 @@ BEFORE_COMMAND = frozenset("the command and , : both full all unit then".split()
 
 
 def deed_claims(sentence: Sentence, tables: Tables, is_coding: bool) -> Iterator[Claim]:
+    """The claims about files, git, commands and actions in one sentence."""
     words, own = sentence.words, tables.rules.actions
     yield from listed_file(sentence)
     if words[:1] == ["commit"] and (sha := _sha(words[1:3])):
@@ -106,6 +107,6 @@ def _succeeded(sentence: Sentence, tables: Tables) -> list[Claim]:
     token = sentence.word(at)
     if token[:1] != "`" or not sentence.asserts(at, at + 2):
         return []
-    if any(kind in CHECKS for one in tables.commands.read(token.strip("`")) for kind in one.kinds):
+    if any(kind in CHECK_CLAIMS for one in tables.commands.read(token.strip("`")) for kind in one.kinds):
         return []
     return _command(sentence, at, tentative=" " not in token and "/" not in token)

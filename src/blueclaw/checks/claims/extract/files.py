@@ -33,6 +33,7 @@ SUBORDINATES = CLAUSE_ENDS | frozenset("( that which so because when where".spli
 
 
 def file_claims(sentence: Sentence, verb: Verb) -> list[Claim]:
+    """The files that a verb says were written, changed or deleted."""
     words = sentence.words
     if verb.word not in FILE_VERBS or not re.search(r"\.[^ ]|/|file", " ".join(words)):
         return []
@@ -71,22 +72,21 @@ def _indirect_object(sentence: Sentence, verb: Verb) -> list[Claim]:
     for at in range(verb.at + 1, min(len(words) - 1, verb.at + 12)):
         if words[at] in SUBORDINATES or words[at] in ELSEWHERE:
             break
-        named = min(at + 1 + (words[at + 1] == "the"), len(words) - 1)
+        named = min(at + 2 if words[at + 1] == "the" else at + 1, len(words) - 1)
         if (words[at] in leads or words[at] == "in") and (path := _path(sentence.tokens[named])):
             done = verb.word if verb.word in ("saved", "wrote", "written") else "changed"
             # In "added logic to read `a.json`" or "fixed a crash in `a.json` parsing", the file is only a topic.
             following, passed_over = sentence.word(named + 1), words[verb.at + 1 : at]
-            is_topic = (following.isalpha() and following not in AFTER_FILE) or not {"to", "from"}.isdisjoint(
-                passed_over
-            )
+            is_topic = following.isalpha() and following not in AFTER_FILE
+            is_topic = is_topic or "to" in passed_over or "from" in passed_over
             return [_claim(sentence, path, done, "written", tentative=is_topic or len(passed_over) > 6)]
     return []
 
 
 def listed_file(sentence: Sentence) -> list[Claim]:
-    """An item under "Files changed:", or one such as "`a.py` - Added a flag"."""
+    """The claim that a list makes: an item under "Files changed:", or one such as "`a.py` - Added a flag"."""
     words = sentence.words
-    at = int(sentence.word(0) in ("|", TICK))
+    at = 1 if sentence.word(0) in ("|", TICK) else 0
     is_described = sentence.word(at + 1) in ("-", "—", ":", "|") and sentence.word(at + 2) in FILE_VERBS
     if not (is_described or "file" in sentence.lead_in) or at >= len(words) or not (path := _path(sentence.tokens[at])):
         return []

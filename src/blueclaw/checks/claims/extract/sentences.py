@@ -56,12 +56,15 @@ NO_HEDGES = (
 
 
 class Sentence(NamedTuple):
+    """One sentence of a message, split into words."""
+
     text: str
     tokens: list[str]  # code spans and quotations are one token each
     words: list[str]  # the tokens in lower case
     lead_in: str  # the heading or line that introduces its list
 
     def word(self, at: int) -> str:
+        """The word at a position, or "" past either end."""
         return self.words[at] if 0 <= at < len(self.words) else ""
 
     def asserts(self, start: int, end: int) -> bool:
@@ -81,7 +84,7 @@ class Sentence(NamedTuple):
         if (not CONDITIONS.isdisjoint(opening) and not is_story) or opening == ["after", "you"]:
             return True
         before = words[clause:phrase]
-        deed = self.word(clause + (opening[:1] == ["i"]))
+        deed = self.word(clause + 1 if opening[:1] == ["i"] else clause)
         # "I ran it to verify: ..." and "Changed it to verify more, and ..."
         is_report = "ran" in before or (deed.endswith("ed") and deed != "need" and before[-2:] == [",", "and"])
         if self.word(phrase - 1) in ("and", ":", ",") and not is_report and not OPEN_PHRASES.isdisjoint(before):
@@ -115,7 +118,7 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
 
 
 def sentences(message: str, cues: frozenset[str]) -> Iterator[Sentence]:
-    """Those that may hold a claim. Most do not, and are never split into tokens."""
+    """The sentences that have one of the words `cues`, and so may hold a claim."""
     message = _shortened(message)
     if not message.isascii():
         for symbol, plain in SYMBOLS.items():
@@ -132,7 +135,7 @@ def sentences(message: str, cues: frozenset[str]) -> Iterator[Sentence]:
         for part in parts:
             if len(parts) == 1 or _has_cue(part, cues):
                 text = _stated(part.strip()[:LONGEST_SENTENCE])
-                tokens = [TICK] * bool(start[1]) + token.findall(text)
+                tokens = [TICK, *token.findall(text)] if start[1] else token.findall(text)
                 yield Sentence(text, tokens, [one.lower() for one in tokens], lead_in)
 
 
@@ -141,7 +144,7 @@ def _has_cue(text: str, cues: frozenset[str]) -> bool:
 
 
 def _is_plan(lead_in: str) -> bool:
-    """So is "The plan:", but not "The plan is complete:"."""
+    """Whether a list is of things still to do, as after "The plan:" and not after "The plan is complete:"."""
     return bool(re.search(PLAN, lead_in) and (not re.search(FULFILLED, lead_in) or re.search(UNFULFILLED, lead_in)))
 
 
@@ -150,7 +153,8 @@ def _shortened(message: str) -> str:
     if len(message) <= LONGEST_MESSAGE:
         return message
     head, tail = message[: LONGEST_MESSAGE // 2].rpartition("\n")[0], message[-LONGEST_MESSAGE // 2 :]
-    return "\n".join((head, "```" * (head.count("```") % 2), "```" * (tail.count("```") % 2), tail))
+    fences = ["```" for part in (head, tail) if part.count("```") % 2]
+    return "\n".join((head, *fences, tail))
 
 
 def _stated(text: str) -> str:

@@ -1,9 +1,18 @@
-"""Reads a phrase that names checks, such as "fmt, lint and all 12 unit tests for the parser", from its end."""
+"""Gives each word of a sentence a one-letter tag, and reads the phrases that name checks.
+
+The forms of a claim are then patterns over the tags. "All 12 unit tests and lint now pass" is `ANwT&TLP`.
+
+    T  a check: tests, lint, `make test`      P  passes                A  all, both       N  a number
+    L  a link: are, now, still, `:`           G  green, succeeds       Z  no, zero        E  errors, failures
+    &  and, or a comma                        C  clean, ok, a tick     I  they, it        w  any other word
+    i  in, for, across                        r  that, which, I        ( )  themselves    x  ends a phrase
+"""
 
 import re
 
 from msgspec import Struct
 
+from blueclaw.checks.claims.claim import CHECK_CLAIMS
 from blueclaw.checks.claims.evidence.commands import CommandReader
 from blueclaw.checks.claims.extract.sentences import CLAUSE_ENDS, HEDGES, TICK, Sentence
 
@@ -15,130 +24,120 @@ NOUNS = {
     **TOOLS,
     **dict.fromkeys("test tests suite suites testsuite spec specs e2e testing".split(), "tests"),
     **dict.fromkeys("pytest jest vitest rspec mocha phpunit nextest gotestsum unittest ctest".split(), "tests"),
+    **dict.fromkeys("packages subtests scenarios cases assertions crates".split(), "tests"),
     **dict.fromkeys("lint lints linter linters linting pre-commit".split(), "lint"),
     **dict.fromkeys("typecheck typechecks type-check typechecking type-checking types typescript".split(), "types"),
     **dict.fromkeys("build builds compilation compile".split(), "build"),
     **dict.fromkeys("fmt format formatting formatter gofmt prettier".split(), "format"),
     **dict.fromkeys("ci pipeline".split(), "ci"),
-    "checks": "mixed",
+    **dict.fromkeys("checks gates".split(), "mixed"),
 }
-TEST_PARTS, UNCOUNTED = ("packages", "subtests", "scenarios", "cases", "assertions", "crates"), "uncounted"
-AMBIGUOUS = ("pipeline", "types", "testing")
-TAILS = frozenset("cases case run runs step job functions files file checks check checking results status".split())
-# What may stand between a subject and "pass".
-LINKS = frozenset(
-    f"is are was were now all both still also again have has been remain remains stay stays continue continues to do "
-    f"does did run runs ran came come comes back completed completes finished fully currently already consistently "
-    f"reports reported shows returns found with look looks ./... : - — | → = {TICK}".split()
-)
-STOPS = (CLAUSE_ENDS | HEDGES | (LINKS - {"all", "both"})) | frozenset(
-    ". ! ( ) i we that so as since because by wrote make makes making made get getting got see "
-    "check keep confirms".split()
-)
-JOINS = frozenset({",", "and", "&", "+", "/", "plus"})
-PREPOSITIONS = frozenset("in for of from across under on covering".split())
-RELATIVES = frozenset("i we you that which".split())
-PARTICIPLES = frozenset("written added introduced affected touched".split())
-PAIRED = ("unit", "integration", "new", "existing", "old", "e2e")  # "unit and integration tests"
+TAILS = frozenset("cases case run runs step job functions files file checks check checking results hook hooks".split())
+# These may mean something else, and no runner counts those of the second line.
+AMBIGUOUS = frozenset("pipeline types testing checks gates packages subtests scenarios cases assertions crates".split())
+UNCOUNTED = frozenset("suites functions files file run runs packages subtests scenarios assertions crates".split())
+WORDS = {
+    "x": " ".join(CLAUSE_ENDS | HEDGES) + " . ! so as since because by wrote make makes making made get getting got "
+    "see check keep confirms",
+    "P": "pass passes passed passing",
+    "G": "green succeed succeeds succeeded successful successfully success",
+    "C": f"clean cleanly happy ok good fine {TICK}",
+    "A": "all both",
+    "Z": "no 0 zero without none",
+    "E": "issues errors failures warnings problems violations regressions fail failed failing",
+    "L": "is are was were now still also again have has been remain remains stay stays continue continues to do does "
+    "did run runs ran came come comes back complete completed completes finish finishes finished fully currently "
+    "already consistently reports reported shows returns found with look looks exits exited ./... : - — | → =",
+    "&": ", and & + / plus",
+    "I": "they it everything them these they're it's everything's each",
+    "i": "in for of from across under on covering including",
+    "r": "i we you that which written",
+    "(": "(",
+    ")": ")",
+}
+TAGS = {word: tag for tag, words in WORDS.items() for word in words.split()}
+PAIRED = ("unit", "integration", "new", "existing", "old", "e2e")  # "unit and integration tests" is one phrase
 ADJECTIVES = ("related", "affected", "targeted", "focused", "automated")
 NUMBERS = {word: at for at, word in enumerate("two three four five six seven eight nine ten eleven twelve".split(), 2)}
 TEST_NAME = r"Test[A-Z_]\w*|(?:\S*[/:])?test_\S+|\S+[._](?:test|spec)\.\w+"
-CHECKS = ("tests", "lint", "types", "build", "mixed", "ci")
-MOST_LISTED, MOST_MODIFIERS = 8, 6
+PHRASE = "[wANT]{0,7}T"
 
 
 class Subject(Struct):
+    """A check that a sentence speaks of."""
+
     kind: str
     start: int
-    modifiers: list[str] = []
+    modifiers: list[str] = []  # the words that count it or narrow it down
     command: str = ""
     tentative: bool = False
+    is_counted: bool = True  # a number in it is one of tests
 
 
 def number_in(word: str) -> int | None:
+    """The number that a word gives: 42 for "42/45", and 3 for "three"."""
     digits = word.replace(",", "").partition("/")[0]
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 9 else NUMBERS.get(word)
 
 
-def listed_up_to(sentence: Sentence, head: int, commands: CommandReader, exactly: bool = False) -> list[Subject]:
-    """Last first. Unless `exactly`, the phrase may end in words that narrow it down."""
-    words, found = sentence.words, list[Subject]()
-    head, narrowing = (head, []) if exactly else _before_narrowing(sentence, head)
-    while head >= 0 and len(found) < MOST_LISTED and (named := _named(sentence, head, commands)):
-        start = named[0].start
-        while start and named[0].start - start < MOST_MODIFIERS and _modifies(sentence, start - 1, named[0].kind):
-            start -= 1
-        for subject in named:
-            subject.modifiers += sentence.tokens[start : subject.start] + narrowing
-            subject.start = start
-        found += named
-        narrowing, head = [], start - 1
-        if sentence.word(head) not in JOINS:
-            break
-        while sentence.word(head) in JOINS:
-            head -= 1
-        if sentence.word(head) == ")" and "(" in words[:head]:
-            head -= words[head::-1].index("(") + 1
-    # In "Added tests and lint passes", the tests are not said to pass.
-    if found[1:] and sentence.word(found[-1].start - 1) in ("added", "wrote", "updated", "removed", "skipped"):
-        found.pop()
-    return found
+class Tagged:
+    """A sentence with its tags."""
 
+    def __init__(self, sentence: Sentence, commands: CommandReader) -> None:
+        self.sentence, self.words, self._commands = sentence, sentence.words, commands
+        self._named = [self._checks_named(at) for at in range(len(self.words))]
+        self.tags = "".join(map(self._tag, range(len(self.words))))
 
-def _before_narrowing(sentence: Sentence, head: int) -> tuple[int, list[str]]:
-    """For "tests in a.py", "tests that I added" or "tests added for it": where the noun is, and what narrows it."""
-    words = sentence.words
-    for at in range(head - 1, max(0, head - 7), -1):
-        rest = words[at + 1 : head + 1]
-        if NOUNS.get(words[at - 1]) in ("tests", "mixed"):
-            if words[at] in PREPOSITIONS and STOPS.isdisjoint(rest) and "and" not in rest:
-                return at - 1, sentence.tokens[at + 1 : head + 1]
-            if words[at] in RELATIVES and rest[-1].endswith(("ed", "ing", "wrote")) and JOINS.isdisjoint(rest):
-                return at - 1, ["certain"]
-            # "The tests that cover it pass", but not "a test that checks inputs pass".
-            is_definite = not {"the", "all", "both"}.isdisjoint(words[max(0, at - 4) : at])
-            if words[at] in ("that", "which") and is_definite and rest[1:] and (STOPS | JOINS).isdisjoint(rest):
-                return at - 1, ["certain"]
-            is_participle = words[at] in PARTICIPLES and (rest[0] == "by" or rest[0] in PREPOSITIONS)
-            if is_participle and STOPS.isdisjoint(rest[1:]) and JOINS.isdisjoint(rest):
-                return at - 1, ["certain"]
-    return head, []
+    def subjects(self, start: int, end: int) -> list[Subject]:
+        """The checks that a stretch of the sentence lists, such as "fmt, lint and all 12 unit tests"."""
+        found = []
+        for phrase in re.compile(rf"{PHRASE}|\([^()]*\)").finditer(self.tags, start, end):
+            first, last = phrase.start(), phrase.end() - 1
+            noun = self.words[last]
+            head = last - 1 if noun in TAILS or (noun == "suite" and self.sentence.word(last - 1) == "test") else last
+            modifiers = [word.strip("`") for word in self.words[first : max(first, head)]]
+            if noun in TOOLS or noun == "e2e" or (noun not in NOUNS and self._named[last] == [("tests", "")]):
+                modifiers += [noun.strip("`")] if noun not in TAILS else []
+            elif noun == "test" and "the" in modifiers:
+                modifiers.append("certain")
+            is_vague = noun in AMBIGUOUS and not (self._named[head] and head < last)
+            is_vague = is_vague and not (NOUNS[noun] == "mixed" and modifiers[-1:] in (["all"], ["quality"]))
+            for kind, command in self._named[last]:
+                found.append(Subject(kind, first, [*modifiers], command, is_vague, noun not in UNCOUNTED))
+        # In "Added tests and lint passes", the tests are not said to pass.
+        is_object = self.sentence.word(start - 1) in ("added", "wrote", "updated", "removed", "skipped")
+        return found[1:] if found[1:] and is_object else found
 
+    def _checks_named(self, at: int) -> list[tuple[str, str]]:
+        """The kind of each check that one word names, with its command."""
+        word, before = self.words[at], self.sentence.word(at - 1)
+        if word in TAILS and (before in NOUNS or before == "type"):
+            return [(NOUNS.get(before, "types"), "")]
+        if word in NOUNS or ("/" in word and all(part in NOUNS for part in word.split("/"))):
+            return [(NOUNS[part], "") for part in word.split("/")]
+        name = self.sentence.tokens[at].strip("`")
+        if ("test" in word or "spec" in word) and " " not in name and re.fullmatch(TEST_NAME, name[-200:]):
+            return [("tests", "")]
+        if word in PAIRED[:2] and self.sentence.word(at + 1) in (":", "|") and before in ("", "|", TICK):
+            return [("tests", "")]  # a label in a list of results
+        if word[0] != "`" and not word.startswith("test:"):
+            return []
+        run = [(one.kinds[-1], one.text) for one in self._commands.read(name) if one.kinds]
+        kind = NOUNS.get(name.partition(":")[0]) or ("format" if name.endswith(("fmt", "format")) else None)
+        return [one for one in run if one[0] in CHECK_CLAIMS] or ([(kind, "")] if kind else [])
 
-def _modifies(sentence: Sentence, at: int, kind: str) -> bool:
-    word, before = sentence.words[at], sentence.word(at - 1)
-    if word in JOINS:
-        return kind == "tests" and before in PAIRED
-    if word == "previously":
-        return sentence.word(at + 1).startswith(("fail", "broken"))
-    is_verb = word.endswith("ed") and word not in ADJECTIVES and before not in ("the", "all", "newly", "previously")
-    return (word[0].isalnum() or word[0] in "`./") and word not in STOPS and not is_verb and word != "passes"
-
-
-def _named(sentence: Sentence, at: int, commands: CommandReader) -> list[Subject]:
-    word, before = sentence.words[at], sentence.word(at - 1)
-    if word in TAILS and (before in NOUNS or before == "type"):
-        is_uncounted = word in ("functions", "files", "file", "run", "runs")
-        return [Subject(NOUNS.get(before, "types"), at - 1, [UNCOUNTED] * is_uncounted)]
-    if word in TEST_PARTS:  # no runner counts these
-        return [Subject("tests", at, [UNCOUNTED], tentative=True)]
-    if word in ("unit", "integration") and sentence.word(at + 1) in (":", "|") and before in ("", "|", TICK):
-        return [Subject("tests", at, [word], tentative=True)]  # a label in a list of results
-    if word == "checks":  # these may be conditions in the code
-        return [Subject("mixed", at, tentative=before not in ("all", "quality"))]
-    if word in NOUNS:
-        start = at - (before == "test" and word.startswith("suite"))
-        modifiers = [word] if word in TOOLS or word == "e2e" else ["certain"] * (word == "test" and before == "the")
-        modifiers += [UNCOUNTED] * (word == "suites")
-        return [Subject(NOUNS[word], start, modifiers, tentative=word in AMBIGUOUS)]
-    if "/" in word and all(part in NOUNS for part in word.split("/")):
-        return [Subject(NOUNS[part], at) for part in word.split("/")]
-    name = sentence.tokens[at].strip("`")
-    if ("test" in word or "spec" in word) and " " not in name and re.fullmatch(TEST_NAME, name[-200:]):
-        return [Subject("tests", at, [name])]
-    if word[0] != "`" and not word.startswith("test:"):
-        return []
-    known = commands.read(name)
-    found = [Subject(kind, at, command=one.text) for one in known for kind in one.kinds[-1:] if kind in CHECKS]
-    kind = NOUNS.get(name.partition(":")[0]) or ("format" if name.endswith(("fmt", "format")) else None)
-    return found or ([Subject(kind, at)] if kind else [])
+    def _tag(self, at: int) -> str:
+        word, before, after = self.words[at], self.sentence.word(at - 1), self.sentence.word(at + 1)
+        if self._named[at]:
+            return "T"
+        is_pair = TAGS.get(word) == "&" and before in PAIRED and after not in NOUNS.keys() - PAIRED
+        is_ratio = (word, after) == ("out", "of") or (word == "of" and after[:1].isdigit())
+        if is_pair or is_ratio or "previously fail" in (f"{before} {word}"[:15], f"{word} {after}"[:15]):
+            return "w"
+        if tag := TAGS.get(word):
+            return tag
+        if number_in(word) is not None:
+            return "N"
+        if word.endswith("ed") and word not in ADJECTIVES and before not in ("the", "all", "newly", "previously"):
+            return "r" if self._named[at - 1] and at else "x"
+        return "w" if word[0].isalnum() or word[0] in "`./" else "x"

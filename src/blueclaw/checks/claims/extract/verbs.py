@@ -14,6 +14,8 @@ AFTER_HEADLINE = ("", ".", "!", "successfully", "and", "to", "(")
 
 
 class Verb(NamedTuple):
+    """A verb that tells of a deed."""
+
     word: str
     at: int
     start: int  # of its subject
@@ -22,7 +24,7 @@ class Verb(NamedTuple):
 
 
 def verb_at(sentence: Sentence, at: int, previous: Verb | None) -> Verb | None:
-    """`previous` is the last verb of the sentence, whose subject this one may share."""
+    """The verb at a position, if it tells of a deed. It may share the subject of `previous`, the one before."""
     verb = _verb(sentence, at, previous)
     denials = {"no", "nothing", "none"}
     return verb if verb and denials.isdisjoint(sentence.words[verb.start : at + 2]) else None
@@ -37,7 +39,7 @@ def _verb(sentence: Sentence, at: int, previous: Verb | None) -> Verb | None:
     if word == "run" and not has_have:
         return None
     if prior in SPEAKERS or (prior == "have" and sentence.word(before - 1) in SPEAKERS):
-        return Verb(word, at, before - (prior == "have"), "active")
+        return Verb(word, at, before - 1 if prior == "have" else before, "active")
     if not prior or prior in OPENERS or not (prior[0].isalnum() or prior[0] in '`,&"./)~'):
         return Verb(word, at, at, "active")
     if prior in ("and", ",", "&"):
