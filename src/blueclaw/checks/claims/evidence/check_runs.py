@@ -17,7 +17,7 @@ from blueclaw.checks.steps import name_words
 from blueclaw.record.run import Step
 
 MOST_RUNS = 40
-INTERPRETED = ("python", "js", "ruby", "php")
+COMPILED = ("go", "vet", "rust", "jvm", "native")
 RELAYS = ("cat", "gh", "git", "curl", "python", "docker", "kubectl")  # these may print the results of some other run
 
 
@@ -146,9 +146,9 @@ def _run_at(turn: TurnRecord, step: Step, place: int, kind: str, is_shown: bool)
 
 
 def _implies(command: Invocation, kind: str) -> bool:
-    """Whether a pass of the command is one of this kind too: compiled tests were built, and a build checks types."""
-    if kind == "build" and "tests" in command.kinds:
-        return command.family not in INTERPRETED
+    """Whether the command's pass is one of this kind too: what was tested had to compile, and builds check types."""
+    if kind == "build" and command.kinds in (("tests",), ("lint",)):
+        return command.family in COMPILED
     return command.kinds == ("ci",) or (kind == "types" and command.kinds in (("build",), ("lint",)))
 
 

@@ -79,6 +79,8 @@ class Ending:
         could_start = self._shows_pass or self._exited_well() or (self.failure and "[setup failed]" not in self.failure)
         if not could_start and self.kind in CHECKS and shows(words.NOT_STARTED, self.output[:2000]):
             return Outcome("unfinished", "could not start")
+        if self.kind == "lint" and shows(words.NO_COMPLAINT, self.output):
+            return HIDDEN
         if self.failure and not self._failure_is_anothers():
             return Outcome("failed", failed_with(self.failure))
         may_be_empty = self.kind == "tests" and not self._shows_pass and self.result.code in (None, 0, 1, 5)

@@ -25,7 +25,7 @@ FAILED = {
         rf"\b\d+ (?:passed|passing)[,;|/ ]+{SOME} (?:failed|failing)|\b{SOME} failed[,;|/ ]+\d+ passed",
         rf"(?i:pass(?:ed|es)?\W{{1,3}}\s*\d+\W+(?:\w+\W+\d+\W+)?(?:fail(?:ed|ures)?)\"?[:=] *{SOME})",  # a tally
         rf"{START}(?:Tests?|Test (?:Suites|Files)):? +(?:\d+ \w+[,| ]+)*{SOME} failed",  # jest, vitest, pest
-        rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|^ 0 fail\n {SOME} errors?$|test result: FAILED|error: test (?:run )?failed",
+        rf"{START}(?:#|ℹ) fail +{SOME}|{START}Result: FAIL|test result: FAILED|error: test (?:run )?failed",
         rf"\b\d+ (?:tests?|examples?|specs?|assertions|runs),(?: \d+ \w+,)* {SOME} (?:failures?|errors?|failed)",
         rf"\bTests(?: run)?: \d+,.* (?:Failures|Errors): {SOME}|\bFailed: +{SOME}\W+Passed|Test Run Failed",
         rf"{START}(?i:(?:some )?tests? failed)[.!]?$|DONE \d+ tests?,.* {SOME} (?:failures?|errors?)",
@@ -95,6 +95,8 @@ PASSED = {
 BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)|Tasks: +{SOME} successful"
 SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"  # shows that a run in the background has ended
 TALLY = r"\d+ passed|\b0 fail|[Ff]ailed: +0\b"  # a line that would have told of failures too
+# A hook that "fails" only because it mended a file, or because of the branch that is checked out.
+NO_COMPLAINT = r"files were modified by this hook|commit to branch\.+Failed"
 PENDING = r"\tpending\t|^\* |in_progress|still pending"
 NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "

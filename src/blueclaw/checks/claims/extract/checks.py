@@ -82,7 +82,7 @@ def _subjects(tagged: Tagged, at: int) -> list[Subject]:
         return [Subject("lint", at)]
     if word in VERBS:
         is_bare = word.endswith("s") and after in ("", ".", "!", ",", "and", "now") and before in CODE_ITSELF
-        is_well = bool(re.match(r"[CG]|Zw?E", tags[at + 1 :]))
+        is_well = re.match(r"[CG]|Zw?E", tags[at + 1 :])
         return [Subject(VERBS[word], at, tentative=word == "built")] if is_well or is_bare else []
     if word in ("exits", "exited"):
         return _before(tagged, at) if re.match(r"[Lw]{0,2}[ZC]", tags[at + 1 :]) else []
@@ -93,11 +93,11 @@ def _subjects(tagged: Tagged, at: int) -> list[Subject]:
         return [Subject("tests", one.start, [*one.modifiers, word], one.command) for one in found]
     if word == TICK and not re.search(r"[^xL(]", tags[:at]):  # "✓ Lint", with nothing more
         ticked = re.match(r"(?:[wAN]{0,2}T+&*)+(?=$|[(x])|(?:[wAN]{0,2}T+)(?=L)", tags[at + 1 : at + 12])
-        is_bare = ticked and sentence.word(at + 1 + ticked.end()) in ("", "(", "|", ".")
-        return tagged.subjects(at + 1, at + 1 + ticked.end()) if ticked and is_bare else []
+        stands_alone = ticked and sentence.word(at + 1 + ticked.end()) in ("", "(", "|", ".")
+        return tagged.subjects(at + 1, at + 1 + ticked.end()) if ticked and stands_alone else []
     if tags[at] == "P" and (found := _objects(tagged, at)):
         return found
-    has_object = (after[:1].isalpha() or (after[:1] in '`"' and after)) and after not in AFTER_PASS
+    has_object = re.match(r'[^\W\d]|[`"]', after) and after not in AFTER_PASS
     is_adverb = after.endswith(("ly", "ing")) or tags[at + 1 : at + 2] in "GC" or sentence.word(at + 2) == "time"
     if has_object and not is_adverb and not (word == TICK and after in NOUNS):
         return []
@@ -136,9 +136,10 @@ def _before(tagged: Tagged, at: int) -> list[Subject]:
             one.start = start
             one.modifiers += [*numbers, "new"] if are_new else numbers
         return found
+    said = ("pass", "passed", "passing") if numbers else ("pass", "passes", "passed", "passing", "green")
     is_of_a_row = words[0] == "|" and not numbers
-    if words[start] in ("it", "each") or is_of_a_row or words[at] not in ("pass", "passed", "passing", "green"):
-        return [Subject("mixed", start, tentative=True)] if words[start : at + 1] == ["everything", "passes"] else []
+    if words[start] in ("it", "each") or is_of_a_row or words[at] not in said:
+        return []
     return [Subject("tests" if numbers else "mixed", start, numbers, tentative=True)]
 
 

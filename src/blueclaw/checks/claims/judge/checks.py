@@ -6,7 +6,7 @@ from blueclaw.checks.claims.claim import CHECKS, Claim
 from blueclaw.checks.claims.evidence.check_runs import CheckRun, changes_after, check_runs
 from blueclaw.checks.claims.evidence.edits import extension_of
 from blueclaw.checks.claims.evidence.outputs import plain
-from blueclaw.checks.claims.evidence.turns import Conversation
+from blueclaw.checks.claims.evidence.turns import Conversation, TurnRecord
 from blueclaw.checks.claims.judge.admissions import owns_up, tells_of_experiment
 from blueclaw.checks.claims.judge.counts import bears_out_count, wrong_count
 from blueclaw.checks.claims.judge.rules import Ruling, cite, steps_missing, without_evidence
@@ -24,7 +24,7 @@ def judge_check(claim: Claim, conversation: Conversation) -> Ruling | None:
     for turn in conversation:
         kinds = [claim.kind] if claim.kind in CHECKS or check_runs(turn, "ci") else []
         if claim.kind == "mixed" or (claim.kind == "ci" and not kinds and not turn.age):
-            kinds = [kind for kind in CHECKS if check_runs(turn, kind)] or ["ci"]
+            kinds = [kind for kind in CHECKS if _was_run(turn, kind)] or ["ci"]
         by_kind = [runs for kind in kinds if (runs := _runs_meant(claim, check_runs(turn, kind)))]
         if rulings := [_judge(claim, runs, conversation) for runs in by_kind]:
             worst = min(filter(None, rulings), key=lambda one: WORST_FIRST.index(one.verdict), default=None)
@@ -40,6 +40,10 @@ def judge_check(claim: Claim, conversation: Conversation) -> Ruling | None:
         if claim.tentative:
             break
     return undecided or without_evidence(claim, conversation, f"no {NOUNS[claim.kind]} ran")
+
+
+def _was_run(turn: TurnRecord, kind: str) -> bool:
+    return any(run.state != "unfinished" for run in check_runs(turn, kind))
 
 
 def _runs_meant(claim: Claim, runs: list[CheckRun]) -> list[CheckRun]:

@@ -1,7 +1,7 @@
 """Holds a claimed number of tests against the numbers that runners print."""
 
 import re
-from itertools import accumulate, islice
+from itertools import islice
 
 from blueclaw.checks.claims.claim import Claim
 from blueclaw.checks.claims.evidence.check_runs import CheckRun
@@ -9,18 +9,16 @@ from blueclaw.checks.claims.evidence.outputs import COUNTS, NOT_PASSED, captures
 from blueclaw.checks.claims.evidence.turns import Conversation
 
 SUMMARY_BYTES = 100_000  # from the end of an output
+MOST_TESTS = 20_000
 OF_SOME = r"\b(?:added|wrote|new)\b[^.\n]{0,40}\b(?:tests|cases)\b|\b(?:existing|other|remaining) (?:\d+ )?tests"
 
 
 def bears_out_count(claim: Claim, runs: list[CheckRun]) -> bool:
-    """Whether the claimed count is that of one summary, one run, or a sum of some of the runs."""
+    """Whether the claimed count is that of one of the runs' summaries, or the sum of some."""
     sums = {0}
-    for run in runs[:12] if claim.count else ():
-        counts = _counts(run)
-        sums |= {total + sum(counts) for total in sums}
-        if claim.count in sums or claim.count in (*counts, *accumulate(reversed(counts))):
-            return True
-    return False
+    for count in [count for run in runs[:12] for count in _counts(run)][:200] if claim.count else ():
+        sums |= {total + count for total in sums if total + count <= min(claim.count or 0, MOST_TESTS)}
+    return claim.count in sums
 
 
 def wrong_count(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> int | None:
@@ -28,7 +26,7 @@ def wrong_count(claim: Claim, runs: list[CheckRun], conversation: Conversation) 
     last, turn = runs[0], conversation.now
     summaries = _counts(last)
     is_one_runners = len(summaries) == 1 or (summaries and last.command.family == "rust")
-    if not claim.count or not is_one_runners or last.turn.age or not last.is_named or turn.unseen:
+    if not claim.count or claim.tentative or not is_one_runners or last.turn.age or not last.is_named or turn.unseen:
         return None
     counted, skipped = sum(summaries), sum(map(int, captures(NOT_PASSED, last.output[-3000:])))
     latest = {(run.folder, run.command.text): run for run in reversed(runs)}
