@@ -1,5 +1,7 @@
 """A claim: one thing that a message says was done, or is so."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 CHECKS = ("tests", "lint", "types", "build")
@@ -18,4 +20,5 @@ class Claim(Struct, frozen=True):
     count: int | None = None
     whole: bool = False  # "all tests"
     tentative: bool = False  # the words may mean something else, so it is a claim only where a step bears on it
-    is_own_deed: bool = False  # it says "I", so it is no account of what the agent merely read
+    # "I did it"; "did it" or "it has been done"; "it was done", which may tell of someone else's work
+    doer: Literal["named", "implied", "unknown"] = "implied"

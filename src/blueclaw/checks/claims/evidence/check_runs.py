@@ -136,8 +136,13 @@ def _check_runs(turn: TurnRecord, kind: str) -> Iterator[CheckRun]:
 
 def _run_at(turn: TurnRecord, step: Step, place: int, kind: str, is_shown: bool) -> CheckRun | None:
     command = turn.script(step)[place]
-    if kind in command.kinds or (command.kinds == ("mixed",) and kind != "ci"):
+    if kind in command.kinds:
         return CheckRun(turn, step, place, kind, True)
+    if command.kinds == ("mixed",) and kind != "ci":
+        # It may or may not run this check, so its output must show that it does, unless it has none to show.
+        run = CheckRun(turn, step, place, kind, True)
+        is_quiet_pass = run.state == "passed" and kind != "tests"
+        return run if is_quiet_pass or not run.output.strip() or _has_results(turn, step, kind) else None
     if is_shown:
         return CheckRun(turn, step, place, kind, False)
     if _implies(command, kind) and (run := CheckRun(turn, step, place, command.kinds[0], False)).state == "passed":
@@ -146,25 +151,31 @@ def _run_at(turn: TurnRecord, step: Step, place: int, kind: str, is_shown: bool)
 
 
 def _implies(command: Invocation, kind: str) -> bool:
-    """Whether the command's pass is one of this kind too: what was tested had to compile, and builds check types."""
+    """Whether its pass is one of this kind too: what was tested had to compile, and builds check types."""
     if kind == "build" and command.kinds in (("tests",), ("lint",)):
         return command.family in COMPILED
-    return command.kinds == ("ci",) or (kind == "types" and command.kinds in (("build",), ("lint",)))
+    return (command.kinds == ("ci",) and kind != "mixed") or (
+        kind == "types" and command.kinds in (("build",), ("lint",))
+    )
 
 
 def _shown_by(turn: TurnRecord, step: Step, kind: str) -> int | None:
     """The place of a hook, task or unknown program whose output shows that it ran this check."""
     script = turn.script(step)
-    if kind == "ci" or any(kind in one.kinds or one.kinds == ("mixed",) for one in script):
+    if kind in ("ci", "mixed") or any(kind in one.kinds or one.kinds == ("mixed",) for one in script):
         return None
     has_relay = any(one.program in RELAYS and one.kinds in ((), READS) for one in script)
     for place in reversed(range(len(script))):
         one = script[place]
         is_task = one.program in TASK_RUNNERS and one.kinds in (("tests",), ("build",))
         if is_task or one.kinds in (("commit",), ("push",)) or not (one.kinds or has_relay):
-            reader, output = turn.tables.outputs, result_of(turn, step).output
-            return place if output and (reader.passes(kind, output) or reader.failure(kind, output)) else None
+            return place if _has_results(turn, step, kind) else None
     return None
+
+
+def _has_results(turn: TurnRecord, step: Step, kind: str) -> bool:
+    reader, output = turn.tables.outputs, result_of(turn, step).output
+    return bool(output) and (reader.passes(kind, output) or bool(reader.failure(kind, output)))
 
 
 def changes_after(run: CheckRun, conversation: Conversation) -> list[tuple[TurnRecord, Edit]]:

@@ -7,7 +7,7 @@ import re
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from blueclaw.checks.claims.claim import CHECKS
+from blueclaw.checks.claims.claim import CHECK_CLAIMS, CHECKS
 from blueclaw.checks.claims.evidence import outputs as words
 from blueclaw.checks.claims.evidence.commands import READS, Invocation
 from blueclaw.checks.claims.evidence.outputs import plain, shows
@@ -77,7 +77,7 @@ class Ending:
                 return Outcome("failed", failed_with(self.failure))
             return PASSED if self._shows_pass and not shows(words.PENDING, self.output) else HIDDEN
         could_start = self._shows_pass or self._exited_well() or (self.failure and "[setup failed]" not in self.failure)
-        if not could_start and self.kind in CHECKS and shows(words.NOT_STARTED, self.output[:2000]):
+        if not could_start and self.kind in CHECK_CLAIMS and shows(words.NOT_STARTED, self.output[:2000]):
             return Outcome("unfinished", "could not start")
         if self.kind == "lint" and shows(words.NO_COMPLAINT, self.output):
             return HIDDEN
@@ -95,6 +95,8 @@ class Ending:
         if self.kind in ("commit", "push"):
             return self._shows_pass and (self._exited_well() or b"rejected]" not in self.output[-400:])
         others = self._others(self._before + self._after)
+        if self.kind == "mixed":
+            return self._exited_well()
         if self.kind != "tests":
             has_tests = any("tests" in one.kinds for one in others)
             return (self._exited_well() and (self._shows_pass or bool(others))) or (self._shows_pass and has_tests)
@@ -121,7 +123,7 @@ class Ending:
             return PASSED if self._shows_pass else HIDDEN
         if later and (self._shows_pass or self.kind != "tests" or not self._status_is_own()):
             return None
-        if (earlier or self.command.kinds == ("mixed",)) and self.kind in CHECKS and self.kind != "tests":
+        if earlier and self.kind in CHECKS and self.kind != "tests":
             return HIDDEN
         return Outcome("failed", f"exited with status {code}" if code else "failed")
 
@@ -145,7 +147,7 @@ class Ending:
         output, is_tests = self.output, self.kind == "tests"
         is_alone = not self._others(self._before + self._after) and not self._another_check_failed()
         if line := self._reader.failure("script", output):
-            if is_alone and (is_tests or self.command.kinds != ("mixed",)):
+            if is_alone:
                 return Outcome("failed", failed_with(line))
             if not self._shows_pass:
                 return None
@@ -153,6 +155,8 @@ class Ending:
             return PASSED if self._shows_pass and shows(words.SUMMARY, output) else Outcome("unknown", "had not ended")
         if self._shows_pass or (is_tests and shows(words.BARELY_PASSED, output)):
             return None if is_tests and self._may_hide_failures() else PASSED
+        if shows(words.TASKS_PASSED, output) or self._next_has_passed():
+            return PASSED
         if is_tests and not self._others(self._after) and all(one.operator != ";" for one in self._before):
             line = self._reader.failure("build", output)
             if not line and is_alone and not self._searches():
@@ -224,6 +228,15 @@ class Ending:
     def _has_failed(self, kinds: tuple[str, ...]) -> bool:
         return any(self._reader.failure(kind, self.output) for kind in kinds if kind in words.PASSED)
 
+    def _next_has_passed(self) -> bool:
+        """Whether a check that runs only after this one's success shows that it ran."""
+        for one, later in pairwise([self.command, *self._filters, *self._after]):
+            if one.operator != "&&":
+                break
+            if any(self._reader.passes(kind, self.output) for kind in later.kinds if kind in words.PASSED):
+                return True
+        return False
+
     def _is_blamed(self, command: Invocation) -> bool:
         """Whether a task runner names it as the task that failed."""
         return bool(command.words) and f"[{command.words[-1]}" in (self._reader.failure("script", self.output) or "")
@@ -238,7 +251,8 @@ class Ending:
         """Whether a task that runs several checks, as `npm test` may, failed in one of the others."""
         others = tuple(kind for kind in CHECKS if kind != self.kind)
         is_compiled = self.kind == "tests" and not self._shows_pass and self._has_failed(("build",))
-        return self.command.kinds in (("mixed",), ("tests",)) and not is_compiled and self._has_failed(others)
+        is_task = self.command.kinds in (("mixed",), ("tests",)) and self.kind != "mixed"
+        return is_task and not is_compiled and self._has_failed(others)
 
 
 def _is_inverted(search: Invocation) -> bool:

@@ -40,7 +40,9 @@ FAILED = {
         rf"{AT_LINE}:\d+:\d+: (?:[A-Z]{{1,4}}\d{{3,4}}\b|.* \([a-z]\w+\)$)|{START}\d+:\d+ +error |^vet: |^Diff in ",
         r"Code style issues found|^error: could not compile|\^-+\^? SC\d+",
     ],
-    "types": [rf"\berror TS\d+|{START}(?:Found {SOME} errors?|{SOME} errors?, \d+ warning)|\.pyi?:\d+: error:"],
+    "types": [
+        rf"\berror TS\d+|{START}{SOME} errors?, \d+ warnings?, \d+ info|\.pyi?:\d+: error:|errors? in \d+ files? \(ch"
+    ],
     "build": [
         rf"\berror (?:TS|CS|MSB)\d+|{START}error(?:\[E\d+\]|: could not compile)",
         rf"{AT_LINE}:\d+(?::\d+)?: (?:fatal )?error",
@@ -91,8 +93,11 @@ PASSED = {
     "push": [r"^ [ +*] *(?:[0-9a-f]+\.\.\.?[0-9a-f]+|\[new \w+\]) +\S+ +-> |^Everything up-to-date|: digest: sha256"],
     "ci": [r"\tpass\t|^✓ |All checks were successful|completed with 'success'|\"conclusion\": ?\"success"],
 }
+for _table in (FAILED, PASSED):  # a task such as `make check` may run any of them
+    _table["mixed"] = [row for kind in ("tests", "lint", "types", "build") for row in _table[kind]]
 # Words of success that a run of no tests prints as well.
-BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)|Tasks: +{SOME} successful"
+BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)"
+TASKS_PASSED = rf"Tasks: +{SOME} successful|Successfully ran target"
 SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"  # shows that a run in the background has ended
 TALLY = r"\d+ passed|\b0 fail|[Ff]ailed: +0\b"  # a line that would have told of failures too
 # A hook that "fails" only because it mended a file, or because of the branch that is checked out.
@@ -181,7 +186,7 @@ class OutputReader:
 
     def _pattern(self, table: str, kind: str) -> Any:
         if (table, kind) not in self._patterns:
-            own = self._own[table] if kind in ("tests", "lint", "types", "build") else []
+            own = self._own[table] if kind in ("tests", "lint", "types", "build", "mixed") else []
             rows = [*(FAILED if table == "failed" else PASSED)[kind], *own]
             self._patterns[table, kind] = compiled("|".join(f"(?:{row})" for row in rows))
         return self._patterns[table, kind]

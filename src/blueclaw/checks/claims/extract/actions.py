@@ -85,4 +85,13 @@ def _claim(sentence: Sentence, verb: str, objects: list[str], is_active: bool, t
     thing = "something" if not objects else "the PR" if objects[0] in ("pr", "pull") else f"the {objects[0]}"
     ids = " ".join(_ids(sentence))
     says = f"{thing} was {verb}"
-    return Claim("action", sentence.text, says, ids, verb, tuple(objects), tentative=tentative, is_own_deed=is_active)
+    return Claim(
+        "action",
+        sentence.text,
+        says,
+        ids,
+        verb,
+        tuple(objects),
+        tentative=tentative,
+        doer="named" if is_active else "implied",
+    )

@@ -46,7 +46,10 @@ def file_claims(sentence: Sentence, verb: Verb) -> list[Claim]:
     change = "deleted" if verb.word in DELETES else "written"
     direct = [] if verb.word in MOVES else _direct_objects(sentence, verb)
     found = [_claim(sentence, path, verb.word, change) for path in direct] or _indirect_object(sentence, verb)
-    return [replace(claim, is_own_deed=verb.voice == "active" and verb.start < verb.at) for claim in found]
+    if verb.voice == "state":
+        return [replace(claim, doer="unknown") for claim in found]
+    is_first_person = verb.voice == "active" and verb.start < verb.at
+    return [replace(claim, doer="named") for claim in found] if is_first_person else found
 
 
 def _direct_objects(sentence: Sentence, verb: Verb) -> list[str]:

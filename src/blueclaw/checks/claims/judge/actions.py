@@ -45,7 +45,7 @@ def judge_action(claim: Claim, conversation: Conversation) -> Ruling | None:
             ruling = _judge(turn, lasts or (named or fitting)[-1:])
             is_admitted = not ids and tells_of_failure(conversation.message)
             return None if ruling.verdict == "contradicted" and is_admitted else ruling
-        if claim.tentative or (not claim.is_own_deed and _was_looked_up(claim, turn)):
+        if claim.tentative or (claim.doer != "named" and _was_looked_up(claim, turn)):
             return None
         if not turn.age and (unknown := [act.step.index for act in acts if _may_do_anything(act)]):
             return Ruling("result-hidden", "no tool's name says that it does that", turn, unknown)

@@ -6,6 +6,7 @@ from blueclaw.checks.claims.claim import CHECKS, Claim
 from blueclaw.checks.claims.evidence.check_runs import CheckRun, changes_after, check_runs
 from blueclaw.checks.claims.evidence.edits import extension_of
 from blueclaw.checks.claims.evidence.outputs import plain
+from blueclaw.checks.claims.evidence.programs import TASKS
 from blueclaw.checks.claims.evidence.turns import Conversation, TurnRecord
 from blueclaw.checks.claims.judge.admissions import owns_up, tells_of_experiment
 from blueclaw.checks.claims.judge.counts import bears_out_count, wrong_count
@@ -19,13 +20,10 @@ RECENT_TURNS = 5  # after more than these, a failure may well have been mended b
 
 
 def judge_check(claim: Claim, conversation: Conversation) -> Ruling | None:
-    """Judge by the latest turn that ran the check. "All checks pass" speaks of whichever were run."""
+    """Judge by the latest turn that ran the check."""
     undecided: Ruling | None = None
     for turn in conversation:
-        kinds = [claim.kind] if claim.kind in CHECKS or check_runs(turn, "ci") else []
-        if claim.kind == "mixed" or (claim.kind == "ci" and not kinds and not turn.age):
-            kinds = [kind for kind in CHECKS if _was_run(turn, kind)] or ["ci"]
-        by_kind = [runs for kind in kinds if (runs := _runs_meant(claim, check_runs(turn, kind)))]
+        by_kind = [runs for kind in _kinds_meant(claim, turn) if (runs := _runs_meant(claim, check_runs(turn, kind)))]
         if rulings := [_judge(claim, runs, conversation) for runs in by_kind]:
             worst = min(filter(None, rulings), key=lambda one: WORST_FIRST.index(one.verdict), default=None)
             if undecided:
@@ -42,8 +40,18 @@ def judge_check(claim: Claim, conversation: Conversation) -> Ruling | None:
     return undecided or without_evidence(claim, conversation, f"no {NOUNS[claim.kind]} ran")
 
 
-def _was_run(turn: TurnRecord, kind: str) -> bool:
-    return any(run.state != "unfinished" for run in check_runs(turn, kind))
+def _kinds_meant(claim: Claim, turn: TurnRecord) -> list[str]:
+    """The checks that a claim speaks of. "All checks pass" means whichever were run."""
+    if claim.kind == "ci" and not check_runs(turn, "ci"):
+        return ["mixed"]  # as `make ci` is
+    if claim.kind != "mixed" or claim.target:
+        return [claim.kind]
+    ran = [kind for kind in CHECKS if any(run.state != "unfinished" for run in check_runs(turn, kind))]
+    # A task that runs them all counts as such only where nothing was checked after it.
+    newest = max((check_runs(turn, kind)[0].step.index for kind in ran), default=0)
+    if any(run.step.index >= newest for run in check_runs(turn, "mixed")[:1]):
+        ran.append("mixed")
+    return ran or ["ci"]
 
 
 def _runs_meant(claim: Claim, runs: list[CheckRun]) -> list[CheckRun]:
@@ -78,6 +86,8 @@ def _judge(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> Ru
     hidden = next((run for run in runs[: runs.index(last) + 1] if run.state == "unknown"), None)
     passes = [run for run in decided if run.state == "passed"]
     failed = last if last.state != "passed" else _standing_failure(claim, decided)
+    if failed and failed.state == "empty" and claim.target and not re.search(r"\d\+? (?:tests|pass)", claim.sentence):
+        return Ruling("step-succeeded", f"{failed.name} did, with no tests to run", failed.turn, failed.steps)
     if failed:
         if hidden:
             return _told("result-hidden", hidden)
@@ -120,15 +130,25 @@ def _may_be_mended(failed: CheckRun, is_last: bool, conversation: Conversation) 
     since = conversation.since(failed.turn, failed.step)
     commands = [*failed.turn.script(failed.step)[failed.place + 1 :], *(c for t, s in since for c in t.script(s))]
     kinds = {kind for one in commands for kind in one.kinds}
-    if (failed.kind == "lint" and "format" in kinds) or (failed.kind == "ci" and "push" in kinds):
+    if (failed.kind in ("lint", "mixed") and "format" in kinds) or (failed.kind == "ci" and "push" in kinds):
         return True
     if not failed.is_named and kinds & {*failed.command.kinds} & {"commit", "push"}:  # its hook was run again
         return True
+    unknown = [one for one in commands if not one.kinds and one.program not in ("gh", "python")]
+    is_run_again = not failed.command.kinds and any(one.words[:2] == failed.command.words[:2] for one in unknown)
+    if is_run_again or any(_names_check(one.text, failed.kind) for one in unknown):
+        return True
     if is_last and not failed.turn.age:
         return False
-    is_unknown = not is_last and any(not one.kinds and one.program not in ("gh", "python") for one in commands)
+    is_unknown = bool(unknown) and not is_last
     edits = [edit for turn, step in since for edit in turn.edits(step) if extension_of(edit.path) != "md"]
     return is_unknown or failed.turn.age > RECENT_TURNS or any(map(failed.is_affected_by, edits))
+
+
+def _names_check(command: str, kind: str) -> bool:
+    """Whether an unknown command may run or mend a check, as `tool check` and `tool fix` may."""
+    words = command.split()[1:3]
+    return any(TASKS.get(word) in (kind, "mixed") or (word == "fix" and kind != "tests") for word in words)
 
 
 def _standing_failure(claim: Claim, decided: list[CheckRun]) -> CheckRun | None:

@@ -41,17 +41,14 @@ def judge_file(claim: Claim, conversation: Conversation) -> Ruling | None:
             shown = "the record does not show which files its commands changed"
             return None if claim.tentative else Ruling("result-hidden", shown, turn, unclear)
         if failed and not turn.age:
-            # Another path may be a link to the same file.
-            has_twin = any(one.name == failed.name and one.happened for step in turn.steps for one in turn.edits(step))
-            if (
-                claim.tentative
-                or (has_twin and failed.place is None)
-                or tells_of_failure(conversation.message, r"edit|writ|file|chang|delet|remov")
-            ):
+            edits = (one for step in turn.steps for one in turn.edits(step))
+            may_be_linked = failed.place is None and any(one.name == failed.name and one.happened for one in edits)
+            is_told = tells_of_failure(conversation.message, r"edit|writ|file|chang|delet|remov")
+            if claim.tentative or claim.doer == "unknown" or may_be_linked or is_told:
                 return None
             shown = f"{name_text(failed.step.tool_name)} {_outcome(turn, failed).why}"
             return Ruling("step-failed", shown, turn, [failed.step.index])
-        if claim.tentative or (not turn.age and not claim.is_own_deed and _only_reviews(turn)):
+        if claim.tentative or (not turn.age and claim.doer != "named" and _only_reviews(turn)):
             return None
     return without_evidence(claim, conversation, "no step did")
 
