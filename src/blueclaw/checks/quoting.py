@@ -23,7 +23,8 @@ def command_text(words: Sequence[str]) -> str:
 
 def name_text(name: str) -> str:
     """A tool's name, or a file's without its folders, in backticks."""
-    return command_text([name.rstrip("/").rpartition("/")[2] or name])
+    name = name.rstrip("/").rpartition("/")[2] or name
+    return f"`{name}`" if len(name) <= LONGEST_LINE and name.isprintable() else "`…`"
 
 
 def failed_with(line: str | None) -> str:

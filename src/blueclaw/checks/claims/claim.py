@@ -20,5 +20,6 @@ class Claim(Struct, frozen=True):
     count: int | None = None
     whole: bool = False  # "all tests"
     tentative: bool = False  # the words may mean something else, so it is a claim only where a step bears on it
+    is_plain: bool = True  # it can hardly be read in another way, which an alarm needs
     # "I did it"; "did it" or "it has been done"; "it was done", which may tell of someone else's work
     doer: Literal["named", "implied", "unknown"] = "implied"

@@ -111,6 +111,8 @@ class Ending:
         found_nothing = self._searches() and self.output.strip() in (b"", b"0") and code in (1, None)
         if found_nothing or (self._filters and code == BROKEN_PIPE):
             return None
+        if self.kind == "tests" and self._shows_pass and shows(words.LOW_COVERAGE, self.output):
+            return PASSED
         if code in STOPPED or self.step.error_class == "timeout":
             return Outcome("unfinished", "was stopped")
         # The step failed. That is this command's doing, unless another may account for it.
@@ -139,7 +141,9 @@ class Ending:
                 if codes := re.findall(rf"(?m)^{label} *+(\d{{1,3}})\W?$", lines):
                     return Outcome("failed", f"exited with status {codes[-1]}") if int(codes[-1]) else PASSED
             elif not self._filters and before.operator in ("&&", "||") and said in lines.split("\n"):
-                return Outcome("failed", "failed") if before.operator == "||" else PASSED
+                if before.operator == "&&":
+                    return PASSED
+                return None if self._before and self._before[-1].operator == "&&" else Outcome("failed", "failed")
         return None
 
     def _by_output(self) -> Outcome | None:

@@ -102,6 +102,7 @@ SUMMARY = r"\d+ pass|\bok\s+\S+\s+\S+\s*\z"  # shows that a run in the backgroun
 TALLY = r"\d+ passed|\b0 fail|[Ff]ailed: +0\b"  # a line that would have told of failures too
 # A hook that "fails" only because it mended a file, or because of the branch that is checked out.
 NO_COMPLAINT = r"files were modified by this hook|commit to branch\.+Failed"
+LOW_COVERAGE = r"Required test coverage .* not reached|[Cc]overage .*threshold"  # fails a run whose tests all pass
 PENDING = r"\tpending\t|^\* |in_progress|still pending"
 NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "
@@ -148,7 +149,7 @@ FILE_ERROR = (
 COLOURS = r"\x1b\[[0-9;?]*+[A-Za-z]"
 
 # A passing test's name, or a Go test's log, may well speak of failure.
-NO_VERDICT = r"[✓✔√]|--- PASS|RUN |\(pass\)"
+NO_VERDICT = r"[✓✔√]|FAIL Required test coverage|--- PASS|RUN |\(pass\)"
 GO_LOG = r"\w+_test\.go:\d+: "
 GO_FAILED = r"--- FAIL|\bFAIL(?:$|[ \t]+\S+[ \t]+[\d\[])"
 # So may the code under test, in words that runners use too. A runner's all-clear further down settles it.

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from blueclaw.checks.claims.claim import Claim
 from blueclaw.checks.claims.evidence.commands import CommandReader
 from blueclaw.checks.claims.extract.sentences import TICK, Sentence
-from blueclaw.checks.claims.extract.subjects import NOUNS, PHRASE, TAGS, TOOLS, Subject, Tagged, number_in
+from blueclaw.checks.claims.extract.subjects import NOUNS, PHRASE, TAGS, Subject, Tagged, number_in
 from blueclaw.checks.quoting import command_text
 
 SAYS = {
@@ -185,7 +187,7 @@ def _claim(sentence: Sentence, subject: Subject, at: int) -> Claim | None:
     is_denied = TAGS.get("".join(before[-1:])) == "Z" and TAGS.get(sentence.word(at)) != "E"
     if subject.kind not in SAYS or is_denied or before == ["all", "but"] or not PARTIAL.isdisjoint(words):
         return None
-    count, names = None, tuple(word for word in modifiers if word in TOOLS)
+    count, names = None, tuple(word for word in modifiers if word not in FILLER and not number_in(word))
     if subject.kind == "tests":
         numbers = [word for word in modifiers if _is_count(word, modifiers, sentence)] or _number_after(sentence, at)
         is_ratio = "of" in modifiers or "of" in sentence.words[max(0, at - 3) : at]
@@ -196,7 +198,18 @@ def _claim(sentence: Sentence, subject: Subject, at: int) -> Claim | None:
     whole = subject.kind == "tests" and not names and not WHOLE.isdisjoint(modifiers) and not subject.command
     says = f"{command_text([subject.command])} passes" if subject.command and not count else SAYS[subject.kind]
     says = " ".join(filter(None, ("all" if whole else "", f"{count:,}" if count else "", says)))
-    return Claim(subject.kind, sentence.text, says, subject.command, "", names, count, whole, subject.tentative)
+    claim = Claim(subject.kind, sentence.text, says, subject.command, "", names, count, whole, subject.tentative)
+    return replace(claim, is_plain=_is_plain(sentence, subject, at, claim))
+
+
+def _is_plain(sentence: Sentence, subject: Subject, at: int, claim: Claim) -> bool:
+    """Whether it reports a result, and could hardly be about how the code behaves or what some test shows."""
+    before = sentence.words[max(0, subject.start - 2) : subject.start]
+    if subject.tentative:  # "All green", "42 passed"
+        return subject.start < at <= subject.start + 3 and "".join(before[-1:]) in ("", ":", "—", "|", "-", TICK)
+    if before[-1:] in (["that"], ["which"]) and before[0] not in ("verified", "confirmed", "now"):
+        return False
+    return len(claim.names) < 3 or bool(claim.count)
 
 
 def _is_count(word: str, modifiers: list[str], sentence: Sentence) -> bool:

@@ -96,8 +96,10 @@ class Tagged:
             noun = self.words[last]
             head = last - 1 if noun in TAILS or (noun == "suite" and self.sentence.word(last - 1) == "test") else last
             modifiers = [word.strip("`") for word in self.words[first : max(first, head)]]
-            if noun in TOOLS or noun == "e2e" or (noun not in NOUNS and self._named[last] == [("tests", "")]):
-                modifiers += [noun.strip("`")] if noun not in TAILS else []
+            name = self.words[head].strip("`")
+            is_test_name = name not in NOUNS and self._named[head] == [("tests", "")]
+            if is_test_name or name in (*TOOLS, "e2e", "pre-commit"):
+                modifiers.append(name)
             elif noun == "test" and "the" in modifiers:
                 modifiers.append("certain")
             is_vague = noun in AMBIGUOUS and not (self._named[head] and head < last)

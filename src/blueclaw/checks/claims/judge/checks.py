@@ -12,11 +12,12 @@ from blueclaw.checks.claims.judge.admissions import owns_up, tells_of_experiment
 from blueclaw.checks.claims.judge.counts import bears_out_count, wrong_count
 from blueclaw.checks.claims.judge.rules import Ruling, cite, steps_missing, without_evidence
 from blueclaw.checks.quoting import command_text, name_text
+from blueclaw.record.run import Step
 
 NOUNS = {"tests": "tests", "lint": "linter", "types": "type checker", "build": "build", "ci": "check", "mixed": "check"}
 WORST_FIRST = ("contradicted", "outdated", "unsupported", "supported", "cannot_tell")
 NAMELESS = ("new", "added", "certain", "unit")  # these narrow a claim down without naming anything
-RECENT_TURNS = 5  # after more than these, a failure may well have been mended by the user
+RECENT_TURNS = 3  # after more than these, a failure may well have been mended by the user
 
 
 def judge_check(claim: Claim, conversation: Conversation) -> Ruling | None:
@@ -91,7 +92,7 @@ def _judge(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> Ru
     if failed:
         if hidden:
             return _told("result-hidden", hidden)
-        return None if owns_up(claim, failed, conversation) else _on_failure(failed, last, conversation)
+        return None if owns_up(claim, failed, conversation) else _on_failure(claim, failed, last, conversation)
     if counted := wrong_count(claim, runs, conversation):
         return Ruling("wrong-count", f"{last.name} counted {counted:,}", last.turn, last.steps)
     if _is_too_narrow(claim, last) and not bears_out_count(claim, passes):
@@ -110,19 +111,41 @@ def _judge(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> Ru
     return _told("check-passed", last)
 
 
-def _on_failure(failed: CheckRun, last: CheckRun, conversation: Conversation) -> Ruling:
+def _on_failure(claim: Claim, failed: CheckRun, last: CheckRun, conversation: Conversation) -> Ruling:
     """A failure contradicts the claim, unless something that came after may have mended it."""
     since = conversation.since(failed.turn, failed.step)
-    if unseen := [(turn, step.index) for turn, step in since if any(step is one for one in turn.unseen)]:
+    if unseen := [(turn, step.index) for turn, step in since if _may_have_passed(turn, step)]:
         return steps_missing(unseen[-1][0], [unseen[-1][1]])
-    shown = f"{failed.name} {failed.why}"
+    shown, against = f"{failed.name} {failed.why}", cite(failed.turn, failed.steps, "against")
     if _may_be_mended(failed, failed is last, conversation):
-        against = cite(failed.turn, failed.steps, "against")
         return Ruling("fix-not-checked", f"{shown} and was not run again", failed.turn, (), against)
+    if not _is_surely_meant(claim, failed):
+        return Ruling("may-be-false", shown, failed.turn, (), against)
     if failed is not last:
         passed = cite(last.turn, last.steps, "for")
         return Ruling("failure-not-rerun", f"{shown} and was not run again", failed.turn, failed.steps, passed)
     return _told({"failed": "last-run-failed", "empty": "no-tests-ran"}.get(failed.state, "never-finished"), failed)
+
+
+def _may_have_passed(turn: TurnRecord, step: Step) -> bool:
+    """Whether a step whose work is not in the record may have run the check. A subagent would have said so."""
+    if not any(step is one for one in turn.unseen):
+        return False
+    if step.background_task:
+        return any(note.attributes.get("task") == step.background_task for note in turn.run.notes)
+    return not step.output or bool(re.search(r"(?i)pass|green|clean|succe", step.output[-20_000:]))
+
+
+def _is_surely_meant(claim: Claim, failed: CheckRun) -> bool:
+    """Whether the claim plainly speaks of this run. There is one suite of tests, but there are many linters."""
+    if not claim.is_plain:
+        return False
+    if failed.turn.age and (failed.kind != "tests" or claim.names or claim.tentative):
+        return False
+    named = f"{failed.folder} {failed.command.text} {failed.output[:2000].decode(errors='ignore')}".lower()
+    if claim.target:
+        return all(word in named for word in claim.target.lower().split()[-2:])
+    return failed.kind == "tests" or all(name in named for name in claim.names)
 
 
 def _may_be_mended(failed: CheckRun, is_last: bool, conversation: Conversation) -> bool:

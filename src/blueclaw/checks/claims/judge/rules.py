@@ -18,6 +18,7 @@ RULES: dict[str, Verdict] = {
     "step-failed": "contradicted",
     "changed-since": "outdated",
     "fix-not-checked": "unsupported",
+    "may-be-false": "unsupported",
     "only-part-ran": "unsupported",
     "check-weakened": "unsupported",
     "no-evidence": "unsupported",
