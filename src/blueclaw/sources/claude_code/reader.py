@@ -149,8 +149,9 @@ class ClaudeTranscript(Struct):
             for sender, text in texts:
                 self._aside(row, sender, text, result)
             if "task" in senders:
-                self.command = None
                 self._advance(row, result)
+                self._also_named(self.command and self.command[0], result, replaces=True)  # the answer is not to it
+                self.command = None
                 self._also_named(row.prompt_id and prompt_key(row.prompt_id), result)
             if not has_results and not row.is_meta:
                 self._also_named(key, result, replaces=True)  # an earlier reader may have taken the row for a prompt
@@ -171,10 +172,9 @@ class ClaudeTranscript(Struct):
         elif sender == "hook":
             self._note(row, "hook", text[:LONGEST_NOTE], result)
         elif sender == "task" and (main := self.threads.get(MAIN)):
-            if ended := task_end(self._time(row), text):
-                result.add(main.key, ended)
-            else:
-                self._note(row, "notification", text[:LONGEST_NOTE], result)
+            at = self._time(row)
+            note = task_end(at, text) or Noted(at=at, name="notification", message=text[:LONGEST_NOTE])
+            result.add(main.key, replace(note, id=row.uuid or digest(text)))
 
     def _note(self, row: Row, name: str, message: str, result: ReadResult) -> None:
         main = self.threads.get(MAIN)
