@@ -20,6 +20,16 @@ def test_alignment_keeps_every_step_in_order_and_pairs_only_like_tools(a, b):
     assert align(a, a) == list(zip(a, a, strict=True))
 
 
+texts = st.lists(st.sampled_from("abcdef"), max_size=40).map("\n".join)
+
+
+@given(texts, texts, st.integers(2, 12))
+def test_a_shortened_change_keeps_both_sides_and_counts_the_rest(a, b, most):
+    whole, short = changed_lines(a, b, None), changed_lines(a, b, most)
+    assert {line[0] for line in short} - {"…"} == {line[0] for line in whole}
+    assert short == whole or (len(short), short[-1].split()[1]) == (most + 1, str(len(whole) - most))
+
+
 def test_a_change_deep_in_a_long_text_or_line_is_found():
     lines = [str(n) for n in range(3 * WINDOW)]
     assert changed_lines("\n".join(lines), "\n".join(["new", *lines[:-1]]), 9) == ["+ new", f"- {lines[-1]}"]

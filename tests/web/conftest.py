@@ -1,12 +1,11 @@
 import pytest
 
-from tests.web.browsing import CHROMIUM, Site, chromium
+from tests.web.browsing import CHROMIUM, chromium, served
 
 
 @pytest.fixture
 def site(world):
-    site = Site(world.spawn("trace", "ui", "--port", 0, "--no-open"))
-    with site.client:
+    with served(world.store()) as site:
         yield site
 
 
@@ -20,12 +19,16 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A test fails if its page throws, breaks its own policy, or asks for anything from another place."""
+    """A test fails if its page throws, breaks its own policy, or asks for anything from another place.
+
+    The browser is in another time zone than the server.
+    """
     from playwright.sync_api import expect
 
     expect.set_options(timeout=20_000)
     faults = []
-    with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce") as context:
+    options = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce", "timezone_id": "Asia/Tokyo"}
+    with browser.new_context(**options) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: faults.append(dialog.message))

@@ -1,4 +1,4 @@
-"""Made-up runs with everything that the page can show. The README's picture is of these."""
+"""Made-up runs with everything that the page can show."""
 
 import random
 
@@ -25,9 +25,23 @@ tests/test_totals.py ...........F..
 FAILED tests/test_totals.py::test_refund_rounds_half_even
   assert Decimal('-10.13') == Decimal('-10.12')
 ========= 1 failed, 41 passed in 3.82s ========="""
+TABLE_ANSWER = """\
+## What changed
+
+It is **done**, as [the guide](https://example.com/guide) says. <b>raw</b> ![chart](https://example.com/c.png)
+
+| File | Lines |
+|---|--:|
+| `totals.py` | 12 |
+
+```python
+def total(lines):
+    return sum(lines)
+```"""
+EDIT = "@@ -1,2 +1,2 @@\n def total(lines):\n-    return {old}\n+    return {new}\n"
 
 
-class Story:
+class RunWriter:
     """Writes a run's events, one after another."""
 
     def __init__(self, goal, at=None, model=SONNET, project="/code/billing", **started):
@@ -44,7 +58,7 @@ class Story:
         self.call_id, model = f"c{len(self.events)}", model or self.model
         started = {"route": "primary", "effort": "medium", "context": "first", **started}
         self._add(CallStarted, 0.02, id=self.call_id, model_id=model, provider="anthropic", **started)
-        reply = (*[Thinking(thinking)] * bool(thinking), *[Text(text)] * bool(text))
+        reply = tuple(block for block in (Thinking(thinking), Text(text)) if block.text)
         usage = Usage(310, self.sent, round(seconds * 420), round(seconds * 95))
         self.sent += usage.cache_write_tokens
         ended = {"error": error, "usage": Usage()} if error else {"usage": usage, "stop_reason": "end_turn"}
@@ -69,9 +83,9 @@ class Story:
         return self.events
 
 
-def rounding_fix(at=None, fixed=False):
+def rounding_fix(at=None, fixed=False, **started):
     """Eight steps, two of them a subagent's. Unless `fixed`, its claim that the tests pass is false."""
-    run = Story(GOAL, at)
+    run = RunWriter(GOAL, at, **started)
     run.call(2.4, "I'll look at how the totals are worked out.", "Floats are the likely cause.")
     run.finish(
         run.begin("file_read", path="billing/totals.py"), 0.1, "def total(lines):\n    return round(sum(lines), 2)"
@@ -86,7 +100,7 @@ def rounding_fix(at=None, fixed=False):
     run.call(4.6, "Sums are floats. I'll move them to Decimal.")
     rounding = "ROUND_HALF_EVEN" if fixed else "ROUND_HALF_UP"
     edit = {"old": "round(sum(lines), 2)", "new": f"sum(lines, Decimal()).quantize(CENT, {rounding})"}
-    changed = (FileChange("billing/totals.py", "changed"),)
+    changed = (FileChange("billing/totals.py", "changed", diff=EDIT.format(**edit)),)
     run.finish(run.begin("file_edit", path="billing/totals.py", **edit), 0.1, "Edited.", changes=changed)
     run.call(1.2)
     install = run.begin("shell_command", command="pip install -e '.[test]'")
@@ -116,7 +130,7 @@ def everyday_runs(count, seed=1):
     for number in range(count):
         at = now - (count - number) * 21 * clock.DAY // count
         model, project = chance.choice([SONNET, SONNET, HAIKU, "claude-opus-4-6"]), chance.choice(["shop", "billing"])
-        run = Story(chance.choice(goals), at, model, f"/code/{project}")
+        run = RunWriter(chance.choice(goals), at, model, f"/code/{project}")
         for step in range(chance.randrange(1, 14)):
             fallback = {"route": "fallback", "route_reason": "429", "model": HAIKU} if chance.random() < 0.03 else {}
             run.call(chance.lognormvariate(0.8, 0.9), **fallback)

@@ -1,3 +1,4 @@
+import json
 import re
 import stat
 from pathlib import Path
@@ -5,25 +6,34 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import httpx2
+import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blueclaw.cli.trace import trace
+from blueclaw.config.settings import load_settings
 from blueclaw.record import clock
-from blueclaw.record.events import Context
-from blueclaw.record.fold import fold
-from blueclaw.record.messages import user
-from blueclaw.views.conversation import items_of
+from blueclaw.server.api import Api
+from blueclaw.store import tokens
 from blueclaw.views.histogram import duration_histogram
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
 from tests.web.browsing import Site
-from tests.web.sample import Story, everyday_runs, rounding_fix
+from tests.web.sample import everyday_runs, rounding_fix
 
-DOCUMENTED = re.findall(r"^\| `/api/([^`?]+)", (Path(__file__).parents[2] / "docs/web.md").read_text("utf-8"), re.M)
+DOCUMENTED = re.findall(r"^\| `/api/([^`]+)", (Path(__file__).parents[2] / "docs/web.md").read_text("utf-8"), re.M)
+
+
+def printed(*arguments):
+    result = CliRunner().invoke(trace, [*arguments, "--json"], catch_exceptions=False)
+    return json.loads(result.stdout)
 
 
 def test_the_api_returns_what_json_prints(world, site):
-    a, b, *_ = world.add(rounding_fix(), rounding_fix(clock.now(), fixed=True), *everyday_runs(30))
+    a, b, *_ = world.add(
+        rounding_fix(session_id="chat", branch="fix"), rounding_fix(clock.now(), fixed=True), *everyday_runs(30)
+    )
     for path, params, command in [
         ("runs", {}, "list"),
         ("runs", {"text": "decimal", "since": "2d", "limit": 1}, "search decimal --since 2d -n 1"),
@@ -31,15 +41,21 @@ def test_the_api_returns_what_json_prints(world, site):
         ("diff", {"a": a, "b": "last"}, f"diff {a} {b}"),
         (f"runs/{a}", {}, f"show {a}"),
         (f"runs/{a}/timeline", {}, f"timeline {a}"),
+        ("runs", {"sort": "cost", "until": "today", "limit": 3}, "list --sort cost --until today -n 3"),
+        ("runs", {"file": "totals.py"}, "list --file totals.py"),
+        ("conversations", {"sort": "steps"}, "list --by session --sort steps"),
+        ("stats", {"by": "week", "branch": "fix"}, "stats --by week --branch fix"),
+        ("conversation", {"id": "chat"}, "show chat"),
+        (f"runs/{a}/changes", {}, f"changes {a}"),
         (f"runs/{a}/graph", {}, f"graph {a}"),
         (f"runs/{a}/steps/5", {}, f"show {a} --step 5"),
         (f"runs/{a}/calls/1/messages", {}, f"show {a} --step 1 --messages"),
     ]:
-        assert site.api(path, **params) == world.json("trace", *command.split()) not in ([], None), path
+        assert site.api(path, **params) == printed(*command.split()) not in ([], None), path
     whole, outline = site.api(f"runs/{a}"), site.api(f"runs/{a}/outline")
     assert site.api(f"runs/{a}/calls/2") == whole.pop("model_calls")[1]
     del whole["steps"]
-    assert outline == whole | {"is_bare": False} | site.api(f"runs/{a}/timeline")
+    assert outline.items() >= (whole | site.api(f"runs/{a}/timeline")).items()
     assert site.api("runs", limit=5, offset=29) == site.api("runs", limit=100)[29:]
     assert (site.api("count"), site.api("count", finding="contradicted")) == ({"runs": 32}, {"runs": 1})
     stats = site.api("stats", by="day")
@@ -47,19 +63,58 @@ def test_the_api_returns_what_json_prints(world, site):
 
 
 def test_every_documented_route_answers_and_needs_the_token(world, site):
-    world.add(rounding_fix())
-    assert len(DOCUMENTED) == 15
+    world.add(rounding_fix(session_id="last"))
+    routes = Api(load_settings(), world.store(), None).routes()
+    served = {route.path.replace("{id}", "ID").replace("{n}", "N") for route in routes if "GET" in route.methods}
+    assert {f"/api/{route.partition('?')[0]}" for route in DOCUMENTED} == served
     for route in DOCUMENTED:
-        path = f"/api/{route}".replace("ID", "last").replace("/N", "/1") + "?a=last&b=last" * (route == "diff")
+        path = f"/api/{route}".replace("ID", "last").replace("/N", "/1")
         statuses = [site.client.get(path, headers=h).status_code for h in ({}, {"authorization": "Bearer wrong"})]
         assert statuses == [200, 401], path
     assert httpx2.get(f"{site.url}/api/runs", params={"token": site.token}).status_code == 401
 
 
-def test_a_token_that_may_only_send_cannot_read(world, site):
-    for role, status in (("ingest", 403), ("read", 200)):
-        token = world.json("token", "create", role, "--role", role)["token"]
-        assert site.client.get("/api/runs", headers={"authorization": f"Bearer {token}"}).status_code == status
+def test_a_token_reads_and_acknowledges_only_as_its_roles_allow(world, site):
+    world.add(rounding_fix())
+    (alarm,) = site.api("alarms")["alarms"]
+    for roles, statuses in ((["ingest"], [403, 403]), (["read"], [200, 403]), (["read", "ingest"], [200, 200])):
+        _, secret = tokens.create(world.store().db, " ".join(roles), roles, "ada", "me")
+        headers = {"authorization": f"Bearer {secret}"}
+        assert site.api("alarms", unacknowledged=1)["count"] == 1
+        marked = site.client.post("/api/runs/last/acknowledge", params={"finding": alarm["id"]}, headers=headers)
+        assert [site.client.get("/api/runs", headers=headers).status_code, marked.status_code] == statuses
+    assert site.api("alarms")["alarms"][0]["acknowledged"]["who"] == "ada"
+    assert site.client.post("/api/runs/last/acknowledge", params={"finding": "other"}).status_code == 404
+
+
+@pytest.mark.parametrize("path", ["runs/last/export", "conversation/export?id=chat"])
+def test_an_export_is_redacted_with_the_env_of_that_moment(world, site, path):
+    secret = "orchard-window-lantern-7731"
+    # The finding quotes the command, and cuts it off within the secret.
+    steps = [shell_step(f"pytest -q tests/{'x' * cut} {secret}", "1 failed", "exit") for cut in (0, 30)]
+    world.add(*(run_events(secret, steps, answer="All tests pass.", session_id="chat") for _ in range(2)))
+    assert secret in site.client.get(f"/api/{path}").text
+    (world.project / ".env").write_text(f"SHOP_TOKEN={secret}\n")
+    page = site.client.get(f"/api/{path}").text
+    assert "orchard" not in page and "contradicted" in page and "REDACTED" in page
+
+
+def test_a_damaged_run_is_named_and_costs_only_itself(world, site):
+    damaged, sound = world.add(*(run_events(goal, session_id="chat") for goal in ("Damaged", "Sound")))
+    assert len(site.api("conversation", id="chat")["turns"]) == 2
+    store = world.store()
+    with store.db.transaction():
+        store.db.rows(
+            "UPDATE events SET body = ? WHERE run = (SELECT n FROM runs WHERE run_id = ?)", (b"\xff", damaged)
+        )
+    response = site.client.get("/api/conversation?id=chat")
+    assert (response.json()["run_ids"], response.headers["blueclaw-unreadable-runs"]) == ([sound], damaged)
+    assert damaged in site.api(f"runs/{damaged}", 422)["message"]
+    store.rebuild()
+    for path in ("runs", "conversations", "count", "stats", "alarms", "waste"):
+        response = site.client.get(f"/api/{path}")
+        assert (response.status_code, response.headers["blueclaw-unreadable-runs"]) == (200, damaged), path
+    assert [run["run_id"] for run in site.api("runs")] == [sound]
 
 
 def test_bad_requests_name_their_cause(world, site):
@@ -72,6 +127,10 @@ def test_bad_requests_name_their_cause(world, site):
         ("runs", {"text": "?!"}, 400, "letter"),
         ("runs", {"limit": 1001}, 400, "limit"),
         ("runs", {"offset": "9" * 5000}, 400, "offset"),
+        ("runs", {"sort": "luck"}, 400, "cost"),
+        ("stats", {"zone": "Moon/Base"}, 400, "Moon/Base"),
+        ("conversation", {}, 400, "`id`"),
+        ("conversation", {"id": "nothing"}, 404, "nothing"),
         ("stats", {"by": "moon"}, 400, "day"),
         ("diff", {"a": "last"}, 400, "`b`"),
         ("changes", {"position": "-1"}, 400, "position"),
@@ -131,34 +190,14 @@ def test_the_browser_is_handed_a_private_file_and_never_the_token(world, monkeyp
     monkeypatch.setenv("BROWSER", str(program))
     site = Site(world.spawn("trace", "ui", "last", "--port", 0))
     arguments = eventually(lambda: seen.exists() and seen.read_text().strip())
-    door = Path(url2pathname(urlsplit(arguments).path))
+    file = Path(url2pathname(urlsplit(arguments).path))
     assert site.token not in arguments
-    assert (stat.S_IMODE(door.stat().st_mode), site.link in door.read_text()) == (0o600, True)
+    assert (stat.S_IMODE(file.stat().st_mode), site.link in file.read_text()) == (0o600, True)
     assert f"/#/runs/{run_id}?" in site.link
     site.api("runs")
     site.process.send_signal(2)
     assert "Traceback" not in site.process.communicate(timeout=30)[1]
-    assert not door.exists()
-
-
-def test_the_conversation_holds_what_was_said_in_this_turn():
-    run = Story("Do it.")
-    run.call(1, "Looking.")
-    helper = run.begin("task")
-    run.call(1, "A subagent's words.", parent=helper)
-    run.finish(helper, 1)
-    added = (user("Do it."), user("Try again."))
-    run.events.append(Context(at=run.at, id="second", session_id="s", base="first", keep=1, added=added))
-    run.call(1, "Done.", context="second")
-    run.call(1, "A note to remember.", purpose="memory")
-    entries = [(entry["type"], entry.get("text")) for entry in items_of(fold("id", run.end("Done.")))]
-    assert entries == [
-        ("prompt", "Do it."),
-        ("reply", "Looking."),
-        ("step", None),
-        ("message", "Try again."),
-        ("reply", "Done."),
-    ]
+    assert not file.exists()
 
 
 @given(st.lists(st.integers(0, 4000).map(lambda seconds: seconds * clock.SECOND)))

@@ -1,27 +1,38 @@
 """The page, in a real Chromium."""
 
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
 
 from blueclaw.record import clock
 from blueclaw.record.events import Noted
+from blueclaw.store import tokens
 from blueclaw.views import text
+from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
-from tests.web.sample import GOAL, Story, everyday_runs, rounding_fix
+from tests.web.browsing import Site
+from tests.web.sample import GOAL, RunWriter, everyday_runs, rounding_fix
 
 MARKUP = '</script><img src=x onerror="alert(1)"><b id="made">\u202e\x1b[2J'
 SHOWN = MARKUP.replace("\u202e", "\\u202e").replace("\x1b", "\\x1b")
+# Each match of a search, and whether it is in view.
+MARKED = """[...CSS.highlights.get("match")].map(range => {
+    const { top } = range.getBoundingClientRect();
+    return [String(range), top > 0 && top < innerHeight];
+})"""
 
 
 def link(page, name):
     return page.get_by_role("link", name=name).first
 
 
-def test_signing_in_and_out(world, site, page):
+def test_signing_in_and_out(world, page):
+    site = Site(world.spawn("trace", "ui", "--port", 0, "--no-open"))
+    _, sender = tokens.create(world.store().db, "sender", ["ingest"], None, "me")
     page.goto(site.url)
-    for token, said in (("wröng", "did not accept"), (f" {site.token} ", "No runs yet")):
+    for token, said in (("wröng", "did not accept"), (sender, "role read"), (f" {site.token} ", "No runs yet")):
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text(said)
@@ -35,13 +46,16 @@ def test_signing_in_and_out(world, site, page):
     for view, said in (("runs/nothing", "No run has the id"), ("nowhere", "no such page"), ("runs?since=soon", "soon")):
         page.goto(f"{site.url}/#/{view}")
         expect(page.locator("main")).to_contain_text(said)
-    site.process.kill()
-    expect(page.locator(".connection")).to_have_text("Offline")
+    page.goto(f"{site.url}/#/runs?token=stale")
+    expect(page.locator("main")).to_contain_text("No runs yet")
+    for sent, shown in ((signal.SIGSTOP, "Offline"), (signal.SIGCONT, "Live"), (signal.SIGKILL, "Offline")):
+        site.process.send_signal(sent)
+        expect(page.locator(".connection")).to_have_text(shown)
 
 
 def test_filters_live_in_the_url_and_a_search_leads_to_its_step(world, site, page):
     world.add(rounding_fix(), *everyday_runs(40))
-    page.goto(site.link)
+    page.goto(site.at("runs"))
     expect(page.locator(".total")).to_have_text("41 runs")
     page.keyboard.press("/")
     page.keyboard.type("half_even")
@@ -52,16 +66,30 @@ def test_filters_live_in_the_url_and_a_search_leads_to_its_step(world, site, pag
     expect(page.get_by_label("Search")).to_have_value("half_even")
     link(page, GOAL).click()
     expect(page.locator(".panel")).to_contain_text("test_refund_rounds_half_even")
+    assert page.evaluate(MARKED) == [["half_even", True]]
     page.go_back()
     page.get_by_label("Status").select_option("crashed")
     link(page, "Clear filters").click()
     expect(page.locator(".total")).to_have_text("41 runs")
+    link(page, "Cost").click()
+    dearest = max(run["total_cost"] for run in site.api("runs", limit=99))
+    expect(page.locator(".row .cost").first).to_have_text(f"${dearest:.4f}")
+    page.get_by_label("Project").select_option(label="shop")
+    expect(page.locator(".total")).to_have_text(f"{site.api('count', project='shop')['runs']} runs")
+
+
+def test_a_search_is_found_deep_in_a_long_output(world, site, page):
+    output = "no luck\n" * 9000 + "\x1b[31mno such\x1b[0m file\n" + "more\n" * 99
+    world.add(run_events(steps=[shell_step("make", output)]))
+    page.goto(site.at("runs/last?step=1&q=no such file"))
+    expect(page.locator(".panel .coloured")).to_have_text("no such")
+    assert page.evaluate(MARKED) == [["no such file", True]]
 
 
 def test_a_long_list_scrolls_to_its_end_and_keeps_its_place_as_runs_arrive(world, site, page):
     start = clock.now() - clock.DAY
     world.add(*(run_events(f"goal {n}.", at=start + n * clock.SECOND) for n in range(600)))
-    page.goto(site.link)
+    page.goto(site.at("runs"))
     expect(page.locator(".row").first).to_contain_text("goal 599.")
     world.add(run_events("just now"))
     expect(page.locator(".row").first).to_contain_text("just now")
@@ -79,16 +107,24 @@ def test_a_long_list_scrolls_to_its_end_and_keeps_its_place_as_runs_arrive(world
     expect(page.locator("h1")).to_have_text("goal 305.")
     page.go_back()
     expect(link(page, "goal 305.")).to_be_in_viewport()
+    page.reload()
+    expect(link(page, "goal 305.")).to_be_in_viewport()
+    page.keyboard.press("/")
+    expect(page.get_by_label("Search")).to_be_in_viewport()
 
 
 def look_through_a_run(page):
     panel = page.locator(".panel")
     page.locator(".audit li", has_text="contradicted").get_by_role("link", name="Step 7").click()
     expect(panel).to_contain_text("1 failed, 41 passed")
+    expect(panel).to_contain_text("Evidence against")
+    page.go_back()
+    expect(panel).to_be_hidden()
+    page.go_forward()
+    expect(panel).to_contain_text("1 failed, 41 passed")
     for _ in range(5):
         page.keyboard.press("k")
-    expect(panel.locator(".files")).to_have_text("changedbilling/totals.py")
-    expect(panel).to_contain_text("ROUND_HALF_UP")
+    expect(panel.locator(".files .added")).to_contain_text("ROUND_HALF_UP")
     page.keyboard.press("Escape")
     expect(panel).to_be_hidden()
     expect(page.locator(":focus")).to_contain_text("file_edit")
@@ -96,8 +132,11 @@ def look_through_a_run(page):
     expect(page.locator(".row")).to_have_count(13)
     page.get_by_label("Failed only").check()
     expect(page.locator(".row")).to_have_text([re.compile("529: overloaded"), re.compile("pytest -q")])
-    link(page, "Conversation").click()
-    expect(page.locator(".said .prose").nth(2)).to_have_text("Sums are floats. I'll move them to Decimal.")
+    page.locator(".tabs").get_by_text("Changes").click()
+    expect(page.locator(".file summary")).to_have_text("totals.pybillingchanged+1−1")
+    expect(page.locator(".file .removed")).to_have_text("    return round(sum(lines), 2)")
+    page.locator(".tabs").get_by_text("Conversation").click()
+    expect(page.locator(".said").nth(2)).to_have_text("Sums are floats. I'll move them to Decimal.")
     link(page, "Model calls").click()
     page.locator(".row").first.click()
     expect(panel).to_contain_text("Floats are the likely cause.")
@@ -132,7 +171,7 @@ def test_a_long_run_grows_while_it_is_open(world, site, page):
     *begun, ended = run_events(steps=[shell_step(f"echo {n}", f"said {n}.") for n in range(1, 1001)])
     world.store().append({"key": begun[:-3]})
     page.goto(site.at("runs/last?step=1000"))
-    expect(page.locator(".panel")).to_contain_text("Still running")
+    expect(page.locator(".panel")).to_contain_text("No output yet")
     expect(page.locator(".row [aria-current]")).to_be_in_viewport()
     assert page.locator(".row").count() < 70
     world.store().append({"key": [*begun, ended]})
@@ -154,13 +193,17 @@ def test_compare_and_stats(world, site, page):
     world.add(rounding_fix(), rounding_fix(clock.now(), fixed=True), *everyday_runs(40))
     page.goto(site.at("runs/last"))
     page.locator(".actions").get_by_text("Compare").click()
+    page.get_by_label("Search").fill("rounding")
+    expect(page.locator(".total")).to_have_text("2 runs")
     page.locator(".row", has_text="contradicted").click()
-    first = page.locator(".pair", has_text="first part here")
+    first = page.locator(".pair", has_text="first difference")
     expect(first.locator("pre")).to_have_text([re.compile("HALF_EVEN"), re.compile("HALF_UP")])
     link(page, "Swap").click()
     expect(first.locator("pre").first).to_contain_text("HALF_UP")
+    link(page, "Change").click()
+    expect(page.get_by_label("Search")).to_have_value("rounding")
     link(page, "Stats").click()
-    stats = site.api("stats", by="day")
+    stats = site.api("stats", by="day", zone="Asia/Tokyo")
     expect(page.locator(".figure .value").nth(1)).to_have_text(text.money(stats["total_cost"]))
     drawn = (
         "[...document.querySelectorAll('canvas')].map(c => Chart.getChart(c).data.datasets.flatMap(set => set.data))"
@@ -173,17 +216,39 @@ def test_compare_and_stats(world, site, page):
     expect(page.locator(".total")).to_have_text("2 runs")
 
 
+def test_a_long_comparison_opens_its_lines_and_keeps_its_place(world, site, page):
+    def side(name):
+        return run_events(
+            steps=[shell_step("make", "\n".join(f"{name} {n}.{m}" for m in range(20))) for n in range(80)]
+        )
+
+    a, b = world.add(side("old"), side("new"))
+    page.goto(site.at(f"compare?a={a}&b={b}"))
+    page.locator(".pair").nth(59).scroll_into_view_if_needed()
+    late = page.locator(".pair", has_text="new 70.0")
+    late.get_by_role("button", name="Show 28 more lines").click()
+    expect(late).to_contain_text("new 70.19")
+    place = late.bounding_box()["y"]
+    for leave in (
+        lambda: (late.locator("a").first.dispatch_event("click"), page.wait_for_selector(".panel"), page.go_back()),
+        page.reload,
+    ):
+        leave()
+        expect(late).to_contain_text("new 70.19")
+        eventually(lambda: abs(late.bounding_box()["y"] - place) < 2)
+
+
 def test_now_follows_a_conversation(world, site, page):
     page.goto(site.at("now"))
     expect(page.locator("main")).to_contain_text("No agent is running")
     store = world.store()
-    run = Story("Deploy it.", clock.now(), process=store.this_process())
+    run = RunWriter("Deploy it.", clock.now(), process=store.this_process())
     run.call(0)
     run.begin("shell_command", command="make deploy")
     store.append({"key": run.events})
     expect(page.locator(".session")).to_contain_text(re.compile("working.*billing.*make deploy"))
     page.locator(".session").click()
-    expect(page.locator(".row")).to_contain_text("Deploy it.")
+    expect(page.locator("main")).to_contain_text("Deploy it.")
 
 
 def test_recorded_text_stays_text_and_fits_a_phone(world, site, page):
@@ -193,7 +258,16 @@ def test_recorded_text_stays_text_and_fits_a_phone(world, site, page):
     other, _ = world.add(rounding_fix(), [*events, note])
     world.cli("trace", "export", "last", "-o", "run.html")
     page.set_viewport_size({"width": 360, "height": 740})
-    views = ["runs", "stats", f"compare?a={other}&b=last", "runs/last", "runs/last?step=1", "runs/last?call=1"]
+    views = [
+        "conversations",
+        f"conversations/{events[0].session_id}",
+        "runs",
+        "stats",
+        f"compare?a={other}&b=last",
+        "runs/last",
+        "runs/last?step=1",
+        "runs/last?call=1",
+    ]
     views += [f"runs/last?tab={tab}" for tab in ("conversation", "calls", "details")]
     for address in [*map(site.at, views), (world.project / "run.html").as_uri() + "#/?step=1"]:
         page.goto(address)

@@ -1,4 +1,4 @@
-"""`blueclaw trace ui`."""
+"""`blueclaw trace ui`: starts the server on loopback, and opens its page in a browser."""
 
 import html
 import os
@@ -16,10 +16,10 @@ import click
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import optional_run_argument
 from blueclaw.config.settings import load_settings
-from blueclaw.views.output import note, show_lines
+from blueclaw.views.output import note, show_lines, warn
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 4318
-DOOR_SECONDS = 120
+SIGN_IN_FILE_SECONDS = 120
 
 
 @click.command()
@@ -27,7 +27,7 @@ DOOR_SECONDS = 120
 @click.option("-p", "--port", type=click.IntRange(0, 65535), help=f"By default {USUAL_PORT}, or else a free one.")
 @click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
 def ui(reference: str | None, port: int | None, no_open: bool) -> None:
-    """See runs in a browser; with an ID, that run.
+    """See conversations and runs in a browser; with an ID, that one.
 
     This starts the server of `blueclaw serve` on loopback, until Ctrl-C.
 
@@ -35,22 +35,27 @@ def ui(reference: str | None, port: int | None, no_open: bool) -> None:
     Example:
       blueclaw trace ui last
     """
+    from blueclaw.app.upkeep import follow_histories
     from blueclaw.server.running import run_server
 
     settings = load_settings()
     settings.insist_on("server.hosts")
     store = open_store(settings, forwarding=False)
-    view = f"runs/{quote(store.run(reference).summary.run_id, safe='')}" if reference else "runs"
+    view = "conversations"
+    if reference:
+        found = store.find(reference)
+        view = f"{'runs' if isinstance(found, str) else 'conversations'}/{quote(str(found), safe='')}"
     context = click.get_current_context()
 
     def announce(url: str, token: str) -> None:
+        follow_histories(store, warn)
         link = f"{url}/#/{view}?token={quote(token, safe='')}"
         show_lines([link])
         note("That link signs you in, so keep it to yourself. Ctrl-C stops the server.", "dim")
         if not no_open and _has_browser():
-            door = _door_to(link, settings.home)
-            context.call_on_close(lambda: door.unlink(missing_ok=True))
-            threading.Thread(target=_open, args=(door,), daemon=True).start()
+            file = _sign_in_file(link, settings.home)
+            context.call_on_close(lambda: file.unlink(missing_ok=True))
+            threading.Thread(target=_open, args=(file,), daemon=True).start()
 
     run_server(settings, store, LOOPBACK, _usual_port_or_any() if port is None else port, announce)
 
@@ -68,15 +73,15 @@ def _has_browser() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def _door_to(link: str, folder: Path) -> Path:
-    """A private file that leads to the link. Other users of the machine can read a browser's command line."""
+def _sign_in_file(link: str, folder: Path) -> Path:
+    """Write a private file that leads to the link, since other users can read a browser's command line."""
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="sign-in-", suffix=".html", delete=False) as file:
         file.write(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}">')
     return Path(file.name)
 
 
-def _open(door: Path) -> None:
-    if not webbrowser.open(door.as_uri()):
+def _open(file: Path) -> None:
+    if not webbrowser.open(file.as_uri()):
         note("No browser could be opened. Follow the link yourself.")
-    time.sleep(DOOR_SECONDS)
-    door.unlink(missing_ok=True)
+    time.sleep(SIGN_IN_FILE_SECONDS)
+    file.unlink(missing_ok=True)

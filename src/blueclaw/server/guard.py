@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from blueclaw.server.assets import LOCKED_DOWN
 
-OWN_FILES = "script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'"
+OWN_FILES = "script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'"
 BROWSER_HEADERS = [
     (b"content-security-policy", f"{LOCKED_DOWN}; {OWN_FILES}; frame-ancestors 'none'".encode()),
     (b"x-content-type-options", b"nosniff"),
@@ -19,6 +19,8 @@ BROWSER_HEADERS = [
 
 
 class Guard:
+    """Refuses requests under another name or from another origin, and adds the browser's rules to each answer."""
+
     def __init__(self, app: ASGIApp, hosts: Collection[str], for_programs: Collection[str]) -> None:
         """Programs reach the paths in `for_programs` under any name, such as a container's."""
         self._app, self._for_programs = app, for_programs

@@ -23,16 +23,16 @@ from blueclaw.views.shapes import (
     thinking_of,
     wait_shape,
 )
-from blueclaw.views.show import compaction_text, totals
+from blueclaw.views.show import GUARD_NOTE, compaction_text, totals
 from blueclaw.views.step_detail import step_detail
 
 LISTED_STEPS = 3  # a longer stretch of steps is folded into one line
 
 
 class MessageItem(TypedDict):
-    """Text on the user's side: the prompt, what a person typed in mid-run, or what else the model was sent."""
+    """The prompt, what a person typed in mid-run, what else the model was sent, or why the guard stopped the run."""
 
-    type: Literal["prompt", "user_message", "message"]
+    type: Literal["prompt", "user_message", "message", "guard"]
     text: str
 
 
@@ -98,6 +98,33 @@ class ConversationShape(HeadingShape):
     turns: list[TurnShape]
 
 
+class PositionShape(TypedDict):
+    """Where a run stands in its conversation. `previous` and `next` are ids of runs."""
+
+    conversation: str
+    title: str
+    turn: int
+    turns: int
+    previous: str | None
+    next: str | None
+
+
+def position_shape(run: Summary, turns: list[Summary]) -> PositionShape | None:
+    """Place a run among its conversation's `turns`, given oldest first."""
+    ids = [turn.run_id for turn in turns]
+    if run.run_id not in ids:
+        return None
+    at = ids.index(run.run_id)
+    return {
+        "conversation": str(run.conversation),
+        "title": heading_shape(turns)["title"],
+        "turn": at + 1,
+        "turns": len(ids),
+        "previous": ids[at - 1] if at else None,
+        "next": ids[at + 1] if at + 1 < len(ids) else None,
+    }
+
+
 def heading_shape(summaries: list[Summary]) -> HeadingShape:
     """Sum up the runs of one conversation, given oldest first."""
     first, last = summaries[0], summaries[-1]
@@ -143,6 +170,7 @@ def items_of(run: Run) -> list[Item]:
     known = [message for _, message in typed] + [event.summary for event in run.compactions if event.summary]
     timed: list[tuple[int, Item]] = [(at, {"type": "user_message", "text": message}) for at, message in typed]
     timed += [(event.at, {"type": "compaction", **compaction_shape(event)}) for event in run.compactions]
+    timed += [(note.at, {"type": "guard", "text": note.message or ""}) for note in run.notes if note.name == GUARD_NOTE]
     for at, message in _later_messages(run, calls):
         if not any(said in message for said in known):
             timed.append((at, {"type": "message", "text": message}))
@@ -242,6 +270,8 @@ def _turn_lines(number: int, turn: TurnShape) -> Iterator[str]:
         elif part["type"] == "compaction":
             yield from text.wrapped(compaction_text(part), "  ", "dim")
             yield from text.wrapped(part["summary"], "  │ ", "dim") if part["summary"] else ()
+        elif part["type"] == "guard":
+            yield from text.wrapped(f"Stopped by the guard: {part['text']}", "  ", "red")
         elif part["type"] == "message":
             yield from text.wrapped(part["text"], "  │ ", "dim")
         else:

@@ -26,13 +26,10 @@ NOT_ONLY_TEXT = {"html_block", "html_inline", "image"}
 def markdown_export(runs: list[Run], contract: Contract) -> str:
     """Write one run with its steps whole, or several as their conversation with a line a step."""
     if len(runs) == 1:
-        return markdown(run_shape(runs[0], contract))
-    return "\n\n".join(_conversation_blocks(conversation_shape(runs, contract))) + "\n"
-
-
-def markdown(run: RunShape) -> str:
-    """Write one run."""
-    return "\n\n".join(_run_blocks(run)) + "\n"
+        blocks = _run_blocks(run_shape(runs[0], contract))
+    else:
+        blocks = _conversation_blocks(conversation_shape(runs, contract))
+    return "\n\n".join(blocks) + "\n"
 
 
 def _about(run: SummaryShape) -> str:
@@ -98,7 +95,7 @@ def _conversation_blocks(conversation: ConversationShape) -> Iterator[str]:
 
 
 def _turn_blocks(turn: TurnShape) -> Iterator[str]:
-    speakers = {"prompt": "User", "user_message": "User", "message": "Sent to the model"}
+    speakers = {"prompt": "User", "user_message": "User", "message": "Sent to the model", "guard": "The guard"}
     for part in with_steps_grouped(turn["items"]):
         if isinstance(part, list):
             yield "\n".join(

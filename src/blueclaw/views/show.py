@@ -21,6 +21,7 @@ from blueclaw.views.shapes import (
 
 GOAL_CHARACTERS = 600
 FILE_MARKS = {"created": "+", "changed": "~", "deleted": "-"}
+GUARD_NOTE = "guard"  # the name of the note that says why the guard stopped another agent
 REMARK_INDENT = " " * 7
 Remark = tuple[str, str]  # a line of text, and its style
 
@@ -83,6 +84,8 @@ def run_lines(run: RunShape) -> Iterator[str]:
         yield from _answer_lines(run["answer"])
     if run["error"]:
         yield from text.labelled("Stopped", run["error"], text.mark(run["status"])[1])
+    for note in run["notes"]:
+        yield from text.labelled("Guard", note["message"] or "", "red") if note["name"] == GUARD_NOTE else ()
     for title, findings in findings_by_title(run["findings"]).items():
         yield from ("", text.paint(title, "dim"))
         for finding in findings:
@@ -119,7 +122,7 @@ def _moments(run: RunShape) -> Iterator[_Moment]:
     for note in run["notes"]:
         if note["name"] == USER_MESSAGE:
             yield _Moment(note["time"], None, [*text.wrapped(note["message"] or "", f"{REMARK_INDENT}> ", "bold")])
-        elif note["message"] and note["name"] != "retry":
+        elif note["message"] and note["name"] not in ("retry", GUARD_NOTE):
             yield _Moment(note["time"], None, below([(note_text(note), "yellow")]))
     for call in run["model_calls"]:
         yield _Moment(call["start_time"], _call_row(call, run), below(_call_remarks(call)))

@@ -7,32 +7,50 @@ import { disclosure, table } from "./parts.js";
 export const loadChartLibrary = () => import("./vendor/chart.js-4.6.4/chart.umd.min.js");
 
 /** A canvas cannot read custom properties. */
-function colour(name) {
+function computedColour(colour) {
   const probe = document.body.appendChild(el("span"));
-  probe.style.color = `var(--${name})`;
+  probe.style.color = colour;
   const { color } = getComputedStyle(probe);
   probe.remove();
   return color;
 }
 
-function configuration({ labels, series, format, tick = format, most, whole }) {
-  const [quiet, line] = [colour("quiet"), colour("line")];
+/** The runs behind a point of a chart: those of the segment there, or else those of its whole bar. */
+function linkUnder(chart, event, { series, linkOf }) {
+  const under = (mode, intersect) => chart.getElementsAtEventForMode(event, mode, { intersect }, false)[0];
+  const [segment, bar] = [under("nearest", true), under("index", false)];
+  if (segment) return linkOf(segment.index, series[segment.datasetIndex]);
+  return bar && linkOf(bar.index);
+}
+
+function configuration(content) {
+  const { labels, series, format, tick = format, most, whole } = content;
+  const [quiet, line] = [computedColour("var(--quiet)"), computedColour("var(--line)")];
   const ticks = { color: quiet, font: { family: getComputedStyle(document.body).fontFamily, size: 11 } };
-  const datasets = series.map(({ name, tone, values }) => ({
+  const datasets = series.map(({ name, colour, values }) => ({
     label: safe(name),
     data: values,
-    backgroundColor: colour(tone),
+    backgroundColor: computedColour(colour),
+    hoverBackgroundColor: computedColour(`color-mix(in srgb, ${colour} 80%, var(--ink))`),
     maxBarThickness: 40,
     categoryPercentage: 0.9,
   }));
-  const label = ({ dataset, raw }) => `${dataset.label}: ${format(raw)}`;
+  const callbacks = {
+    label: ({ dataset, raw }) => `${dataset.label}: ${format(raw)}`,
+    footer: ([first]) => (first && content.totals ? `Total: ${content.totals[first.dataIndex]}` : ""),
+  };
   return {
     data: { labels, datasets },
     options: {
       animation: false,
       maintainAspectRatio: false,
       interaction: { mode: "index", intersect: false },
-      plugins: { legend: { display: false }, tooltip: { filter: ({ raw }) => raw !== null, callbacks: { label } } },
+      onHover: (event, _, chart) => (chart.canvas.style.cursor = linkUnder(chart, event, content) ? "pointer" : ""),
+      onClick: (event, _, chart) => {
+        const link = linkUnder(chart, event, content);
+        if (link) setTimeout(() => location.assign(link)); // Chart.js is not yet done with this event
+      },
+      plugins: { legend: { display: false }, tooltip: { filter: ({ raw }) => raw !== null, callbacks } },
       scales: {
         x: {
           stacked: true,
@@ -53,12 +71,30 @@ function configuration({ labels, series, format, tick = format, most, whole }) {
   };
 }
 
-/** `show({labels, series, format, ...})` draws it. Each series is {name, tone, values}. */
-export function barChart(title, signal) {
-  const canvas = el("canvas", { role: "img", "aria-label": `${title}. The same figures are in the table below.` });
-  const [legend, note, plot, figures] = [el("p.legend"), el("p.nothing"), el(".plot", canvas), el(".below")];
-  const node = el("section.card.chart", el("header", el("h2", title), legend), note, plot, figures);
+function figuresTable({ labels, series, format, heading, totals, linkOf }) {
+  const linked = (label, at, one) => el("a", { href: linkOf(at, one) }, label);
+  const columns = series.map((one) => [
+    one.name,
+    (at) => one.values[at] !== null && linked(format(one.values[at]), at, one),
+  ]);
+  if (totals) columns.unshift(["Total", (at) => el("b", totals[at])]);
+  const rows = [...labels.keys()].filter((at) => series.some(({ values }) => values[at] !== null));
+  return table([[heading, (at) => linked(labels[at], at), "left"], ...columns], rows);
+}
+
+/**
+ * `show({title, labels, series, format, linkOf, ...})` draws it. Each series is {name, colour, values}, and
+ * `linkOf(index, series)` leads to the runs of a bar, or of one segment.
+ */
+export function barChart(name, signal) {
+  const canvas = el("canvas", { role: "img" });
+  const [title, legend, note, plot] = [el("h2"), el("p.legend"), el("p.nothing"), el(".plot", canvas)];
+  const [caveat, scrolling] = [el("span.caveat"), el(".scrolls", { tabindex: 0 })];
+  const drawTable = () => fill(scrolling, content && figuresTable(content));
   let [chart, content] = [null, null];
+  const asTable = disclosure("As a table", drawTable, `table of ${name}`);
+  const below = el(".below", asTable, caveat);
+  const node = el(`section.card.chart.of-${name}`, el("header", title, legend), note, plot, below);
 
   function draw() {
     if (!content) return;
@@ -66,22 +102,19 @@ export function barChart(title, signal) {
     else chart = new Chart(canvas, { type: "bar", ...configuration(content) });
   }
 
-  function asTable() {
-    const { labels, series, format, heading } = content;
-    const columns = series.map(({ name, values }) => [name, (at) => (values[at] === null ? "" : format(values[at]))]);
-    const rows = [...labels.keys()].filter((at) => series.some(({ values }) => values[at] !== null));
-    return el(".scrolls", { tabindex: 0 }, table([[heading, (at) => labels[at], "left"], ...columns], rows));
-  }
-
   function show(newContent) {
     if (JSON.stringify(newContent) === JSON.stringify(content)) return;
     content = newContent;
     const isEmpty = !content.series.some(({ values }) => values.some(Boolean));
-    [note.hidden, plot.hidden, figures.hidden] = [!isEmpty, isEmpty, isEmpty];
+    node.hidden = isEmpty && !content.whenEmpty;
+    [note.hidden, plot.hidden, below.hidden] = [!isEmpty, isEmpty, isEmpty];
+    canvas.ariaLabel = `${content.title}. The same figures are in the table below.`;
+    const keys = content.series.map(({ name, colour }) => el("span.key", { vars: { tone: colour } }, name));
+    fill(title, content.title);
     fill(note, content.whenEmpty);
-    fill(legend, !isEmpty && (content.note ?? content.series.map(({ name, tone }) => el(`span.key.${tone}`, name))));
-    const wasOpen = figures.firstChild?.open;
-    fill(figures, disclosure("As a table", asTable), el("span.caveat", content.caveat)).firstChild.open = wasOpen;
+    fill(legend, !isEmpty && (content.note ?? keys));
+    fill(caveat, content.caveat);
+    if (scrolling.parentNode) drawTable();
     draw();
   }
 

@@ -40,14 +40,38 @@ export function setVariables(node, variables) {
   for (const [name, value] of Object.entries(variables)) node.style.setProperty(`--${name}`, value);
 }
 
-/** A place that is drawn again only when its data changes, so that live updates leave focus and selection alone. */
+/** A node that `show` draws again only when its data changes, so that live updates leave focus and selection alone. */
 export function slot(draw, node = el(".slot")) {
   let drawn;
   const show = (...data) => {
-    if (drawn !== (drawn = JSON.stringify(data))) fill(node, draw(...data));
+    const json = JSON.stringify(data);
+    if (json === drawn) return false;
+    drawn = json;
+    fill(node, draw(...data));
+    return true;
   };
   return { node, show };
 }
+
+/** A list whose items keep their nodes as it changes. `make(item)` returns a part: {node, show(item)}. */
+export function keyedList(node, keyOf, make) {
+  let parts = new Map();
+  function show(items) {
+    const old = parts;
+    parts = new Map(items.map((item) => [keyOf(item), old.get(keyOf(item)) ?? make(item)]));
+    for (const [key, part] of old) if (!parts.has(key)) part.node.remove();
+    let next = node.firstChild;
+    for (const item of items) {
+      const part = parts.get(keyOf(item));
+      part.show(item);
+      if (part.node === next) next = next.nextSibling;
+      else node.insertBefore(part.node, next);
+    }
+  }
+  return { node, show, of: (key) => parts.get(key), all: () => [...parts.values()] };
+}
+
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Draws a long list a batch at a time, as its end comes near. */
 export function inBatches(node, items, draw, first = 0) {

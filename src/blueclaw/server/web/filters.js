@@ -2,73 +2,88 @@
 
 import { get } from "./api.js";
 import { el, fill, onKeys } from "./dom.js";
-import { capital, words } from "./format.js";
+import { capital, folderName, words } from "./format.js";
 import { icon } from "./icons.js";
-import { linkTo, setParams } from "./route.js";
+import { PERIOD_NAMES, periodControl } from "./period.js";
+import { currentRoute, linkTo, setParams } from "./route.js";
 
 const TYPING_PAUSE = 200;
-const named = (...values) => values.map((value) => [value, capital(words(value))]);
+const NOT_FILTERS = ["sort", "by", "split", "a", "b", "all"];
+const named = (names) => names.split(" ").map((value) => [value, capital(words(value))]);
+// Those without options here offer the values that the store holds.
 const CHOICES = {
-  since: [
-    ["", "Any time"],
-    ["1h", "Last hour"],
-    ["24h", "Last 24 hours"],
-    ["7d", "Last 7 days"],
-    ["30d", "Last 30 days"],
-    ["90d", "Last 90 days"],
-  ],
-  status: [["", "Any status"], ...named("running", "success", "error", "interrupted", "limit", "crashed")],
+  project: [],
+  status: named("running success error interrupted limit unfinished crashed"),
   finding: [
-    ["", "Any audit result"],
     ["any", "With an alarm"],
-    ...named("contradicted", "unsupported", "outdated", "loop", "retry", "unpaired", "cut_off", "empty", "no_question"),
+    ...named("tampering contradicted unsupported outdated loop retry unpaired cut_off empty no_question"),
   ],
-  kind: [["", "Any kind"], ...named("work", "test", "replay", "demo")],
+  model_id: [],
+  source: [],
+  tool: [],
+  branch: [],
+  owner: [],
+  kind: named("work test replay demo"),
 };
-const TYPED = {
-  model: "Part of its name",
-  source: "Such as claude-code",
-  tool: "Its name",
-  project: "A folder's name or path",
-  session: "An id or its start",
-  owner: "A person or a team",
-};
-const SUGGESTED = ["model", "source", "tool", "project", "owner"];
-const NAMES = ["text", ...Object.keys(CHOICES), ...Object.keys(TYPED)];
-const TUCKED_AWAY = ["kind", ...Object.keys(TYPED)];
+const TYPED = { file: "A path that was changed", commit: "A hash or its start", session: "An id or its start" };
+const IN_FRONT = ["project", "status", "finding"];
+const FIELDS = ["text", ...Object.keys(CHOICES), ...Object.keys(TYPED)];
+const TUCKED_AWAY = FIELDS.filter((name) => name !== "text" && !IN_FRONT.includes(name));
 
+const labelOf = (name) => name.replace("_id", "");
+
+/** Every parameter but a view's own goes to the server, which refuses one that it does not know. */
 export const filtersIn = (params) =>
-  Object.fromEntries(NAMES.filter((name) => params[name]).map((name) => [name, params[name]]));
-export const clearFilters = () =>
-  el("a", linkTo(Object.fromEntries(NAMES.map((name) => [name, null]))), "Clear filters");
+  Object.fromEntries(Object.entries(params).filter(([name, value]) => value && !NOT_FILTERS.includes(name)));
 
-function choice(name) {
-  const options = CHOICES[name].map(([value, label]) => el("option", { value }, label));
-  return el("select", { name, "aria-label": capital(name) }, options);
+export function clearFilters() {
+  const cleared = Object.keys(filtersIn(currentRoute().params)).map((name) => [name, null]);
+  return el("a", linkTo(Object.fromEntries(cleared)), "Clear filters");
 }
 
-function typed(name) {
-  const suggestions = el("datalist", { id: `known-${name}` });
-  const field = el("input", { name, placeholder: TYPED[name], list: suggestions.id, spellcheck: "false" });
-  const suggest = async () => {
-    const { groups } = await get("stats", { by: name }).catch(() => ({ groups: [] }));
+/** Gives a select these options, and keeps its value: a URL may hold any that the command line takes. */
+function offer(select, options, value) {
+  const any = select.name === "finding" ? "Any audit result" : `Any ${labelOf(select.name)}`;
+  const all = [["", any], ...options];
+  if (!all.some(([other]) => other === value)) all.push([value, value]);
+  if (select.options.length !== all.length || ![...select.options].some((option) => option.value === value)) {
     fill(
-      suggestions,
-      groups.slice(0, 100).map((group) => group.name && el("option", { value: group.name })),
+      select,
+      all.map(([value, label]) => el("option", { value }, label)),
     );
-  };
-  if (SUGGESTED.includes(name)) field.addEventListener("focus", suggest, { once: true });
-  return el("label.field", capital(name), field, suggestions);
+  }
+  select.value = value;
+}
+
+/** A project goes by its folder's name, unless another has the same. */
+function projectOptions(paths) {
+  const byName = Map.groupBy(paths, folderName);
+  return paths
+    .map((path) => [path, byName.get(folderName(path)).length > 1 ? path : (folderName(path) ?? path)])
+    .sort((a, b) => a[1].localeCompare(b[1]));
+}
+
+/** A filter that has no field, such as one that a link from Stats set. */
+function filterChip([name, value]) {
+  const remove = { ...linkTo({ [name]: null }), title: "Remove this filter" };
+  return el("a.chip.removable", remove, el("span.clip", `${words(name)}: ${value}`), icon("cross"));
 }
 
 export function filterBar(signal) {
   const search = el("input", {
     name: "text",
     type: "search",
-    placeholder: "Search goals, answers and steps",
+    placeholder: "Search prompts, answers and steps",
     "aria-label": "Search",
   });
-  const more = el(".more", { hidden: true }, Object.keys(TYPED).map(typed), el("label.field", "Kind", choice("kind")));
+  const choice = (name) => el("select", { name, "aria-label": capital(labelOf(name)) });
+  const field = (name) =>
+    el(
+      "label.field",
+      el("span", capital(labelOf(name))),
+      TYPED[name] ? el("input", { name, placeholder: TYPED[name], spellcheck: "false" }) : choice(name),
+    );
+  const more = el(".more", { hidden: true }, TUCKED_AWAY.map(field));
   const setOpen = (open) => {
     more.hidden = !open;
     toggle.ariaExpanded = open;
@@ -79,12 +94,15 @@ export function filterBar(signal) {
     icon("filter"),
     "More",
   );
+  const [period, chips] = [periodControl(), el(".chips")];
+  const options = { ...CHOICES };
   let timer;
   const submit = () => {
     clearTimeout(timer);
-    setParams(Object.fromEntries(NAMES.map((name) => [name, node.elements[name].value.trim()])));
+    setParams(Object.fromEntries(FIELDS.map((name) => [name, node.elements[name].value.trim()])));
   };
   const oninput = ({ target }) => {
+    if (!FIELDS.includes(target.name)) return;
     clearTimeout(timer);
     timer = setTimeout(submit, target.matches("select") ? 0 : TYPING_PAUSE);
   };
@@ -92,23 +110,42 @@ export function filterBar(signal) {
     "form.filters",
     { role: "search", autocomplete: "off", oninput },
     el("label.search", icon("search"), search, el("kbd", "/")),
-    ["since", "status", "finding"].map(choice),
+    period.node,
+    IN_FRONT.map(choice),
     toggle,
+    period.range,
     more,
+    chips,
   );
-  onKeys({ "/": () => search.select(), Escape: () => search.blur() }, signal);
+  const startSearch = () => {
+    scrollTo(0, 0);
+    search.select();
+  };
+  onKeys({ "/": startSearch, Escape: () => search.blur() }, signal);
   signal.addEventListener("abort", () => clearTimeout(timer));
 
+  async function loadValues() {
+    const known = await get("values", {}, signal).catch(() => ({}));
+    for (const name of Object.keys(CHOICES).filter((name) => known[labelOf(name)])) {
+      const values = known[labelOf(name)];
+      options[name] = name === "project" ? projectOptions(values) : values.map((value) => [value, value]);
+      offer(node.elements[name], options[name], node.elements[name].value);
+    }
+  }
+
   function show(params) {
-    for (const name of NAMES) {
+    for (const name of FIELDS) {
       const [field, value] = [node.elements[name], params[name] ?? ""];
-      // A URL may hold any value that the command line takes.
-      if (field.options && ![...field.options].some((option) => option.value === value))
-        field.append(el("option", { value }, value));
-      if (field.options || field !== document.activeElement) field.value = value;
+      if (options[name]) offer(field, options[name], value);
+      else if (field !== document.activeElement) field.value = value;
       field.classList.toggle("set", Boolean(value));
     }
+    const isShown = (name) => FIELDS.includes(name) || (PERIOD_NAMES.includes(name) && period.shows(name, params));
+    const others = Object.entries(filtersIn(params)).filter(([name]) => !isShown(name));
+    fill(chips, others.map(filterChip)).hidden = !others.length;
+    period.show(params);
     if (TUCKED_AWAY.some((name) => params[name])) setOpen(true);
   }
+  loadValues();
   return { node, show };
 }

@@ -2,10 +2,15 @@
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
-const THIS_YEAR = new Intl.DateTimeFormat("en-US", { month: "short", day: "numeric", ...CLOCK });
-const OTHER_YEAR = new Intl.DateTimeFormat("en-US", { dateStyle: "medium" });
-const EXACT = new Intl.DateTimeFormat("en-US", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const BROWSER_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
+/** Every time on the page is in this zone, and so is every day that the server sums for it. */
+export const TIME_ZONE = /^[A-Z]/.test(BROWSER_ZONE) && !/unknown/i.test(BROWSER_ZONE) ? BROWSER_ZONE : "UTC";
+export const DAY = 86_400_000;
+const timeFormat = (options) => new Intl.DateTimeFormat("en-US", { ...options, hourCycle: "h23", timeZone: TIME_ZONE });
+const DAY_AND_TIME = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
+const THIS_YEAR = timeFormat(DAY_AND_TIME);
+const OTHER_YEAR = timeFormat({ ...DAY_AND_TIME, year: "numeric" });
+const EXACT = timeFormat({ dateStyle: "medium", timeStyle: "medium" });
 
 export const number = (value) => (value == null ? "?" : WHOLE.format(value));
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
@@ -34,11 +39,19 @@ export function brief(value) {
   return number(value);
 }
 
-export function money(cost, atLeast = 0) {
-  if (cost == null) return atLeast ? `≥${money(atLeast)}` : "$?";
-  if (Math.abs(cost) >= 10 || !cost) return `$${CENTS.format(cost)}`;
-  return cost > 0 && cost < 5e-5 ? "<$0.0001" : `$${cost.toFixed(4)}`;
+/** Without `decimals`, it has cents from ten dollars up, and otherwise four decimals. */
+export function money(cost, atLeast = 0, decimals = null) {
+  if (cost == null) return atLeast ? `≥${money(atLeast, 0, decimals)}` : "$?";
+  const digits = decimals ?? (Math.abs(cost) >= 10 || !cost ? 2 : 4);
+  if (cost > 0 && cost < 10 ** -digits / 2) return `<$${(10 ** -digits).toFixed(digits)}`;
+  return `$${digits === 2 ? CENTS.format(cost) : cost.toFixed(digits)}`;
 }
+
+/** A column's costs are all written alike: in cents once any reaches a dollar. */
+export const decimalsFor = (costs) => (costs.some((cost) => cost >= 1) ? 2 : 4);
+
+/** The cost of a group in Stats, which may be known only in part. */
+export const costOf = (sum, decimals) => money(sum.cost_is_partial ? null : sum.total_cost, sum.total_cost, decimals);
 
 export function duration(milliseconds) {
   if (milliseconds == null) return "?";

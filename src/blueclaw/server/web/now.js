@@ -1,13 +1,13 @@
 // Now: every running conversation, with those who need you first.
 
-import { get } from "./api.js";
-import { el, fill, slot } from "./dom.js";
+import { get, post, serverTime } from "./api.js";
+import { el, fill, keyedList, slot } from "./dom.js";
 import { brief, count, exactTime, joined, money, percent } from "./format.js";
 import { alarmBadges, badge, lookOf, notice, stackedBar } from "./parts.js";
 import { href } from "./route.js";
 
 function elapsed(iso) {
-  const seconds = Math.max(0, Math.floor((Date.now() - Date.parse(iso)) / 1000));
+  const seconds = Math.max(0, Math.floor((serverTime() - Date.parse(iso)) / 1000));
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
   if (!hours) return minutes ? `${minutes}m` : `${seconds}s`;
   return hours < 48 ? `${hours}h${String(minutes).padStart(2, "0")}m` : `${Math.floor(hours / 24)}d`;
@@ -15,22 +15,50 @@ function elapsed(iso) {
 
 const clock = (iso) => iso && el("time", { datetime: iso, title: `Since ${exactTime(iso)}` });
 
+function dismissButton({ key }) {
+  const onclick = () => post("sessions/dismiss", { key }).catch((error) => fill(button, error.message));
+  const button = el("button.link", { onclick }, "Dismiss");
+  return button;
+}
+
 function sessionCard(session) {
   const { indicator, context_share: share, context_tokens: tokens } = session;
   const context = share
     ? [stackedBar([[share > 0.8 ? "waiting" : "series-1", share]], 1), `${percent(share)} of context`]
     : tokens > 0 && `${brief(tokens)} in context`;
   return el(
-    `a.card.session.is-${lookOf(indicator)[1]}`,
-    { href: href("runs", { session: session.session_id }) },
-    el("header", badge(indicator, session.state), alarmBadges(session), el("span.since", clock(session.since))),
-    el("h2.clip", { title: session.cwd }, session.project ?? session.session_id),
-    el("p.quiet.clip", joined(session.agent, session.host, session.model_id, session.tty)),
+    `article.card.session.is-${lookOf(indicator)[1]}`,
+    el(
+      "header",
+      badge(indicator, indicator === "asking" ? indicator : session.state),
+      alarmBadges(session),
+      el("span.since", clock(session.since)),
+    ),
+    el(
+      "h2.clip",
+      el(
+        "a",
+        { href: href("conversations", { session: session.session_id }), title: session.cwd },
+        session.title ?? session.project ?? session.session_id,
+      ),
+    ),
+    el(
+      "p.quiet.clip",
+      joined(
+        session.title && session.project,
+        session.branch,
+        session.agent,
+        session.host,
+        session.model_id,
+        session.tty,
+      ),
+    ),
     session.goal && el("p.asked", session.goal.slice(0, 300)),
     session.detail && el("p.doing", el("span", session.detail.slice(0, 300)), clock(session.tool_since)),
     el(
       "footer",
       el("span.context", context),
+      session.state === "dead" && !session.host && dismissButton(session),
       session.counting && !session.known_cost ? "…" : money(session.total_cost, session.known_cost),
     ),
   );
@@ -38,33 +66,28 @@ function sessionCard(session) {
 
 export async function nowView(params, signal) {
   const total = slot((sessions) => count(sessions, "conversation"), el("span.total", { role: "status" }));
-  const cards = el(".sessions");
+  const cards = keyedList(
+    el(".sessions"),
+    ({ key }) => key,
+    () => slot(sessionCard),
+  );
   const empty = el(
     ".card",
-    notice("No agent is running", "Conversations of Claude Code, Codex and blueclaw appear here while they are open."),
+    notice("No agent is running", "Conversations of your agents appear here while they are open."),
   );
-  let slots = new Map();
 
   async function refresh() {
     const sessions = await get("sessions", {}, signal);
-    const focused = [...slots.values()].find(({ node }) => node.contains(document.activeElement));
-    slots = new Map(
-      sessions.map((session) => {
-        const key = joined(session.session_id, session.host, session.pid);
-        const card = slots.get(key) ?? slot(sessionCard);
-        card.show(session);
-        return [key, card];
-      }),
-    );
-    const nodes = [...slots.values()].map(({ node }) => node);
-    if (nodes.length !== cards.childElementCount || nodes.some((node, at) => node !== cards.children[at]))
-      fill(cards, nodes);
-    focused?.node.firstChild.focus({ preventScroll: true });
-    for (const time of cards.querySelectorAll("time")) time.textContent = elapsed(time.dateTime);
+    cards.show(sessions);
+    for (const time of cards.node.querySelectorAll("time")) time.textContent = elapsed(time.dateTime);
     total.show(sessions.length);
     empty.hidden = sessions.length > 0;
   }
 
   await refresh();
-  return { node: el(".page", el("header.heading", el("h1", "Now"), total.node), cards, empty), title: "Now", refresh };
+  return {
+    node: el(".page", el("header.heading", el("h1", "Now"), total.node), cards.node, empty),
+    title: "Now",
+    refresh,
+  };
 }

@@ -13,6 +13,7 @@ export function queryOf(params) {
 export const href = (path, params = {}) => `#/${path}${queryOf(params)}`;
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
 export const runHref = (id, params) => href(runPath(id), params);
+export const conversationHref = (id, params) => href(`conversations/${encodeURIComponent(id)}`, params);
 
 /** This view's address, with some parameters changed. */
 export function hrefWith(changes) {
@@ -22,14 +23,17 @@ export function hrefWith(changes) {
 
 /** Changes parameters without adding to the history. */
 export function setParams(changes) {
-  location.replace(hrefWith(changes));
+  history.replaceState(history.state, "", hrefWith(changes));
+  dispatchEvent(new Event("params"));
 }
 
-/** The attributes of a link within a view. Following it adds nothing to the history, so Back leaves the view. */
-export function linkTo(changes) {
+/** The attributes of a link within a view. Back undoes it, unless `replaces()` says that it is too small a move. */
+export function linkTo(changes, replaces = () => false) {
   const onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
+    // The address may have changed since the link was drawn.
+    if (!replaces() && hrefWith(changes) !== location.hash) history.pushState(Math.random(), "");
     setParams(changes);
   };
   return { href: hrefWith(changes), onclick };

@@ -1,41 +1,65 @@
 // Arranges the figures of `trace stats` for the charts.
 
-import { duration, joined, money, number, percent } from "./format.js";
+import { capital, costOf, DAY, decimalsFor, duration, joined, money, number, percent } from "./format.js";
+import { href } from "./route.js";
 
-const DAY = 86_400_000;
-const LONGEST_GAP = 60; // empty days in a row, so that one stray date does not flatten a chart
-export const MODEL_TONES = ["series-1", "series-2", "series-3", "series-4", "series-5", "series-6"];
-const dayFormat = (year) => new Intl.DateTimeFormat("en-US", { year, month: "short", day: "numeric", timeZone: "UTC" });
+const LONGEST_GAP = 60; // empty bars in a row, so that one stray date does not flatten a chart
+const NAMED_MODELS = 8;
+const FIRST_COLOURS = 6;
+const GOLDEN_ANGLE = 137.5;
 
-/** The days in order, as {label, group}, with the quiet ones between them. */
-function calendar(groups) {
+/** A model's colour follows from its place among all the store's models, so that no filter changes it. */
+export function modelColour(name, allModels) {
+  const place = allModels.indexOf(name);
+  if (place < 0) return "var(--overhead)";
+  if (place < FIRST_COLOURS) return `var(--series-${place + 1})`;
+  return `oklch(${place % 2 ? 0.52 : 0.8} 0.12 ${(place * GOLDEN_ANGLE) % 360})`;
+}
+
+/** The runs of a group, or of a part of it. A group's own period replaces the one that was asked for. */
+export const runsOf = (filters, ...narrower) => href("runs", Object.assign({ ...filters }, ...narrower));
+
+function nextPeriod(time, by) {
+  if (by === "month") return new Date(time).setUTCMonth(new Date(time).getUTCMonth() + 1);
+  return time + (by === "week" ? 7 : 1) * DAY;
+}
+
+/** The periods in order, as {label, group}, with the empty ones between them. */
+function calendar(groups, by) {
   const times = groups.map((group) => Date.parse(group.name));
-  const format = dayFormat(times.at(-1) - times[0] > 360 * DAY ? "numeric" : undefined);
+  const hasYear = by === "month" || times.some((time) => new Date(time).getUTCFullYear() !== new Date().getFullYear());
+  const options = {
+    year: hasYear ? "numeric" : undefined,
+    month: "short",
+    day: by === "month" ? undefined : "numeric",
+  };
+  const { format } = new Intl.DateTimeFormat("en-US", { ...options, timeZone: "UTC" });
   return groups.flatMap((group, at) => {
-    const quiet = at ? (times[at] - times[at - 1]) / DAY - 1 : 0;
-    const between =
-      quiet > LONGEST_GAP
-        ? ["…"]
-        : Array.from({ length: quiet }, (_, day) => format.format(times[at - 1] + (day + 1) * DAY));
-    return [...between.map((label) => ({ label })), { label: format.format(times[at]), group }];
+    const empty = [];
+    for (let time = nextPeriod(times[at - 1], by); time < times[at]; time = nextPeriod(time, by)) {
+      if (empty.push({ label: format(time) }) > LONGEST_GAP)
+        return [{ label: "…" }, { label: format(times[at]), group }];
+    }
+    return [...empty, { label: format(times[at]), group }];
   });
 }
 
-function costSeries(models, daily) {
-  const names = models.filter((model) => model.total_cost).map((model) => model.name ?? "");
-  const [named, others] = [names.slice(0, MODEL_TONES.length), names.slice(MODEL_TONES.length)];
-  const costOf = (some) =>
-    daily(
-      (day) =>
-        some.reduce((sum, name) => sum + (Object.hasOwn(day.cost_by_model, name) ? day.cost_by_model[name] : 0), 0) ||
-        null,
-    );
-  const series = named.map((name, at) => ({
+function costSeries(groups, perPeriod, allModels) {
+  const totals = new Map();
+  for (const [name, cost] of groups.flatMap((group) => Object.entries(group.cost_by_model))) {
+    if (cost) totals.set(name, (totals.get(name) ?? 0) + cost);
+  }
+  const names = [...totals.keys()].sort((a, b) => totals.get(b) - totals.get(a));
+  const others = names.splice(NAMED_MODELS);
+  const costIn = (group, name) => (Object.hasOwn(group.cost_by_model, name) ? group.cost_by_model[name] : 0);
+  const valuesOf = (some) => perPeriod((group) => some.reduce((sum, name) => sum + costIn(group, name), 0) || null);
+  const series = names.map((name) => ({
     name: name || "(unknown)",
-    tone: MODEL_TONES[at],
-    values: costOf([name]),
+    colour: modelColour(name, allModels),
+    values: valuesOf([name]),
+    filter: name && { model_id: name },
   }));
-  return others.length ? [...series, { name: "others", tone: "overhead", values: costOf(others) }] : series;
+  return others.length ? [...series, { name: "others", colour: "var(--overhead)", values: valuesOf(others) }] : series;
 }
 
 function costTick(cost) {
@@ -51,52 +75,66 @@ function bucketLabel({ below_ms: limit }, at, buckets) {
   return limit === null ? `≥${short(buckets[at - 1]?.below_ms ?? 0)}` : `<${short(limit)}`;
 }
 
-export function chartContents(stats, models) {
-  const days = calendar(stats.groups);
-  const daily = (value) => days.map(({ group }) => (group ? value(group) : null));
-  const byDay = { heading: "Day", labels: days.map(({ label }) => label) };
-  if (byDay.labels.includes("…")) byDay.caveat = `Gaps of over ${LONGEST_GAP} days are left out`;
+/** A chart without `whenEmpty` is left out when it has nothing to show. */
+export function chartContents(stats, filters, allModels) {
+  const { by, durations } = stats;
+  const periods = calendar(stats.groups, by);
+  const perPeriod = (value) => periods.map(({ group }) => (group ? value(group) : null));
+  const labels = periods.map(({ label }) => label);
+  const overTime = {
+    heading: capital(by),
+    labels,
+    filters,
+    caveat: labels.includes("…") && "Long gaps are left out",
+    linkOf: (at, series) => periods[at].group && runsOf(filters, periods[at].group.filter, series?.filter),
+  };
+  const decimals = decimalsFor(stats.groups.map((group) => group.total_cost));
+  const counts = { format: number, whole: true };
+  const routeSeries = (name, route, colour) => {
+    return { name, colour, values: perPeriod((group) => group.routes[route]), filter: { route } };
+  };
   return {
     cost: {
-      ...byDay,
-      format: money,
+      ...overTime,
+      title: `Cost by ${by} and model`,
+      format: (cost) => money(cost, 0, decimals),
       tick: costTick,
-      series: costSeries(models, daily),
+      series: costSeries(stats.groups, perPeriod, allModels),
+      totals: perPeriod((group) => costOf(group, decimals)),
+      linkOf: (at, series) =>
+        periods[at].group && runsOf(filters, periods[at].group.filter, series?.filter, { sort: "cost" }),
       whenEmpty: stats.cost_is_partial ? "No call could be priced." : "These runs cost nothing.",
     },
+    runs: {
+      ...overTime,
+      ...counts,
+      title: `Runs by ${by}`,
+      series: [{ name: "runs", colour: "var(--series-1)", values: perPeriod((group) => group.runs) }],
+      note: "",
+    },
     duration: {
+      ...counts,
+      title: "Runs by duration",
       heading: "Duration",
-      labels: stats.durations.map(bucketLabel),
-      format: number,
-      whole: true,
-      series: [{ name: "runs", tone: "series-1", values: stats.durations.map((bucket) => bucket.runs) }],
+      labels: durations.map(bucketLabel),
+      filters,
+      series: [{ name: "runs", colour: "var(--series-1)", values: durations.map((bucket) => bucket.runs) }],
+      linkOf: (at) => runsOf(filters, { min_ms: durations[at - 1]?.below_ms ?? 0, below_ms: durations[at].below_ms }),
       note: joined(`median ${duration(stats.median_duration_ms)}`, `p95 ${duration(stats.p95_duration_ms)}`),
-      whenEmpty: "No run has both a start and an end.",
     },
     cache: {
-      ...byDay,
+      ...overTime,
+      title: "Cache hits",
       format: percent,
       most: 1,
-      series: [{ name: "hit rate", tone: "cache-read", values: daily((day) => day.cache_hit_rate) }],
+      series: [{ name: "hit rate", colour: "var(--cache-read)", values: perPeriod((group) => group.cache_hit_rate) }],
       note: "share of prompt tokens",
-      whenEmpty: "Nothing was read from a cache.",
     },
     routes: {
-      ...byDay,
-      format: number,
-      whole: true,
-      series: [
-        { name: "fallback", tone: "waiting", values: daily((day) => day.routes.fallback) },
-        { name: "failed", tone: "failure", values: daily((day) => day.routes.error) },
-      ],
-      whenEmpty: "No model call failed or fell back.",
-    },
-    runs: {
-      ...byDay,
-      format: number,
-      whole: true,
-      series: [{ name: "runs", tone: "series-1", values: daily((day) => day.runs) }],
-      note: "",
+      ...overTime,
+      ...counts,
+      title: "Fallbacks and failed calls",
+      series: [routeSeries("fallback", "fallback", "var(--waiting)"), routeSeries("failed", "error", "var(--failure)")],
     },
   };
 }

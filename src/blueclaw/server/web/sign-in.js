@@ -3,7 +3,7 @@
 import { keepToken } from "./api.js";
 import { el } from "./dom.js";
 
-export function signInView(refused, onDone) {
+export function signInView(refusal, onDone) {
   const field = el("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -24,7 +24,7 @@ export function signInView(refused, onDone) {
       ".",
     ),
     el("label.field", "Token", field),
-    refused && el("p.bad", { role: "alert" }, "The server did not accept that token."),
+    refusal && el("p.bad", { role: "alert" }, refusal),
     el("button.primary", "Sign in"),
   );
   return { node, title: "Sign in" };

@@ -1,33 +1,42 @@
 // Stats: totals, charts and rankings over the runs that match the filters.
 
-import { get } from "./api.js";
+import { get, getFiltered } from "./api.js";
 import { barChart, loadChartLibrary } from "./charts.js";
-import { el, fill, slot } from "./dom.js";
-import { clearFilters, filterBar, filtersIn } from "./filters.js";
-import { brief, count, duration, money, number, percent, words } from "./format.js";
-import { badge, disclosure, figure, problem, stackedBar, table } from "./parts.js";
-import { href } from "./route.js";
-import { noRuns } from "./run-list.js";
-import { chartContents, MODEL_TONES } from "./series.js";
+import { el, slot } from "./dom.js";
+import { brief, costOf, count, decimalsFor, duration, folderName, money, number, percent, words } from "./format.js";
+import { noRuns } from "./paged-list.js";
+import { badge, disclosure, figure, stackedBar, table } from "./parts.js";
+import { reportView } from "./report.js";
+import { linkTo } from "./route.js";
+import { chartContents, modelColour, runsOf } from "./series.js";
 
 const TOP = 8;
-const TITLES = {
-  cost: "Cost by day and model",
-  runs: "Runs by day",
-  duration: "Runs by duration",
-  cache: "Cache hits",
-  routes: "Fallbacks and failed calls",
+const MOST_RANKED = 500;
+const CHARTS = ["cost", "runs", "duration", "cache", "routes"];
+const PERIODS = { day: "Days", week: "Weeks", month: "Months" };
+const SPLITS = {
+  model: "Model",
+  project: "Project",
+  session: "Conversation",
+  branch: "Branch",
+  source: "Source",
+  owner: "Owner",
 };
 
-const costOf = (spend) => (spend.cost_is_partial ? money(null, spend.total_cost) : money(spend.total_cost));
+/** Links that set one parameter. The first of `labels` is the default. */
+function choices(name, labels, chosen) {
+  const link = ([value, label], at) =>
+    el("a", { ...linkTo({ [name]: at ? value : null }), "aria-current": value === chosen && "true" }, label);
+  return el("nav.choices", { "aria-label": name === "by" ? "Periods" : "Cost by" }, Object.entries(labels).map(link));
+}
 
-function overview(stats) {
+function overview(stats, filters) {
   const saved = stats.saved_by_cache;
   return [
     figure("Runs", number(stats.runs), count(stats.steps, "step")),
     figure(
       "Cost",
-      costOf(stats),
+      el("a", { href: runsOf(filters, { sort: "cost" }), title: "The dearest runs" }, costOf(stats)),
       stats.unpriced_runs ? `${count(stats.unpriced_runs, "run")} not fully priced` : `${money(stats.mean_cost)} a run`,
     ),
     figure("Tokens", brief(stats.total_tokens), `${brief(stats.mean_tokens)} a run`),
@@ -41,118 +50,94 @@ function overview(stats) {
   ];
 }
 
-function ranking(title, columns, rows, whenEmpty) {
+function ranking(title, columns, rows, whenEmpty, control) {
+  const others = () => table(columns, rows.slice(TOP, MOST_RANKED));
   const rest =
-    rows.length > TOP && disclosure(`${number(rows.length - TOP)} more`, () => table(columns, rows.slice(TOP)));
+    rows.length > TOP && disclosure(`${number(Math.min(rows.length, MOST_RANKED) - TOP)} more`, others, title);
   return el(
     "section.card.ranking",
-    el("header", el("h2", title)),
+    el("header", el("h2", title), control),
     rows.length ? [table(columns, rows.slice(0, TOP)), rest] : el("p.nothing", whenEmpty),
   );
 }
 
-function rankings(stats, models, filters) {
+const shareColumn = (parts, whole) => ["Share", (row) => stackedBar(parts(row), whole), "graph"];
+
+function costRanking({ by, groups }, filters, allModels) {
+  const label = (group) => group.title ?? (by === "project" ? folderName(group.name) : group.name) ?? "(unknown)";
+  const link = (group) => group.filter && runsOf(filters, group.filter, { sort: "cost" });
+  const decimals = decimalsFor(groups.map((group) => group.total_cost));
+  const bar = (group) => [["series-1", group.total_cost, by === "model" && modelColour(group.name, allModels)]];
+  const columns = [
+    [
+      SPLITS[by],
+      (group) => el(link(group) ? "a" : "span", { href: link(group), title: group.name }, label(group)),
+      "left",
+    ],
+    shareColumn(bar, groups[0]?.total_cost),
+    ["Runs", (group) => number(group.runs)],
+    ["Tokens", (group) => brief(group.total_tokens || (group.cost_is_partial ? null : 0))],
+    ["Cost", (group) => costOf(group, decimals)],
+  ];
+  return ranking("Cost by", columns, groups, "No model was called.", choices("split", SPLITS, by));
+}
+
+function rankings({ tools, failures_by_class: failuresByClass, findings }, filters) {
   const runsWith = (filter, name, label = name) =>
-    el("a", { href: href("runs", { ...filters, [filter]: name }), title: name }, label);
-  const bar = (parts, whole) => ["Share", (row) => stackedBar(parts(row), whole), "graph"];
-  const failures = Object.entries(stats.failures_by_class);
-  const findings = Object.entries(stats.findings);
+    el("a", { href: runsOf(filters, { [filter]: name }), title: name }, label);
+  const failures = Object.entries(failuresByClass);
+  const toolBar = (tool) => [
+    ["tools", tool.calls - tool.failed],
+    ["failure", tool.failed],
+  ];
+  const toolColumns = [
+    ["Tool", (tool) => runsWith("tool", tool.name), "left"],
+    shareColumn(toolBar, tools[0]?.calls),
+    ["Calls", (tool) => number(tool.calls)],
+    ["Failed", (tool) => number(tool.failed)],
+    ["Time", (tool) => duration(tool.time_ms)],
+  ];
+  const failureColumns = [
+    ["Class", ([name]) => runsWith("error_class", name, words(name)), "left"],
+    shareColumn(([, steps]) => [["failure", steps]], failures[0]?.[1]),
+    ["Steps", ([, steps]) => number(steps)],
+  ];
+  const alarmColumns = [
+    ["Alarm", ([name]) => runsWith("finding", name, badge(name)), "left"],
+    ["Count", ([, found]) => number(found.count)],
+    ["Runs", ([, found]) => number(found.runs)],
+  ];
   return [
-    ranking(
-      "Models",
-      [
-        ["Model", (model) => (model.name ? runsWith("model", model.name) : "(unknown)"), "left"],
-        bar((model) => [[MODEL_TONES[models.indexOf(model)] ?? "overhead", model.total_cost]], models[0]?.total_cost),
-        ["Runs", (model) => number(model.runs)],
-        ["Tokens", (model) => brief(model.total_tokens || (model.cost_is_partial ? null : 0))],
-        ["Cost", costOf],
-      ],
-      models,
-      "No model was called.",
-    ),
-    ranking(
-      "Tools",
-      [
-        ["Tool", (tool) => runsWith("tool", tool.name), "left"],
-        bar(
-          (tool) => [
-            ["tools", tool.calls - tool.failed],
-            ["failure", tool.failed],
-          ],
-          stats.tools[0]?.calls,
-        ),
-        ["Calls", (tool) => number(tool.calls)],
-        ["Failed", (tool) => number(tool.failed)],
-        ["Time", (tool) => duration(tool.time_ms)],
-      ],
-      stats.tools,
-      "No tool was called.",
-    ),
-    ranking(
-      "Failures",
-      [
-        ["Class", ([name]) => words(name), "left"],
-        bar(([, steps]) => [["failure", steps]], failures[0]?.[1]),
-        ["Steps", ([, steps]) => number(steps)],
-      ],
-      failures,
-      "No step failed.",
-    ),
-    ranking(
-      "Audit findings",
-      [
-        ["Finding", ([name]) => runsWith("finding", name, badge(name)), "left"],
-        ["Count", ([, found]) => number(found.count)],
-        ["Runs", ([, found]) => number(found.runs)],
-      ],
-      findings,
-      "The audit raised no alarm.",
-    ),
+    ranking("Tools", toolColumns, tools, "No tool was called."),
+    ranking("Failures", failureColumns, failures, "No step failed."),
+    ranking("Alarms", alarmColumns, Object.entries(findings), "The audit raised no alarm."),
   ];
 }
 
-export async function statsView(params, signal) {
-  const bar = filterBar(signal);
-  const [figures, tables] = [slot(overview, el("dl.card.figures.six")), slot(rankings, el(".tiles"))];
-  const charts = Object.entries(TITLES).map(([name, title]) => [name, barChart(title, signal)]);
-  const [chartTiles, message] = [
-    el(
-      ".tiles.charts",
-      charts.map(([, chart]) => chart.node),
-    ),
-    el(".card"),
-  ];
-  const report = el("div", figures.node, chartTiles, tables.node);
-  let [filters, failed] = [{}, false];
+export function statsView(params, signal) {
+  const [figures, costs, tables] = [slot(overview, el("dl.card.figures.six")), slot(costRanking), slot(rankings)];
+  const charts = CHARTS.map((name) => [name, barChart(name, signal)]);
+  const [costChart, ...otherCharts] = charts.map(([, chart]) => chart.node);
+  const periods = slot((by) => choices("by", PERIODS, by));
+  const content = el("div", figures.node, el(".tiles", costChart, costs.node, otherCharts, tables.node));
+  const oneOf = (labels, value) => (Object.hasOwn(labels, value) ? value : Object.keys(labels)[0]);
 
-  async function load() {
-    const asked = filters;
-    const [stats, { groups: models }] = await Promise.all([
-      ...["day", "model"].map((by) => get("stats", { ...asked, by }, signal)),
+  const load = (filters, { by, split }) =>
+    Promise.all([
+      getFiltered("stats", { ...filters, by: oneOf(PERIODS, by) }, signal),
+      getFiltered("stats", { ...filters, by: oneOf(SPLITS, split) }, signal),
+      get("values", {}, signal),
       loadChartLibrary(),
     ]);
-    if (asked !== filters) return;
-    [report.hidden, message.hidden, failed] = [!stats.runs, stats.runs > 0, false];
-    fill(message, !stats.runs && noRuns(filters));
-    figures.show(stats);
-    tables.show(stats, models, filters);
-    const contents = chartContents(stats, models);
+
+  function show([stats, split, { model: allModels }], filters) {
+    periods.show(stats.by);
+    if (!stats.runs) return noRuns(filters);
+    figures.show(stats, filters);
+    costs.show(split, filters, allModels);
+    tables.show(stats, filters);
+    const contents = chartContents(stats, filters, allModels);
     for (const [name, chart] of charts) chart.show(contents[name]);
   }
-
-  async function update(params) {
-    const asked = (filters = filtersIn(params));
-    bar.show(params);
-    report.ariaBusy = true;
-    await load().catch((error) => {
-      if (asked !== filters) return;
-      [report.hidden, message.hidden, failed] = [true, false, true];
-      fill(message, problem(error, error.status === 400 && clearFilters()));
-    });
-    report.ariaBusy = false;
-  }
-
-  await update(params);
-  const node = el(".page", el("header.heading", el("h1", "Stats")), bar.node, message, report);
-  return { node, title: "Stats", update, refresh: ({ grown, overdue }) => (grown() || (failed && overdue)) && load() };
+  return reportView({ title: "Stats", heading: periods.node, content, load, show }, params, signal);
 }

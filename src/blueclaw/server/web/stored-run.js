@@ -1,24 +1,33 @@
 // The run view, fed by the API.
 
-import { get, request } from "./api.js";
+import { get, post, request, serverTime } from "./api.js";
 import { el, fill } from "./dom.js";
 import { icon } from "./icons.js";
 import { href, runPath } from "./route.js";
 import { runView } from "./run/view.js";
 
-function exportButton(id) {
+export function exportButton(path, params, name) {
   const label = el("span", "Export");
   const onclick = async () => {
     try {
-      const file = URL.createObjectURL(await (await request(`${runPath(id)}/export`)).blob());
-      el("a", { href: file, download: `${id}.html` }).click();
+      const file = URL.createObjectURL(await (await request(path, params)).blob());
+      el("a", { href: file, download: `${name}.html` }).click();
       setTimeout(() => URL.revokeObjectURL(file), 60_000);
       fill(label, "Export");
-    } catch {
-      fill(label, "Export failed: try again");
+    } catch (error) {
+      fill(label, "Export failed: try again").title = error.message;
     }
   };
   return el("button", { onclick, title: "Save as one HTML file" }, icon("download"), label);
+}
+
+/** What every view that shows stored steps and findings needs. */
+export function storedSource(signal) {
+  return {
+    linked: true,
+    step: (runId, index) => get(`${runPath(runId)}/steps/${index}`, {}, signal),
+    acknowledge: (finding, note) => post(`${runPath(finding.run_id)}/acknowledge`, { finding: finding.id, note }),
+  };
 }
 
 export async function storedRunView(reference, signal) {
@@ -26,15 +35,26 @@ export async function storedRunView(reference, signal) {
   const id = run.run_id;
   const part = (path) => get(`${runPath(id)}/${path}`, {}, signal);
   const view = runView(run, signal, {
-    step: (index) => part(`steps/${index}`),
+    ...storedSource(signal),
+    id,
     call: (index) => part(`calls/${index}`),
     messages: (index) => part(`calls/${index}/messages`),
-    conversation: () => part("conversation"),
-    actions: [el("a.button", { href: href("compare", { a: id }) }, icon("swap"), "Compare"), exportButton(id)],
-    linked: true,
+    items: () => part("conversation"),
+    changes: () => part("changes"),
+    now: serverTime,
+    actions: [
+      el("a.button", { href: href("compare", { a: id }) }, icon("swap"), "Compare"),
+      exportButton(`${runPath(id)}/export`, {}, id),
+    ],
   });
-  const refresh = async ({ grown, overdue }) => {
-    if (grown(id) || (overdue && run.status === "running")) view.show((run = await part("outline")));
-  };
+  let isBehind = false; // some other run has grown, and may be this one's next turn
+
+  async function refresh({ grown, overdue, purged }) {
+    isBehind ||= grown() && !run.position?.next;
+    if (grown(id) || purged || (overdue && (run.status === "running" || isBehind))) {
+      [run, isBehind] = [await part("outline"), false];
+      view.show(run);
+    }
+  }
   return { ...view, refresh };
 }

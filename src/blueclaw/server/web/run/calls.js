@@ -26,7 +26,7 @@ function callRow(call, largest) {
       TOKEN_KINDS.map(({ key }) => el(`span.kind.${call.usage?.[key] ? "some" : "quiet"}`, number(call.usage?.[key]))),
       el("span.all", number(call.total_tokens)),
       el("span.took", duration(call.duration_ms)),
-      el("span.cost", call.recorded ? "not billed" : money(call.cost)),
+      el("span.cost", call.recorded ? "not billed" : money(call.cost, call.known_cost)),
     ),
   );
 }

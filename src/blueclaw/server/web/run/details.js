@@ -16,7 +16,7 @@ function eventList(noun, events, describe) {
   const line = (event) => {
     const label = [el("span.quiet", exactTime(event.time ?? event.start_time)), describe(event)];
     return Object.keys(event.attributes ?? {}).length
-      ? disclosure(label, () => attributesOf(event.attributes))
+      ? disclosure(label, () => attributesOf(event.attributes), `${noun} ${event.time ?? event.id} ${event.name}`)
       : el("p.event", label);
   };
   return events.length > 0 && el("section", el("h3", count(events.length, noun)), inBatches(el("div"), events, line));
@@ -32,6 +32,8 @@ function allDetails(run) {
       Kind: run.kind,
       Owner: run.owner,
       Project: run.project,
+      Repository: run.repository,
+      Branch: run.branch,
       Workspace: run.workspace,
       Started: exactTime(run.start_time),
       Ended: run.end_time && exactTime(run.end_time),

@@ -13,11 +13,12 @@ const paramsFor = ({ type, index }) => ({ ...NOTHING, [type === "step" ? "step" 
 
 export const isSame = (a, b) => a?.type === b?.type && a?.index === b?.index;
 export const selected = () => selectionIn(currentRoute().params);
+/** Back undoes a jump to this row, as from a finding to its evidence. */
 export const linkToRow = (row) => linkTo(paramsFor(row));
 
-/** The attributes of a row in a list, which show whether it is the open one. */
+/** The attributes of a row in a list, which show whether it is the open one. Back closes the panel. */
 export function rowLink(row) {
-  return { ...linkToRow(row), "aria-current": isSame(row, selected()) && "true" };
+  return { ...linkTo(paramsFor(row), selected), "aria-current": isSame(row, selected()) && "true" };
 }
 
 let panelTimer;

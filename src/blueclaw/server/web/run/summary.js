@@ -1,26 +1,30 @@
 // The top of a run: its goal, its totals, what the audit found, and how it ended.
 
 import { el, slot } from "../dom.js";
+import { findingList } from "../findings.js";
 import { brief, capital, count, duration, exactTime, folderName, joined, money, number, plain } from "../format.js";
-import { badge, copyButton, disclosure, figure, longText, lookOf, stackedBar } from "../parts.js";
-import { href, runHref } from "../route.js";
-import { linkToRow } from "./selection.js";
+import { icon } from "../icons.js";
+import { markdown } from "../markdown.js";
+import { clamped, copyButton, disclosure, figure, longText, lookOf } from "../parts.js";
+import { runBadge, stackedBar, waitingNotice } from "../parts.js";
+import { conversationHref, href, runHref } from "../route.js";
 import { usageBar, usageLegend } from "./usage.js";
 
 const TITLE_CHARACTERS = 220;
-const MOST_EVIDENCE = 12;
-const FIRST_FINDINGS = 3;
+const ANSWER_LINES = 8;
+const FIRST_NOTES = 2;
 
 function identity(run, linked) {
   const link = (to, label, title) => (linked ? el("a", { href: to, title }, label) : el("span", { title }, label));
+  const project = run.repository ?? run.project;
   return [
-    badge(run.status),
+    runBadge(run),
     run.kind !== "work" && el("span.badge.quiet", run.kind),
     el("span", exactTime(run.start_time)),
     link(href("runs", { source: run.source }), run.source),
-    run.model_id && link(href("runs", { model: run.model_id }), run.model_id),
-    run.project && link(href("runs", { project: run.project }), folderName(run.project), run.project),
-    linked && run.session_id && link(href("runs", { session: run.session_id }), "All turns", run.session_id),
+    run.model_id && link(href("runs", { model_id: run.model_id }), run.model_id),
+    project && link(href("runs", { project }), folderName(project), run.project),
+    run.branch && link(href("runs", { branch: run.branch }), [icon("branch"), run.branch]),
     linked &&
       run.parent_run_id &&
       link(href("compare", { a: run.parent_run_id, b: run.run_id }), "Compare with its original"),
@@ -28,14 +32,31 @@ function identity(run, linked) {
   ];
 }
 
+/** Where the run stands in its conversation, with the ways to the whole and to its neighbours. */
+function turnNavigation(position, runId, tab) {
+  if (!position) return null;
+  const neighbour = (id, shape, label, rel) =>
+    el("a.button.plain", { href: id && runHref(id, { tab }), rel, title: label, "aria-label": label }, icon(shape));
+  return [
+    el("a.clip", { href: conversationHref(position.conversation, { turn: runId }) }, position.title || "Conversation"),
+    neighbour(position.previous, "left", "Previous turn (p)", "prev"),
+    el("span.quiet", `Turn ${position.turn} of ${position.turns}`),
+    neighbour(position.next, "right", "Next turn (n)", "next"),
+  ];
+}
+
 function timeFigure(run) {
   if (!run.timed) return figure("Duration", "?", "The source keeps no times");
-  const shares = ["model", "tools", "waiting", "overhead"]
-    .map((kind) => [kind, run[`${kind}_ms`]])
-    .filter(([, time]) => time >= 1);
+  const shares = [
+    ["model", run.model_ms],
+    ["tools", run.tools_ms],
+    ["waiting", run.waiting_ms],
+    ["unexplained", run.unexplained_ms],
+    ["overhead", run.overhead_ms - run.unexplained_ms],
+  ].filter(([, time]) => time >= 1);
   return figure(
     "Duration",
-    run.status === "running" ? `${duration(run.wall_ms)} so far` : duration(run.duration_ms),
+    run.status === "running" ? el("span.so-far", `${duration(run.wall_ms)} so far`) : duration(run.duration_ms),
     stackedBar(shares, run.wall_ms),
     shares.map(([kind, time]) => el(`span.key.${kind}`, `${duration(time)} ${kind}`)),
   );
@@ -53,7 +74,11 @@ function totals(run) {
     figure(
       "Cost",
       money(run.total_cost, run.known_cost),
-      run.total_cost === null ? "Not fully priced" : count(run.model_call_count, "model call"),
+      run.total_cost === null
+        ? run.known_cost
+          ? "A lower bound"
+          : "Not priced"
+        : count(run.model_call_count, "model call"),
     ),
     figure(
       "Steps",
@@ -63,89 +88,74 @@ function totals(run) {
   ];
 }
 
-function evidence({ steps, evidence_run: earlier }, linked) {
-  const links = steps.slice(0, MOST_EVIDENCE).map((index) => {
-    if (!earlier) return el("a.chip", linkToRow({ type: "step", index }), `Step ${index}`);
-    return linked
-      ? el("a.chip", { href: runHref(earlier, { step: index }) }, `Step ${index} of an earlier turn`)
-      : el("span.chip", `Step ${index} of ${earlier}`);
-  });
-  return [links, steps.length > MOST_EVIDENCE && el("span.quiet", ` and ${number(steps.length - MOST_EVIDENCE)} more`)];
+function alarmsCard(alarms, source) {
+  const tone = alarms.every((alarm) => alarm.acknowledged) ? "seen" : "alarmed";
+  return alarms.length > 0 && el(`section.card.audit.${tone}`, el("h2", "Alarms"), findingList(alarms, source));
 }
 
-const markOf = (finding) => (finding.verdict === "cannot_tell" ? finding.verdict : finding.mark);
-const withCode = (message) => message.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el("code", piece) : piece));
-
-function audit(findings, linked) {
-  const line = (finding) =>
-    el(
-      "li",
-      badge(markOf(finding)),
-      el(
-        "div",
-        finding.sentence && el("q", finding.sentence),
-        el(finding.sentence ? "p.quiet" : "p", withCode(finding.message), " ", evidence(finding, linked)),
-        finding.acknowledged && el("p.quiet", joined(`Seen by ${finding.acknowledged.who}`, finding.acknowledged.note)),
-      ),
-    );
-  const ordered = findings.toSorted((a, b) => b.fails - a.fails || b.is_alarm - a.is_alarm);
-  const rest = ordered.splice(FIRST_FINDINGS);
-  const marks = [...new Set(rest.map((finding) => words(markOf(finding))))].join(", ");
+/** All that is no alarm: doubts first, then the claims that the record supports. */
+function notesCard(notes, source) {
+  const first = notes.toSorted((a, b) => (a.verdict === "supported") - (b.verdict === "supported"));
+  const rest = first.splice(FIRST_NOTES);
   return (
-    findings.length > 0 &&
+    notes.length > 0 &&
     el(
-      "section.card.audit",
-      el("h2", "Audit"),
-      el("ul", ordered.map(line)),
-      rest.length > 0 && disclosure(`${number(rest.length)} more: ${marks}`, () => el("ul", rest.map(line))),
+      "section.card.audit.notes",
+      el("h2", "Audit notes"),
+      findingList(first, source),
+      rest.length > 0 &&
+        disclosure(`${number(rest.length)} more`, () => findingList(rest, source), `notes ${source.id}`),
     )
   );
 }
 
-function ending({ answer, first_answer: sentBack, error, status }) {
+function endingCard(answer, sentBack, error, status) {
   return (
     (answer || error) &&
     el(
       "section.card.ending",
       error && [el(`h2.${lookOf(status)[1]}`, capital(status)), longText("p.prose", error, 400, 6)],
-      answer && [el("h2", "Answer"), longText("p.prose", answer, 400, 6)],
-      sentBack &&
-        disclosure("The first answer, which the audit sent back", () => longText("p.prose.quiet", plain(sentBack))),
+      answer && [el("h2", "Answer"), clamped(markdown(answer), answer, ANSWER_LINES)],
+      sentBack && disclosure("The first answer, which the audit sent back", () => markdown(plain(sentBack))),
     )
   );
 }
 
-export function runSummary({ actions, linked }) {
+function guardCard(reasons) {
+  const lines = reasons.map((reason) => el("p", reason));
+  return reasons.length > 0 && el("section.card.audit.alarmed", el("h2", "Stopped by the guard"), lines);
+}
+
+function noContentCard(isBare) {
+  const advice = [el("code", "blueclaw push --content"), " includes them."];
+  const explanation = el("p", "This run was sent without its prompts and tool content. ", advice);
+  return isBare && el("section.card", el("h2", "No content"), explanation);
+}
+
+export function runSummary(source) {
   const title = slot((goal) =>
     goal ? longText(goal.length > 90 ? "h1.long" : "h1", goal, TITLE_CHARACTERS) : el("h1.quiet", "No prompt recorded"),
   );
-  const about = slot((run) => identity(run, linked), el(".identity"));
+  const turns = slot(turnNavigation, el("nav.turns", { "aria-label": "Turns" }));
+  const about = slot((run) => identity(run, source.linked), el(".identity"));
   const figures = slot(totals, el("dl.card.figures"));
-  const findings = slot((found) => audit(found, linked));
-  const outcome = slot(ending);
-  const bare = slot(
-    (isBare) =>
-      isBare &&
-      el(
-        "section.card",
-        el("h2", "No content"),
-        el(
-          "p",
-          "This run was sent without its prompts and tool content. ",
-          el("code", "blueclaw push --content"),
-          " includes them.",
-        ),
-      ),
-  );
-  const heading = el("header.run-heading", title.node, actions && el(".actions", actions), about.node);
+  const alarms = slot((found) => alarmsCard(found, source));
+  const notes = slot((found) => notesCard(found, source));
+  const [guard, ending, bare, waiting] = [slot(guardCard), slot(endingCard), slot(noContentCard), slot(waitingNotice)];
+  const heading = el("header.run-heading", title.node, source.actions && el(".actions", source.actions), about.node);
+  const outcome = el(".outcome", bare.node, ending.node, el(".judged", guard.node, alarms.node, notes.node));
 
-  function show({ rows, spans, notes, ...run }) {
+  function show({ rows, spans, notes: recorded, ...run }, tab) {
+    turns.show(run.position, run.run_id, tab);
     title.show(run.goal);
-    about.show(run);
+    about.show({ ...run, wall_ms: null });
     figures.show(run);
-    findings.show(run.findings);
-    outcome.show(run);
+    waiting.show(run.waiting_for);
+    alarms.show(run.findings.filter((finding) => finding.is_alarm));
+    notes.show(run.findings.filter((finding) => !finding.is_alarm));
+    ending.show(run.answer, run.first_answer, run.error, run.status);
+    guard.show(recorded.filter(({ name }) => name === "guard").map(({ message }) => message));
     bare.show(run.is_bare);
   }
-  return { node: [heading, figures.node, el(".outcome", bare.node, outcome.node, findings.node)], show };
+  return { node: el("div", turns.node, heading, waiting.node, figures.node, outcome), show };
 }

@@ -4,11 +4,12 @@ import { el, fill, onKeys, setVariables, slot } from "../dom.js";
 import { brief, count, duration, joined, money, number } from "../format.js";
 import { icon } from "../icons.js";
 import { lookOf, mark, notice } from "../parts.js";
+import { linkTo } from "../route.js";
 import { virtualRows } from "../rows.js";
-import { followWithPanel, isSame, rowLink } from "./selection.js";
+import { followWithPanel, isSame, NOTHING, rowLink } from "./selection.js";
 
 const DEEPEST = 6;
-const ZOOM_ABOVE = 150; // rows; beyond that the bars of a whole run are specks
+const ZOOM_ABOVE = 150; // rows; beyond that the bars of a whole run are too small to see
 
 /** The rows depth first, each as {row, parent, depth, children}. */
 function nested(rows) {
@@ -27,10 +28,30 @@ function nested(rows) {
   return ordered;
 }
 
-function callDetail(row) {
+function callDetail(row, usualModel) {
   const tokens = row.total_tokens > 0 && `${brief(row.total_tokens)} tokens`;
-  const bill = row.recorded ? "played, not billed" : row.usage && joined(tokens, money(row.cost));
-  return joined(row.model_id, row.status !== "error" && bill, row.detail);
+  const bill = row.recorded ? "played, not billed" : row.usage && joined(tokens, money(row.cost, row.known_cost));
+  return joined(row.model_id !== usualModel && row.model_id, row.status !== "error" && bill, row.detail);
+}
+
+/** The run's rows, with what a person typed and each compaction in their places between them. */
+function withEvents(run) {
+  const event = (time, name, detail) => {
+    const start = Date.parse(time) - Date.parse(run.start_time);
+    return { type: "event", status: "success", name, detail: detail?.slice(0, 300), start_ms: start, elapsed_ms: 0 };
+  };
+  const typed = run.notes.filter(({ name }) => name === "user_message");
+  return [
+    ...typed.map((note) => event(note.time, "User", note.message)),
+    ...run.compactions.map((compaction) => event(compaction.time, "Compaction", compaction.summary)),
+    ...run.rows,
+  ].sort((a, b) => Math.round(a.start_ms) - Math.round(b.start_ms));
+}
+
+function eventLine({ name, detail }) {
+  const link = { ...linkTo({ ...NOTHING, tab: "conversation" }), title: "Read it in the conversation" };
+  const said = el("span.call", el("span.badge.busy", name), el("span.clip", detail));
+  return el("a.span-line.event-line", link, el("span.index"), said);
 }
 
 function axisLabel(milliseconds, span) {
@@ -63,7 +84,7 @@ export function waterfallTab(signal) {
     signal,
     draw,
     onRange: scale,
-    onMove: (at) => followWithPanel(lines[at].row),
+    onMove: (at) => lines[at].row.type !== "event" && followWithPanel(lines[at].row),
   });
   const head = el(
     ".span-line.columns",
@@ -75,17 +96,34 @@ export function waterfallTab(signal) {
   );
   const toolbar = el(".toolbar", el("label.search", icon("search"), find, el("kbd", "/")), failedOnly, zoom, matches);
   const node = el(".waterfall", toolbar, head, rows.node, empty);
-  onKeys({ "/": () => find.select() }, signal);
+  const startFiltering = () => {
+    toolbar.scrollIntoView({ block: "nearest" });
+    find.select();
+  };
+  onKeys({ "/": startFiltering }, signal);
 
-  const lengthOf = (row) => row.duration_ms ?? (row.status === "running" ? run.wall_ms - row.start_ms : 0);
+  const lengthOf = (row) => row.elapsed_ms ?? (row.status === "running" ? run.wall_ms - row.start_ms : 0);
 
   function fold(index, closed) {
     folded[closed ? "add" : "delete"](index);
     arrange();
   }
 
+  /** The time in which a step was held up comes first, and then the tool's own. */
+  function bars(row, tone) {
+    const bar = (style, start, took) => el(`span.bar.${style}`, { vars: { start, took, ...shownTime } });
+    const own = row.elapsed_ms === null ? lengthOf(row) : Math.min(row.duration_ms ?? 0, row.elapsed_ms);
+    const heldUp = lengthOf(row) - own;
+    return [
+      heldUp > 0 && bar(row.waiting_ms ? "waiting" : "unexplained", row.start_ms, heldUp),
+      bar(tone, row.start_ms + heldUp, own),
+    ];
+  }
+
   function draw(at) {
     const { row, depth, children } = lines[at];
+    if (row.type === "event") return el("div", eventLine(row));
+    const isWaiting = row.type === "step" && run.waiting_for?.step === row.index;
     const [isStep, closed] = [row.type === "step", folded.has(row.index)];
     const trouble = row.route === "fallback" ? "warn" : row.status !== "success" && lookOf(row.status)[1];
     const onkeydown = ({ key }) =>
@@ -96,19 +134,18 @@ export function waterfallTab(signal) {
       el("span.index", isStep && row.index),
       el(
         "span.call",
-        isStep || row.status !== "success" ? mark(row.status) : el("span.mark", icon("model")),
+        isStep || row.status !== "success" ? mark(isWaiting ? "waiting" : row.status) : el("span.mark", icon("model")),
         el("span.name.clip", row.name),
         children.length > 0 && el("span.badge.subagent", "subagent"),
         row.route === "fallback" && el("span.badge.warn", "fallback"),
-        row.files > 0 && el("span.badge.quiet", count(row.files, "file")),
-        el("span.detail.clip", isStep ? row.detail : callDetail(row)),
+        row.waiting_ms >= 1000 && el("span.badge.warn", `waited ${duration(row.waiting_ms)}`),
+        row.files > 1 && el("span.badge.quiet", count(row.files, "file")),
+        el("span.detail.clip", isStep ? row.detail : callDetail(row, run.model_id)),
       ),
       el("span.took", row.status === "running" ? "…" : duration(row.duration_ms)),
       el(
         "span.track",
-        el(`span.bar.${trouble || (children.length ? "subagent" : isStep ? "tools" : "model")}`, {
-          vars: { start: row.start_ms, took: lengthOf(row), ...shownTime },
-        }),
+        bars(row, isWaiting ? "waiting" : trouble || (children.length ? "subagent" : isStep ? "tools" : "model")),
       ),
     );
     const toggle =
@@ -161,14 +198,14 @@ export function waterfallTab(signal) {
   function show(newRun) {
     if (!run) zoom.control.checked = newRun.rows.length > ZOOM_ABOVE;
     run = newRun;
-    all = nested(run.rows);
+    all = nested(withEvents(run));
     zoom.hidden = !run.timed || all.length < 20;
     node.classList.toggle("untimed", !run.timed);
     arrange();
   }
 
   function select(selection) {
-    const line = all.find(({ row }) => isSame(row, selection));
+    const line = selection && all.find(({ row }) => isSame(row, selection));
     if (line && !lines.includes(line)) {
       for (let above = line.parent; above; above = above.parent) folded.delete(above.row.index);
       [find.value, failedOnly.control.checked] = ["", false];
@@ -177,5 +214,10 @@ export function waterfallTab(signal) {
     if (line) rows.reveal(lines.indexOf(line));
   }
 
-  return { node, show, select, step: rows.step, focus: rows.focus };
+  function tick(advanced) {
+    run = advanced;
+    rows.show();
+  }
+
+  return { node, show, select, tick, step: rows.step, focus: rows.focus };
 }
