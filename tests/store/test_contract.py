@@ -143,7 +143,7 @@ def test_filters_and_pages(world):
 def test_search(world):
     filler = " ".join(f"w{n}" for n in range(90_000))
     texts = [
-        "Connection refused: /srv/db_main.py",
+        "Connection \x1b[31mrefused\x1b[0m: /srv/db_main.py",
         "Crème BRÛLÉE, ΟΔΟΣ, йод",
         "数据库连接失败",
         f"{filler} far end {'x' * 3000}",

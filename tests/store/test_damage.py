@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from blueclaw.checks.judge import judge
 from blueclaw.record.events import CallEnded, Context, StepStarted
 from blueclaw.record.messages import Message, Text, ToolCall, user
+from blueclaw.record.findings import Audit, Finding
+from blueclaw.record.redaction import Redactor
 from blueclaw.record.query import Filter
 from blueclaw.record.usage import Usage
 from blueclaw.store.database import StoreError, UnreadableRun, Unwritable
@@ -147,6 +149,17 @@ def test_a_store_that_refuses_writes_is_read_whole_and_loses_none_in_silence(tmp
         store.append({"b": run_events("later")})
         store.db.rows("PRAGMA query_only=ON")
         assert store.run("last").summary.goal == "later"
+
+
+def test_an_export_is_audited_afresh_since_a_finding_can_quote_half_a_secret():
+    def quoting(run, earlier, rules):
+        return Audit([Finding("loop", "failed", run.summary.goal[:12])])
+
+    with Store(None, judge=quoting) as store:
+        store.append({"a": run_events("plum-orchard-4821")}, summarize=True)
+        run, events = store.for_export("last", Redactor(["plum-orchard-4821"]))
+        assert "plum" in store.run("last").audit.findings[0].message
+        assert run.audit.findings and "plum" not in repr((run, events))
 
 
 ON_A_SMALL_DISK = """

@@ -140,7 +140,8 @@ def stats(by: Grouping | None, as_json: bool, **filters: Any) -> None:
     """
     from blueclaw.views.stats import stats_lines, stats_shape
 
-    shape = stats_shape(open_store().aggregates(Filter(**filters), by), by)
+    found = open_store().aggregates(Filter(**filters), by, with_tallies=as_json or by in (None, "tool"))
+    shape = stats_shape(found, by)
     show(shape, as_json, lambda shape: stats_lines(shape, _scope(filters)))
 
 

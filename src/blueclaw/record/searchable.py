@@ -9,11 +9,18 @@ from typing import Any
 
 from blueclaw.record.events import USER_MESSAGE, Event, Noted, RunEnded, RunStarted, Span, StepEnded, StepStarted
 
+COLOUR_CODE = re.compile("\x1b\\[[0-9;]*[mK]")
+
+
+def without_colours(output: str) -> str:
+    """Remove the codes with which a command coloured its output."""
+    return COLOUR_CODE.sub("", output) if "\x1b" in output else output
+
 
 def texts_of(event: Event) -> Iterator[str]:
     """The parts of an event that a search covers."""
     if isinstance(event, StepEnded):
-        yield from filter(None, (event.output, event.error))
+        yield from map(without_colours, filter(None, (event.output, event.error)))
     elif isinstance(event, StepStarted):
         yield event.tool_name
         yield from values_in(event.input)

@@ -71,11 +71,16 @@ class Catalogue:
         """How many conversations have a matching run."""
         return conversations.count(self._current(where, lambda _: []).db, where)
 
-    def aggregates(self, where: Filter = EVERYTHING, by: Grouping | None = None, zone: str | None = None) -> Aggregates:
-        """Sums over the matching runs. `zone` names the time zone of days, if that is not the local one."""
-        db = self._current(where, None).db
+    def aggregates(
+        self, where: Filter = EVERYTHING, by: Grouping | None = None, zone: str | None = None, with_tallies: bool = True
+    ) -> Aggregates:
+        """Sums over the matching runs. `zone` names the time zone of days, if that is not the local one.
+
+        Without the tallies of tools, failures and alarms it is quicker, and needs no audit.
+        """
+        db = self._current(where, None if with_tallies else lambda _: []).db
         with db.transaction(write=False):
-            return sums.aggregates(db, where, by, zone)
+            return sums.aggregates(db, where, by, zone, with_tallies)
 
     def open_blocks(self) -> list[Block]:
         """The present user's five-hour blocks that are open now, one for each source."""

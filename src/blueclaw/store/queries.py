@@ -41,13 +41,12 @@ def measure(where: Filter, sort: Sort) -> str:
 def page(db: Database, where: Filter, limit: int | None, offset: int, sort: Sort = "time") -> list[int]:
     """The numbers of the matching runs, in order."""
     if sort == "time" and where.text is not None and (best := _best_matches(db, where.text)):
-        chosen = conditions.of_runs(db, where)
-        both = conditions.all_of([chosen, best])
-        first = _ordered(db, both, NEWEST_FIRST, None if limit is None else limit + offset, 0)
-        if limit is None or len(first) < limit + offset:
-            rest = conditions.all_of([chosen, Sql(f"NOT ({best.text})", best.values)])
-            first += _ordered(db, rest, NEWEST_FIRST, None if limit is None else limit + offset - len(first), 0)
-        return first[offset:]
+        wanted = None if limit is None else limit + offset
+        others = conditions.of_runs(db, replace(where, text=None))
+        found = _ordered(db, conditions.all_of([others, best]), NEWEST_FIRST, wanted, 0)
+        if wanted is None or len(found) < wanted:
+            found += _ordered(db, conditions.of_runs(db, where), NEWEST_FIRST, wanted, 0)
+        return [*dict.fromkeys(found)][offset:wanted]
     order = NEWEST_FIRST if sort == "time" else f"{measure(where, sort)} DESC NULLS LAST, {NEWEST_FIRST}"
     return _ordered(db, conditions.of_runs(db, where), order, limit, offset)
 

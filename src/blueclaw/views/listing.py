@@ -9,7 +9,7 @@ from blueclaw.record.clock import iso
 from blueclaw.record.events import USER_MESSAGE
 from blueclaw.record.query import ConversationSummary, Listed, Spend
 from blueclaw.record.run import Run
-from blueclaw.record.searchable import search_terms, values_in
+from blueclaw.record.searchable import search_terms, values_in, without_colours
 from blueclaw.views import text
 from blueclaw.views.audit import marks_text
 from blueclaw.views.columns import Column, cost_cells, folder_name, id_column, short_id, table, varies
@@ -261,6 +261,6 @@ def _places(run: Run) -> Iterator[tuple[str, str]]:
     yield "answer", run.answer or run.error or ""
     for step in run.steps:
         yield f"step {step.index} input", " ".join([step.tool_name, *values_in(step.input)])
-        yield f"step {step.index} output", f"{step.output or ''}\n{step.error or ''}"
+        yield f"step {step.index} output", without_colours(f"{step.output or ''}\n{step.error or ''}")
     yield from (("message", note.message or "") for note in run.notes if note.name == USER_MESSAGE)
     yield "title", run.summary.title or ""
