@@ -50,7 +50,10 @@ def test_markdown_keeps_recorded_text_out_of_the_markup(world):
 
 def test_every_export_is_redacted_of_what_has_become_a_secret_since(world):
     secret = "plum-orchard-4821"
-    turns = [run_events(f"Use {secret}", [shell_step(secret, secret)], OLD + n, answer=secret, session_id="talk") for n in range(2)]
+    turns = [
+        run_events(f"Use {secret}", [shell_step(secret, secret)], OLD + n, answer=secret, session_id="talk")
+        for n in range(2)
+    ]
     world.add(*turns, summarize=True)
     (world.project / ".env").write_text(f"DEPLOY_TOKEN={secret}")
     for reference, form in [("last", "json"), ("last", "otlp"), ("talk", "markdown"), ("talk", "html")]:

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from blueclaw.checks.judge import judge
 from blueclaw.record.events import CallEnded, Context, StepStarted
-from blueclaw.record.messages import Message, Text, ToolCall, user
 from blueclaw.record.findings import Audit, Finding
-from blueclaw.record.redaction import Redactor
+from blueclaw.record.messages import Message, Text, ToolCall, user
 from blueclaw.record.query import Filter
+from blueclaw.record.redaction import Redactor
 from blueclaw.record.usage import Usage
 from blueclaw.store.database import StoreError, UnreadableRun, Unwritable
 from blueclaw.store.store import Store

@@ -19,11 +19,15 @@ def aggregates(db: Database, where: Filter, by: Grouping | None, zone: str | Non
     """Sum up the matching runs, and break the sums down by `by`. Days are those of the time zone `zone`."""
     chosen = groups.Selection(db, where)
     sql, values = chosen.runs
-    tally_rows = db.rows_meanwhile(
-        f"SELECT facet, name, sum(count), count(*), sum(failed), sum(timed), {db.large_sum('time')} FROM tallies"
-        f" WHERE {chosen.of_runs} GROUP BY 1, 2 ORDER BY 1, 2",
-        values,
-    ) if with_tallies else list
+    tally_rows = (
+        db.rows_meanwhile(
+            f"SELECT facet, name, sum(count), count(*), sum(failed), sum(timed), {db.large_sum('time')} FROM tallies"
+            f" WHERE {chosen.of_runs} GROUP BY 1, 2 ORDER BY 1, 2",
+            values,
+        )
+        if with_tallies
+        else list
+    )
     total_rows = db.rows_meanwhile(
         "SELECT count(*), sum(steps), sum(failed), count(nullif(failed, 0)), count(cost), sum(cost), count(tokens),"
         f" {db.large_sum('tokens')}, count(duration), {db.large_sum('duration')}, {db.large_sum('tool_time')},"
