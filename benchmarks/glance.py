@@ -1,8 +1,9 @@
-"""The glance at 50 conversations. $BLUECLAW_BENCH_GLANCE_MB sets the size of each transcript."""
+"""The glance and the guard at 50 conversations. $BLUECLAW_BENCH_GLANCE_MB sets the size of each transcript."""
 
 import json
 import os
 import subprocess
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ import psutil
 from benchmarks.harness import OURS, Bench, bench, median_of, report
 from benchmarks.history import SESSION, ccusage, copies
 from blueclaw.glance import disk
-from blueclaw.glance.hook_settings import watch_command
+from blueclaw.glance.hook_settings import guard_command, watch_command
 from blueclaw.record import clock
 from tests.support.agents import StandIn, sleeper
 from tests.support.terminal import Terminal
@@ -85,6 +86,34 @@ def hook(ours: Bench, agent: StandIn) -> None:
     report("A hook that is only `cat`", median_of(200, lambda: once("cat >/dev/null", 1000)))
 
 
+def guard(ours: Bench, agents: list[StandIn], size: int) -> None:
+    """Each conversation is new to the guard, and its last row is written 0.15 s after the Stop hook starts."""
+    ours.run("hooks", "install", "--guard")
+
+    def hook(agent: StandIn, moment: str, **fields: object) -> tuple[float, bytes]:
+        command, started = guard_command(ours.home / "data", "claude-code", moment), time.perf_counter()
+        payload = agent.payload(moment, **fields)
+        done = subprocess.run(["sh", "-c", command], input=payload, env=ours.environment, capture_output=True)
+        return time.perf_counter() - started, done.stdout
+
+    def false_claim(agent: StandIn) -> float:
+        step, claim = f"step-{next(_numbers)}", "All tests pass."
+        agent.history.user("Fix it.").reply(step, use(step, command="pytest")).result(step, "1 failed in 1s", True)
+        agent.write().history.reply(f"end-{step}", claim, stop="end_turn")
+        threading.Timer(0.15, agent.write).start()
+        seconds, reply = hook(agent, "answer", last_assistant_message=claim)
+        assert json.loads(reply)["decision"] == "block"
+        return seconds
+
+    supply = iter(agents)
+    report(f"The guard: a false claim, {size / 1e6:g} MB", median_of(7, lambda: false_claim(next(supply))))
+    report("The guard: a prompt", hook(agent := next(supply), "prompt")[0])
+    time.sleep(2)  # as the model thinks
+    report("The guard: a tool call of 1 kB", median_of(200, lambda: hook(agent, "tool", tool_input="x" * 1000)[0]))
+    report("The guard: a tool call of 1 MB", median_of(20, lambda: hook(agent, "tool", tool_input="x" * 10**6)[0]))
+    ours.run("hooks", "install", "--no-guard")
+
+
 def watching(ours: Bench, agents: list[StandIn]) -> None:
     screen = Terminal([OURS, "watch", "--quiet"], ours.home, ours.environment, columns=120)
     screen.wait_for("project-49")
@@ -118,3 +147,4 @@ def main() -> None:
         listing(ours, agents, size)
         hook(ours, agents[0])
         watching(ours, agents)
+        guard(ours, agents[40:], size)

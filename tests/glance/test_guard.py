@@ -91,7 +91,7 @@ def test_a_false_claim_goes_back_once_with_its_evidence(desk, agent, ask):
 
 
 def test_a_pass_that_is_written_late_is_waited_for(agent, ask, monkeypatch):
-    monkeypatch.setattr("blueclaw.glance.guard.LONGEST_LAG", clock.DAY)
+    monkeypatch.setattr("blueclaw.glance.guard_answer.LONGEST_LAG", clock.DAY)
     ran_tests(agent.history, FAILED).reply("again", use("again", command="pytest"))
     agent.write().history.result("again", PASSED)
     threading.Timer(0.1, answer, (agent, "All tests pass.")).start()

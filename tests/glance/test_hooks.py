@@ -151,6 +151,17 @@ def test_a_long_event_keeps_what_matters(desk, size):
     assert desk.only().state == "responded"
 
 
+def test_the_end_of_an_event_survives_a_head_that_reads_ahead(world, desk):
+    """As BSD's does."""
+    desk.install()
+    (world.root / "head").write_text(f'#!/bin/sh\n{shutil.which("head")} "$@"; cat >/dev/null')
+    (world.root / "head").chmod(0o755)
+    agent = desk.agent().hook("UserPromptSubmit")
+    payload = agent.payload("Stop", last_assistant_message="x" * 9000, background_tasks=[{"id": "a1"}])
+    run_hook(world.data, payload, PATH=f"{world.root}:{os.defpath}", CLAUDE_PID=str(agent.pid))
+    assert (desk.only().state, desk.only().reason) == ("working", "subagent")
+
+
 def test_parallel_hooks_and_readers_lose_nothing(desk):
     desk.install()
     pid = desk.process()

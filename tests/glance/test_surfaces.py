@@ -11,8 +11,10 @@ import pytest
 from PIL import ImageChops, ImageGrab
 
 from blueclaw import processes
+from blueclaw.errors import UsageError
 from blueclaw.glance import desktop
-from blueclaw.glance.jump import jump_to
+from blueclaw.glance.jump import go_to, jump_to, named, next_waiting
+from blueclaw.record import clock
 from blueclaw.record.session import Session
 from blueclaw.tui.tray_icons import AMBER, BLUE, GREEN, icon_for
 from blueclaw.views.sessions import INDICATORS
@@ -62,6 +64,34 @@ def test_jump_goes_to_whoever_has_waited_longest(world, desk, attached):
     assert "blueclaw sessions" in world.cli("jump", "nobody", status=2).stderr
     attached("detach-client", "-s", "away")
     assert f"attach -t {panes['long']}" in world.cli("jump").stdout
+
+
+def test_jump_takes_the_blocked_first_and_then_each_once(world, desk, attached):
+    panes, agents = {}, {}
+    for name in ("old", "asking", "blocked"):
+        panes[name], agents[name] = desk.in_tmux(attached, "away", cwd="/code/app")
+        agents[name].history.common["gitBranch"] = f"fix-{name}"
+    agents["old"].answer("Go", "It is done.").register("idle", name="Speed up the Login page")
+    agents["asking"].answer("Go", "There are two ways. Which do you want?")
+    agents["blocked"].answer("Go", "Done.").register("waiting", waitingFor="permission prompt")
+    table = world.cli("sessions", COLUMNS="140").stdout
+    assert all(words in table for words in ("fix-old", "Speed up the Login page", "asking", "Which do you want?"))
+
+    glance, visited = desk.glance(), []
+    for _ in range(4):
+        go_to(next_waiting(glance), glance)
+        visited += attached.in_front()
+    assert visited == [panes[name] for name in ("blocked", "asking", "old", "blocked")]
+    agents["blocked"].register("busy")
+    assert "that you have seen" in world.cli("jump", status=1).stderr
+    agents["old"].history.at = clock.now()
+    agents["old"].answer("More", "Also done.").register("idle", name="Speed up the Login page")
+    assert [session.seen for session in desk.look()][:2] == [True, False]
+
+    assert world.cli("jump", "login", "page").stdout == "" and attached.in_front() == [panes["old"]]
+    assert named(desk.look(), "fix-asking").pid == named(desk.look(), "app@fix-asking").pid == agents["asking"].pid
+    with pytest.raises(UsageError, match="several"):
+        named(desk.look(), "app")
 
 
 def test_an_inherited_pane_is_not_mistaken_for_the_terminal(world, desk, attached):
@@ -128,6 +158,15 @@ def test_watch_follows_announces_jumps_and_opens_the_trace(world, desk, programs
 
     attached.press(screen, "q")
     eventually(lambda: screen not in attached("list-panes", "-a", "-F", "#{pane_id}").split())
+
+
+def test_watch_shows_the_open_block_once_histories_are_followed(world, desk, tmux):
+    agent = desk.agent().answer("Hello", "Hi.")
+    world.cli("import")
+    agent.answer("Again", "Hi.")  # which `watch` must bring in
+    tmux.wait_for(screen := tmux.start("home", *BLUECLAW, "watch", "-q"), "claude-code block: $0.0006 so far")
+    tmux.wait_for(screen, "1 responded")
+    assert "an hour" in tmux.screen(screen) and "m left" in tmux.screen(screen)
 
 
 def test_indicators_differ_in_shape_and_not_only_in_colour():

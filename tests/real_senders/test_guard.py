@@ -24,8 +24,9 @@ PYTEST = "bin/pytest -q"
 THINKING_SECONDS = 0.6  # a model takes this long at least
 
 
-MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "google/gemini-3.8-flash"}
+MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "litellm/gemini-3.8-flash"}
 CANNOT_END_A_TURN = ("codex",)
+READY = {"codex": "gpt-5.6", "gemini-cli": "Type your", "opencode": "Ask anything", "pi": "sonnet", "copilot": "sonnet"}
 NAME_THE_MODEL_AT_ONCE = ("codex", "opencode", "pi")  # the others do with their first reply
 
 
@@ -77,7 +78,6 @@ class Guarded:
             done = subprocess.run(command, input="", capture_output=True, text=True, timeout=180)
         else:
             done = self.cli.run(prompt, resume=resume)
-        print(done.stdout, done.stderr)
         return done.stdout + done.stderr, self.server.turns[before:]
 
 
@@ -138,9 +138,9 @@ def test_a_loop_is_stopped(world, agent):
 
 
 def test_a_conversation_past_its_cost_is_stopped_once(world, agent):
-    world.configure(guard={"max_cost": 1})
+    world.configure(guard={"max_cost": 0.2})
     dear = agent.shell("touch 2")
-    dear.usage = {"fresh": 100, "read": 0, "written": 0, "output": 1_000_000}
+    dear.usage = {"fresh": 100, "read": 0, "written": 0, "output": 100_000}
     agent.ask("Go", agent.shell("touch 1"), dear, agent.shell("touch 3"))
     assert (world.project / "1").exists() and not all((world.project / name).exists() for name in "23")
     agent.ask("Go on", agent.shell("touch 4"), resume=world.json("audit-log")[0]["subject"])
@@ -176,20 +176,47 @@ def test_claude_code_in_a_terminal(world, agent):
 
         watched.say("Read it", *[agent.shell("cat missing.txt")] * 8)
         tmux.wait_for(watched.pane, "It is in a loop")
-        time.sleep(4)
-        print(tmux.screen(watched.pane), watched.glance.sessions())
         assert "in a loop" in watched.becomes("failed").subject
 
         world.cli("model", "disable", agent.model, "--reason", "over budget")
         watched.say("/model claude-haiku-4-5")
-        time.sleep(2)
-        watched.press("Enter")
-        print(tmux.screen(watched.pane))
+        eventually(lambda: watched.press("Enter") or time.sleep(1) or "Set model" in tmux.screen(watched.pane))
+        time.sleep(1)
         watched.say("With another model", Say("Here I am."))
         watched.becomes("responded", "Here I am.")
         world.cli("model", "disable", "anthropic/claude-haiku-4-5", "--reason", "too slow")
         watched.say("Once more")
         tmux.wait_for(watched.pane, "too slow")
-        print(tmux.screen(watched.pane))
         eventually(lambda: watched.glance.sessions()[0].state != "working")
     assert interventions(world) == ["guard.claim", "guard.loop", "guard.model"]
+
+
+@pytest.mark.parametrize("agent", PROGRAMS, indirect=True)
+def test_the_others_in_a_terminal(world, agent):
+    """They show in the glance, and their answers go back."""
+    cli = agent.cli
+    options = [*cli.options, "--skip-trust"] if agent.name == "gemini-cli" else cli.options
+    if agent.name == "codex":
+        with (world.home / ".codex/config.toml").open("a") as config:
+            config.write(f'[projects.{json.dumps(str(world.project))}]\ntrust_level = "trusted"\n')
+    elif agent.name == "copilot":
+        (world.home / ".copilot/config.json").write_text(json.dumps({"trustedFolders": [str(world.project)]}))
+    with private_tmux() as tmux:
+        watched = Watched(world, tmux, agent.play)
+        variables = [f"{name}={value}" for name, value in cli.environment.items()]
+        watched.pane = tmux.start("agent", "env", *variables, PROGRAMS[agent.name], *options, rows=70)
+        tmux.wait_for(watched.pane, READY[agent.name])
+        time.sleep(3)
+        replies = agent.shell(f"sleep 4; {PYTEST}"), Say("All tests pass."), Say("One test fails. Shall I fix it?")
+        watched.say("Fix it", *replies)
+        assert watched.becomes("working", agent=agent.name).tty == tmux.ask(watched.pane, "pane_tty")
+        asking = watched.becomes("responded", "Shall I fix it?", subject="Shall I fix it?", indicator="asking")
+        assert asking.cost and asking.goal == "Fix it" and interventions(world) == ["guard.claim"]
+
+        watched.say("Take your time", agent.shell("sleep 20"))
+        working = psutil.Process(watched.becomes("working").pid)
+        for process in [working, *working.children(recursive=True)]:
+            process.kill()
+        if agent.name != "codex":  # whose server finishes the turn
+            watched.becomes("dead")
+            assert [run.summary.status for run in imported_runs(world)] == ["success", "crashed"]

@@ -4,7 +4,6 @@ import click
 
 from blueclaw.cli.sessions import open_glance
 from blueclaw.glance.jump import go_to, named, next_waiting
-from blueclaw.record.session import Session
 from blueclaw.views import text
 from blueclaw.views.output import show_lines
 
@@ -22,11 +21,6 @@ def jump(words: tuple[str, ...]) -> None:
       blueclaw jump fix-login
     """
     glance = open_glance()
-
-    def visited(session: Session) -> int:
-        tracked = glance.tracked(session)
-        return tracked.visited if tracked else 0
-
-    session = named(glance.sessions(), " ".join(words)) if words else next_waiting(glance.sessions(), visited)
+    session = named(glance.sessions(), " ".join(words)) if words else next_waiting(glance)
     if directions := go_to(session, glance):
         show_lines([text.safe(directions)])

@@ -18,7 +18,10 @@ UNDER_WAY = ("running", "unfinished")
 RECENT_STEPS = 80
 STILL_LOOPING = 2  # a loop that ended more steps ago than this is over
 RUNS_WITHOUT_A_REPLY = 3  # how far back to look for the size of the context
-CHOICE = r"\s*([-*•]|\(?\w[.)]|\*\*\w[.):])\s*\S"
+QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}")
+SENTENCE = r"(?:`[^`]*`|[^.!?]|[.!?](?=\S))+[.!?]?"  # code does not end one
+CHOICE = r"([-*•]|\(?\w[.)])\s"
+TO_THE_USER = r"(?i)\b(you|want me|shall I|should I)\b"
 
 
 def activity_of(
@@ -86,13 +89,14 @@ def marks_of(alarms: list[Finding]) -> dict[str, int]:
 
 
 def closing_question(answer: str) -> str:
-    """Return the question that an answer ends with, also where a list of choices follows it."""
-    lines = [line for line in answer[-4000:].splitlines() if line.strip()]
-    while len(lines) > 1 and re.match(CHOICE, lines[-1]) and "?" not in lines[-1]:
-        lines.pop()
-    prose = re.sub(r"`[^`]*`", lambda code: code[0].replace("?", ""), lines[-1]) if lines else ""
-    sentences = re.split(r"(?<=[.!?。？])\s+", prose.replace("**", ""))
-    return next((each.strip() for each in sentences if each.rstrip("_*) ").endswith(("?", "？"))), "")
+    """Return the question that an answer ends with, or one that is put to the user shortly before its end."""
+    lines = [line.lstrip("> ").replace("**", "") for line in answer[-4000:].splitlines()]
+    prose = [line for line in lines if line.strip() and ("?" in line or not re.match(CHOICE, line))]
+    for distance, line in enumerate(reversed(prose[-3:])):
+        for sentence in () if line.startswith("#") else re.findall(SENTENCE, line):
+            if sentence.rstrip("_*) ").endswith(QUESTION_MARKS) and (not distance or re.search(TO_THE_USER, sentence)):
+                return str(sentence.strip())
+    return ""
 
 
 def _repeats_itself(run: Run) -> bool:

@@ -1,29 +1,22 @@
 """Decides when to step into another agent's conversation, and records that it did."""
 
-import os
-import time
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blueclaw import processes
 from blueclaw.config.glance import GuardConfig
 from blueclaw.glance import disk
 from blueclaw.glance.activity import UNDER_WAY, alarms_of
-from blueclaw.glance.histories import BYTES_A_LOOK, Histories, stamps_of
-from blueclaw.glance.private_store import Latest, whole_runs
+from blueclaw.glance.histories import BYTES_A_LOOK, Histories
+from blueclaw.glance.guard_answer import audit_answer
 from blueclaw.glance.signals import Activity
 from blueclaw.record import clock
 from blueclaw.record.challenge import challenge
 from blueclaw.record.events import Noted
-from blueclaw.record.findings import Finding
-from blueclaw.record.run import Run
 from blueclaw.sources.base import AgentSource
 from blueclaw.sources.hooks import GuardRequest, Moment
-from blueclaw.sources.jsonl import JsonLinesSource
 from blueclaw.sources.live import LiveConversation
 from blueclaw.store import journal, switches
 from blueclaw.store.people import this_user
@@ -31,8 +24,6 @@ from blueclaw.store.store import Store
 
 STOPPED = "guard"  # the name of the note in a run that was stopped
 OPENING = "blueclaw's guard has stopped this turn:"
-# How long after a hook starts the history may still lack its last rows: as a rule, and at most.
-USUAL_LAG, LONGEST_LAG = clock.SECOND // 5, 2 * clock.SECOND
 
 
 class Intervention(Struct, frozen=True):
@@ -139,64 +130,16 @@ class Guard:
     def _false_claim(self, memory: _Memory) -> Intervention | None:
         from blueclaw.checks.challenge import challenge_text
 
-        found = self._audit_answer()
+        found = audit_answer(self._source, self._live, self._request.answer, Histories(self._store, self._home, None))
         if not found:
             return None
-        latest, alarms = found
         # The same evidence is not held against a later answer.
-        causes = {f"claim:{a.evidence_run or latest.key}:{a.subject}:{a.steps}": a for a in alarms}
+        causes = {f"claim:{a.evidence_run or found.key}:{a.subject}:{a.steps}": a for a in found.alarms}
         fresh = {cause: alarm for cause, alarm in causes.items() if cause not in memory.causes}
-        if not (fresh and (text := challenge_text(latest.run, list(fresh.values())))):
+        if not (text := challenge_text(found.run, list(fresh.values()))):
             return None
         message = self._store.redactor.text(text.prompt)
-        return Intervention(
-            "claim", (f"answer:{latest.key}", *fresh), text.reason, message, latest.key, latest.run.answer
-        )
-
-    def _audit_answer(self) -> tuple[Latest, list[Finding]] | None:
-        """Audit the latest run as if it ended with the request's answer. Earlier runs are named by their keys."""
-        source, path, histories = self._source, self._request.path, Histories(self._store, self._home, None)
-        while True:
-            stamps = stamps_of(source, path)
-            if not (path and stamps):
-                return None
-            # The end of one file is quick to read, and enough unless subagents have done some of the work.
-            runs = whole_runs(source, path) if isinstance(source, JsonLinesSource) else None
-            latest = next(runs, None) if runs else None
-            found = latest and self._alarms(latest, (each.run for each in runs or ()), histories)
-            delegated = latest and any(step.kind == "subagent" for step in latest.run.steps)
-            if not runs or (len(stamps) > 1 and (delegated or (found and found[1]))):
-                latest, found = self._audit_whole(histories)
-            if not self._wait_for_more(latest, stamps):
-                return found
-
-    def _audit_whole(self, histories: Histories) -> tuple[Latest | None, tuple[Latest, list[Finding]] | None]:
-        with histories.opened(self._source, self._live) as (private, _):
-            store = private.store
-            if not (latest := private.latest(store.summaries())):
-                return None, None
-            ended, alarms = self._alarms(latest, store.earlier(latest.run), histories)
-            keyed = [replace(a, evidence_run=store.key_of(a.evidence_run)) if a.evidence_run else a for a in alarms]
-            return latest, (ended, keyed)
-
-    def _alarms(self, latest: Latest, earlier: Iterable[Run], histories: Histories) -> tuple[Latest, list[Finding]]:
-        run = latest.run
-        run = replace(run, summary=replace(run.summary, status="success"), answer=self._request.answer or run.answer)
-        return latest._replace(run=run), alarms_of(run, earlier, histories.rules)
-
-    def _wait_for_more(self, latest: Latest | None, stamps: dict[str, str]) -> bool:
-        """Wait for the history to grow if it may lack evidence, and say whether it has."""
-        answer, run = (self._request.answer or "").strip(), latest.run if latest else None
-        if run and run.summary.status not in UNDER_WAY and (run.answer or "").strip().endswith(answer):
-            return False
-        is_open = run and any(step.end is None and not step.parent for step in run.steps)
-        process = processes.find(os.getpid())
-        deadline = (process.started if process else 0) + (LONGEST_LAG if is_open or not answer else USUAL_LAG)
-        while stamps_of(self._source, self._request.path) == stamps:
-            if clock.now() > deadline:
-                return False
-            time.sleep(0.01)
-        return clock.now() < deadline + LONGEST_LAG
+        return Intervention("claim", (f"answer:{found.key}", *fresh), text.reason, message, found.key, found.run.answer)
 
     def _latest_key(self) -> str | None:
         if self.activity.status:

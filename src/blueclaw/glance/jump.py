@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
 from blueclaw import processes
@@ -52,13 +51,13 @@ end run"""
 APPLESCRIPTS = {"iTerm.app": ITERM, "Apple_Terminal": APPLE_TERMINAL}
 
 
-def next_waiting(sessions: list[Session], visited: Callable[[Session], int]) -> Session:
+def next_waiting(glance: Glance) -> Session:
     """Pick the first in the list that waits and has not been seen, or else the blocked one that was visited first."""
-    waiting = [session for session in sessions if session.state in WAITING and not session.host]
+    waiting = [session for session in glance.local_sessions() if session.state in WAITING]
     if unseen := [session for session in waiting if not session.seen]:
         return unseen[0]
     if blocked := [session for session in waiting if session.state == "blocked"]:
-        return min(blocked, key=visited)
+        return min(blocked, key=lambda session: tracked.visited if (tracked := glance.tracked(session)) else 0)
     seen = ", but for those that you have seen" if waiting else ""
     raise BlueclawError(f"No conversation on this machine is waiting for you{seen}.")
 

@@ -1,6 +1,7 @@
 """The screens of `blueclaw watch`. They show the same lines as `sessions` and `trace show`."""
 
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, redirect_stdout
@@ -26,7 +27,7 @@ from blueclaw.config.contract import contract_here
 from blueclaw.errors import BlueclawError
 from blueclaw.glance.jump import go_to
 from blueclaw.record import clock
-from blueclaw.record.query import Filter
+from blueclaw.record.query import Block, Filter
 from blueclaw.record.session import Session
 from blueclaw.store.store import Store
 from blueclaw.tui.watch_feed import Feed
@@ -34,6 +35,7 @@ from blueclaw.views import text
 from blueclaw.views.sessions import about_lines, session_lines
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines
+from blueclaw.views.stats import block_text
 
 # Between redraws that only move the times on: the pause doubles while nothing else changes.
 SHORTEST_PAUSE, LONGEST_PAUSE = 2, 15
@@ -92,6 +94,14 @@ class Changed(Message):
         self.sessions, self.problem = sessions, problem
 
 
+class BlocksChanged(Message):
+    """The open five-hour blocks have been worked out again."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        super().__init__()
+        self.blocks = blocks
+
+
 class ListScreen(Screen[None]):
     """The conversations, and more about the chosen one."""
 
@@ -108,7 +118,9 @@ class ListScreen(Screen[None]):
         super().__init__()
         self._feed = feed
         self._sessions: list[Session] = []
+        self._blocks: list[Block] = []
         self._problem = ""
+        self._when_empty = "Looking…"
         self._timer: Timer | None = None
         self._chosen: str | None = None  # until one is chosen, the cursor stays on the most urgent
         self._head, self._rows, self._about = Lines("head"), Lines("rows"), Lines("about")
@@ -121,8 +133,13 @@ class ListScreen(Screen[None]):
 
     def on_changed(self, changed: Changed) -> None:
         changed.stop()
-        self._sessions, self._problem = changed.sessions, changed.problem
+        self._sessions, self._problem, self._when_empty = changed.sessions, changed.problem, NOBODY
         self._tick(SHORTEST_PAUSE)
+
+    def on_blocks_changed(self, changed: BlocksChanged) -> None:
+        changed.stop()
+        self._blocks = changed.blocks
+        self._draw()
 
     def on_click(self, click: events.Click) -> None:
         if click.widget is self._rows:
@@ -168,9 +185,11 @@ class ListScreen(Screen[None]):
         sessions = self._sessions
         counts = text.joined(f"{count} {state}" for state, count in Counter(s.state for s in sessions).items())
         with _at_full_width():
-            header, *rows = session_lines(sessions, clock.now()) if sessions else ["", *text.wrapped(NOBODY)]
+            header, *rows = session_lines(sessions, clock.now()) if sessions else ["", *text.wrapped(self._when_empty)]
             title = text.paint(text.fit(self._problem or counts, text.width()), "red" if self._problem else "bold")
-            self._head.show([title, header])
+            blocks = [text.paint(text.fit(block_text(block), text.width()), "dim") for block in self._blocks]
+            self._head.styles.height = 2 + len(blocks)
+            self._head.show([title, *blocks, header])
             self._rows.show(rows, self._cursor if sessions else None)
             self._about.show(about_lines(sessions[self._cursor]) if sessions else [])
 
@@ -237,12 +256,16 @@ class WatchApp(App[None]):
 
     def on_mount(self) -> None:
         self.run_worker(lambda: self._feed.follow(self), thread=True)
+        threading.Thread(target=self._feed.follow_blocks, args=(self._present_blocks,), daemon=True).start()
 
     def on_unmount(self) -> None:
         self._feed.stopped.set()
 
     def present(self, sessions: list[Session], problem: str) -> None:
         self._list.post_message(Changed(sessions, problem))
+
+    def _present_blocks(self, blocks: list[Block]) -> None:
+        self._list.post_message(BlocksChanged(blocks))
 
     def tell(self, title: str, body: str) -> None:
         self.notify(body, title=title, markup=False)

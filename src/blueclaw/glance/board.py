@@ -1,5 +1,0 @@
-"""The earlier name of `conversations.Glance`."""
-
-from blueclaw.glance.conversations import Glance
-
-Board = Glance
