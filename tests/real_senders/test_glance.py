@@ -55,7 +55,9 @@ class Watched:
             time.sleep(0.7)
             return eventually(matches, 0)
         except AssertionError:
-            pytest.fail(f"Not {state} {fields}: {self.glance.sessions()}\n{self.tmux.screen(self.pane) if state != 'dead' else ''}")
+            pytest.fail(
+                f"Not {state} {fields}: {self.glance.sessions()}\n{self.tmux.screen(self.pane) if state != 'dead' else ''}"
+            )
 
     def costs_what_an_import_gives(self):
         self.glance.catch_up()

@@ -26,7 +26,13 @@ THINKING_SECONDS = 0.6  # a model takes this long at least
 
 MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "litellm/gemini-3.8-flash"}
 CANNOT_END_A_TURN = ("codex",)
-READY = {"codex": "gpt-5.6", "gemini-cli": "Type your", "opencode": "Ask anything", "pi": "sonnet", "copilot": "sonnet"}
+READY = {
+    "codex": "Ask Codex",
+    "gemini-cli": "Type your",
+    "opencode": "Ask anything",
+    "pi": "sonnet",
+    "copilot": "sonnet",
+}
 NAME_THE_MODEL_AT_ONCE = ("codex", "opencode", "pi")  # the others do with their first reply
 
 
@@ -199,6 +205,7 @@ def test_the_others_in_a_terminal(world, agent):
     if agent.name == "codex":
         with (world.home / ".codex/config.toml").open("a") as config:
             config.write(f'[projects.{json.dumps(str(world.project))}]\ntrust_level = "trusted"\n')
+        options = [*options, "--model", "gpt-6-sol"]  # or it opens with an offer of that model
     elif agent.name == "copilot":
         (world.home / ".copilot/config.json").write_text(json.dumps({"trustedFolders": [str(world.project)]}))
     with private_tmux() as tmux:

@@ -39,7 +39,7 @@ def note_deaths(tracker: Tracker, home: Path) -> None:
         is_dead = state_of(tracked.signals("gone", Activity(status="running")), now, now).state == "dead"
         others = (each for each in all_tracked if each.live.session_id == live.session_id and each is not tracked)
         if is_dead and not any(other.first_heard > tracked.first_heard for other in others):
-            observations.keep(home, [Death(tracked.agent, live.session_id, live.started, tracked.last_heard)])
+            observations.keep(home, [Death(tracked.agent, live.session_id, live.started, now)])
 
 
 def _survey(tracker: Tracker, home: Path) -> None:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from blueclaw.config.glance import GuardConfig
 from blueclaw.glance import disk
 from blueclaw.glance.activity import UNDER_WAY, alarms_of
-from blueclaw.glance.histories import BYTES_A_LOOK, Histories
 from blueclaw.glance.guard_answer import audit_answer
+from blueclaw.glance.histories import BYTES_A_LOOK, Histories
 from blueclaw.glance.signals import Activity
 from blueclaw.record import clock
 from blueclaw.record.challenge import challenge

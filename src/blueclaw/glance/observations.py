@@ -34,7 +34,7 @@ class ToolTime(Struct, tag="time", array_like=True):
 
 
 class Death(Struct, tag="death", array_like=True):
-    """A process that had a conversation open between these times was killed."""
+    """A process that took a conversation up at `started` was found dead at `at`."""
 
     agent: str
     session_id: str

@@ -11,7 +11,7 @@ from typing import ClassVar
 from blueclaw.record.clock import DAY, MILLISECOND
 from blueclaw.record.messages import Json
 from blueclaw.sources.claude_code.source import config_folders
-from blueclaw.sources.hooks import LONGEST_PATH, EventKind, HookCall, HookEvent, Hooks, Moment, text_of
+from blueclaw.sources.hooks import LONGEST_PATH, EventKind, GuardRequest, HookCall, HookEvent, Hooks, Moment, text_of
 from blueclaw.sources.live import INPUT, PERMISSION, QUESTION, stamp
 
 Version = tuple[int, ...]
@@ -112,6 +112,9 @@ class ClaudeCodeHooks(Hooks):
             tool_input=payload.get("tool_input"),
             text=text if isinstance(text, str) and not tool else None,
         )
+
+    def read_request(self, payload: Json) -> GuardRequest:
+        return super().read_request({"model": payload.get("to_model"), **payload})
 
     def refusal(self, moment: Moment, reason: str, payload: Json) -> Json:
         if moment != "tool":
