@@ -10,7 +10,7 @@ from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
 from blueclaw.errors import UsageError
 from blueclaw.views import text
-from blueclaw.views.output import leave, show
+from blueclaw.views.output import leave, note, show
 
 
 @click.command()
@@ -24,8 +24,10 @@ def doctor(rebuild: bool, as_json: bool) -> None:
       blueclaw doctor
     """
     if rebuild:
-        open_store(current=False).rebuild()
-    diagnoses = [*diagnose()]
+        from blueclaw.app.diagnose import rebuild as rebuilding
+
+        rebuilding.rebuild(open_store(current=False), lambda message: note(message, "dim"))
+    diagnoses = [*diagnose(read_events=not rebuild)]
     show(diagnoses, as_json, _lines)
     failed = {diagnosis.check for diagnosis in diagnoses if not diagnosis.ok}
     if failed:

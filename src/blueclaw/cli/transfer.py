@@ -7,17 +7,19 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from blueclaw.app.turns import readable_runs
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, run_argument
 from blueclaw.config.settings import load_settings
 from blueclaw.errors import UsageError
+from blueclaw.record.events import Event
 from blueclaw.record.query import Filter, Listed
-from blueclaw.record.run import ConversationKey, Summary
+from blueclaw.record.run import ConversationKey, Run, Summary
 from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 from blueclaw.views import text
 from blueclaw.views.listing import list_lines, run_rows
-from blueclaw.views.output import note, show, write_result
+from blueclaw.views.output import note, show, warn, write_result
 from blueclaw.views.shapes import run_shape
 
 FORMAT_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
@@ -51,9 +53,13 @@ def export(reference: str, form: str | None, output: Path | None, with_content: 
     if settings.env_problem:
         raise UsageError(f"{settings.env_problem} An export needs it, to take its keys out.")
     found, contract, redactor = store.find(reference), settings.config.contract, settings.redactor()
-    run_ids = [turn.run_id for turn in store.turns(found)] if isinstance(found, ConversationKey) else [found]
-    exports = [store.for_export(run_id, redactor, messages=form in ("json", "html")) for run_id in run_ids]
-    runs = [run for run, _ in exports]
+    events: dict[str, list[Event]] = {}
+
+    def read(run_id: str) -> Run:
+        run, events[run_id] = store.for_export(run_id, redactor, messages=form != "otlp")
+        return run
+
+    runs = readable_runs(store.turns(found), read, warn) if isinstance(found, ConversationKey) else [read(found)]
     if form == "otlp":
         from blueclaw.sources.otlp import export as otlp
 
@@ -70,9 +76,9 @@ def export(reference: str, form: str | None, output: Path | None, with_content: 
         from blueclaw.sources import exported
 
         documents = []
-        for run, events in exports:
+        for run in runs:
             key, prices = redactor.text(store.key_of(run.summary.run_id)), store.price_book(run.summary.project)
-            documents.append(exported.document(key, events, run_shape(run, contract), prices))
+            documents.append(exported.document(key, events[run.summary.run_id], run_shape(run, contract), prices))
         content = text.as_json(documents if isinstance(found, ConversationKey) else documents[0])
     write_result(content if content.endswith("\n") else f"{content}\n", output)
 

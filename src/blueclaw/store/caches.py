@@ -55,7 +55,7 @@ class Caches:
         wanted = STALE_SUMMARY | STALE_INDEX if index else STALE_SUMMARY
         changed = f"SELECT n FROM runs WHERE stale > 0 AND stale & {wanted} > 0"
         if only:
-            stale = self.db.column(f"{changed} AND n IN ?", (only,))
+            stale = self.db.column(f"SELECT n FROM runs WHERE n IN ? AND stale & {wanted} > 0", (only,))
         else:
             stale = self.db.column(f"{changed} UNION ALL SELECT n FROM runs WHERE fold_version < {FOLD_VERSION}")
             stale = [*{*stale} - self._can_wait(stale)] if ahead else stale
@@ -78,11 +78,18 @@ class Caches:
             for runs in self._portions(self.db.column(f"{sql} ORDER BY session, sort_time", among.values)):
                 self._rewrite(runs, position, fetch)
 
-    def rebuild(self) -> None:
-        """Replace the cache tables, even damaged ones, and fill them from the events."""
+    def clear(self) -> None:
+        """Replace the cache tables, even damaged ones, with empty ones."""
         self.db.replace_caches(f"UPDATE runs SET stale = {STALE_SUMMARY | STALE_INDEX}, indexed_seq = 0")
-        self.summarise(index=True)
-        self.audit()
+        # A summary needs no contexts, so making it would not find a damaged one.
+        contexts = self.db.rows("SELECT run, body FROM events WHERE session IS NOT NULL")
+        damaged = [run for run, body in contexts if log.decode(body) is None]
+        self.db.rows("UPDATE runs SET unreadable = 1 WHERE n IN ?", (damaged,))
+
+    def summarise_share(self, share: int, shares: int) -> None:
+        """Do one of several processes' shares of the summaries and index that are out of date."""
+        for runs in [*chunks(self.db.column("SELECT n FROM runs ORDER BY n"))][share::shares]:
+            self.summarise(index=True, only=runs)
 
     def verify(self) -> None:
         """Read every event, so that a run which was damaged after its summary was made is known as unreadable."""

@@ -1,7 +1,6 @@
 """The tables that are the record itself: runs and their events."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -89,9 +88,10 @@ def check(db: Database, runs: list[int], damaged: set[int]) -> None:
 
 def decode(body: bytes) -> Event | None:
     """The event in a stored body, mended if an older release stored it unchecked. None if it is damaged."""
-    with suppress(*validation.INVALID):
+    try:
         return validation.decode_mending(unpacked(body))
-    return None
+    except validation.INVALID:
+        return None
 
 
 def rewrite(db: Database, run: int, change: Callable[[Event], Event]) -> None:

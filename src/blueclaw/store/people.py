@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from blueclaw.store.database import LONGEST_NAME, make_private_folder
@@ -9,13 +10,19 @@ from blueclaw.store.database import LONGEST_NAME, make_private_folder
 
 def this_user() -> str:
     """Owns the runs that are recorded or imported here."""
+    name = os.environ.get("BLUECLAW_OWNER", "").strip() or _login_name(os.environ.get("USER"))
+    return name.encode(errors="replace").decode()[:LONGEST_NAME]
+
+
+@cache
+def _login_name(_user_variable: str | None) -> str:
+    """Remembered, since without that variable each call asks the system's list of users."""
     import getpass
 
     try:
-        name = os.environ.get("BLUECLAW_OWNER", "").strip() or getpass.getuser()
+        return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
-        name = f"uid {os.getuid()}"
-    return name.encode(errors="replace").decode()[:LONGEST_NAME]
+        return f"uid {os.getuid()}"
 
 
 def kept_random(path: Path) -> str:

@@ -163,7 +163,8 @@ class Store(Catalogue):
 
     def rebuild(self) -> None:
         """Make every summary, every audit and the index again from the events."""
-        self.caches.rebuild()
+        self.caches.clear()
+        self.refresh(index=True)
 
     # Finding what a person typed
 

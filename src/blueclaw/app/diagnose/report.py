@@ -1,6 +1,7 @@
 """Runs every check of `blueclaw doctor`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from blueclaw.app.diagnose.agent import check_mcp_servers, check_models
@@ -18,8 +19,11 @@ from blueclaw.home import data_home
 Check = Callable[[Settings], Iterable[Diagnosis]]
 
 
-def diagnose() -> Iterator[Diagnosis]:
-    """Check the config first. If it is not valid, the other checks use the defaults."""
+def diagnose(read_events: bool = True) -> Iterator[Diagnosis]:
+    """Check the config first. If it is not valid, the other checks use the defaults.
+
+    `read_events` looks for damage in every event, which a rebuild has done already.
+    """
     try:
         settings = load_settings()
     except UsageError as error:
@@ -31,7 +35,7 @@ def diagnose() -> Iterator[Diagnosis]:
         ("model", check_models),
         ("sandbox", check_sandbox),
         ("mcp", check_mcp_servers),
-        ("store", check_store),
+        ("store", partial(check_store, read_events=read_events)),
         ("hooks", check_hooks),
         ("glance", check_signals),
         ("errors", check_error_log),

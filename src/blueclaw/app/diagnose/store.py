@@ -18,7 +18,7 @@ NAMED_RUNS = 20
 LOW_DISK_BYTES = 100_000_000
 
 
-def check_store(settings: Settings) -> Iterator[Diagnosis]:
+def check_store(settings: Settings, read_events: bool) -> Iterator[Diagnosis]:
     """Check that the store opens, is whole and private, and has room."""
     home = settings.home
     try:
@@ -27,7 +27,7 @@ def check_store(settings: Settings) -> Iterator[Diagnosis]:
                 fix = f"{DAMAGE_ADVICE} If not, restore a copy, or use `sqlite3 FILE .recover`."
                 yield Diagnosis("store", False, f"It is damaged: {damage}", fix)
                 return
-            unreadable, runs, db = store.unreadable(verify=True), text.count(store.count(), "run"), store.db
+            unreadable, runs, db = store.unreadable(verify=read_events), text.count(store.count(), "run"), store.db
     except BlueclawError as error:
         problem, _, fix = str(error).partition(". ")
         yield Diagnosis("store", False, f"{problem}.", fix)
