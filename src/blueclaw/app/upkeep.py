@@ -15,7 +15,8 @@ from blueclaw.record.query import Filter
 from blueclaw.store.store import Store
 
 PAUSE_SECONDS, HISTORY_SECONDS, RETENTION_SECONDS = 1, 2, 3600
-LONGEST_UNSUMMARISED_SECONDS = 30
+LONGEST_UNSUMMARISED_SECONDS, LONGEST_BURST_SECONDS = 30, 120
+EVENTS_IN_A_BURST = 10_000  # in one pause
 REPEAT_WARNING_SECONDS = 600
 
 Job = Callable[[], str | None]  # returns a problem, if there was one
@@ -82,14 +83,16 @@ def _repeat(job: Job, pause: float, warn: Warn) -> None:
 
 
 class _Summariser:
-    """Works in a lull, so that a burst is taken at full speed, and also when the lull does not come."""
+    """Brings summaries up to date when nothing is arriving, or else now and then. A burst is let through first."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._position, self._last = store, -1, time.monotonic()
 
     def __call__(self) -> None:
         before, self._position = self._position, self._store.position()
-        if before == self._position or time.monotonic() > self._last + LONGEST_UNSUMMARISED_SECONDS:
+        is_burst = self._position - before > EVENTS_IN_A_BURST
+        longest = LONGEST_BURST_SECONDS if is_burst else LONGEST_UNSUMMARISED_SECONDS
+        if before == self._position or time.monotonic() > self._last + longest:
             with self._store.db.exclusive("summarise") as is_ours:
                 if is_ours:
                     self._store.refresh(index=True)
