@@ -2,6 +2,8 @@
 
 
 class BlueclawError(Exception):
+    """A failure that its message explains."""
+
     exit_status = 1
 
 
@@ -12,6 +14,7 @@ class UsageError(BlueclawError):
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raise UsageError, saying what to install, unless these modules of an extra are there."""
     from importlib.util import find_spec
 
     if not all(map(find_spec, modules)):

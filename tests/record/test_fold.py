@@ -112,6 +112,7 @@ def step(took, status="success", tool_time=None, **started):
         (step(HOUR, kind="command", time_limit=HOUR // 30), None, 0, 0, HOUR),
         (step(HOUR, kind="command", tool_time=MS), MS, MS, 0, HOUR - MS),
         (step(HOUR, kind="command"), HOUR, HOUR, 0, 0),
+        (step(HOUR, reader=2), None, 0, 0, HOUR),
         (step(MS, kind="edit"), MS, MS, 0, 0),
     ],
 )

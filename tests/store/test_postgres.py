@@ -13,7 +13,7 @@ import pytest
 from blueclaw.record.query import Filter
 from blueclaw.record.usage import Rates
 from blueclaw.store import prices
-from blueclaw.store.database import StoreError, connect
+from blueclaw.store.database import StoreError
 from blueclaw.store.store import Store
 from tests.support.helpers import eventually
 from tests.support.postgres import PASSWORD, Postgres
@@ -99,7 +99,7 @@ def test_a_new_connection_waits_for_a_restart_but_not_for_ever(world, own_postgr
     url = own_postgres.empty_store()
     own_postgres.crash()
     with pytest.raises(StoreError, match="refused") as refusal:
-        connect(world.data, url, patience=0.3)
+        Store(world.data, url=url, patience=0.3)
     assert PASSWORD not in str(refusal.value)
     restart = threading.Timer(0.3, own_postgres.start)
     restart.start()

@@ -119,7 +119,7 @@ def _end_list(
     elif as_json:
         return
     elif not rows:
-        note("No runs match." if store.position() else "No runs are recorded yet. Try `blueclaw demo`.")
+        note("No runs match." if store.position() else "No runs are recorded yet. `blueclaw demo` makes one.")
     elif len(rows) > 1 and (where.since or where.before or where.model):
         show_lines(text.wrapped(listing.total_line(rows, noun), style="dim"))
 

@@ -11,6 +11,7 @@ from blueclaw.record.run import Approval, Run, Step
 Interval = tuple[int, int]
 # Another agent's step that took longer than this was held up by something else, such as a prompt for permission.
 LONGEST: dict[StepKind | None, int] = {"edit": 30 * SECOND, "notes": 30 * SECOND, "read": 120 * SECOND}
+LONGEST_IN_TRANSCRIPT = 15 * 60 * SECOND  # for a tool of no known kind, where only its call and result have times
 TIME_TO_STOP = 10 * SECOND  # a tool that has reached its time limit
 
 
@@ -45,6 +46,8 @@ def step_times(start: StepStarted, end: StepEnded, waits: list[Interval], is_own
     if end.status == "skipped":
         return 0, waiting
     longest = LONGEST.get(start.kind) if start.time_limit is None else start.time_limit + TIME_TO_STOP
+    if longest is None and start.reader and start.kind in (None, "other"):
+        longest = LONGEST_IN_TRANSCRIPT
     if longest is not None and elapsed - waiting > longest and not is_own:
         return None, waiting
     return elapsed - waiting, waiting

@@ -12,6 +12,7 @@ E = TypeVar("E", bound=Event)
 
 
 def new_id() -> str:
+    """A random id that begins with the present time."""
     return clock.readable_id(clock.now(), os.urandom(4).hex())
 
 
@@ -21,6 +22,8 @@ def short_id() -> str:
 
 
 class EventWriter:
+    """Hands events on as they happen, and supplies their times."""
+
     def __init__(self, deliver: Callable[[Event], None]) -> None:
         self.latest = 0
         self._deliver = deliver
@@ -33,5 +36,6 @@ class EventWriter:
             return self.latest
 
     def write(self, event: E) -> E:
+        """Hand the event on, and return it."""
         self._deliver(event)
         return event

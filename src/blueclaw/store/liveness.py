@@ -22,6 +22,8 @@ STARTING = threading.Lock()
 
 
 class LifeLock:
+    """A lock that this process holds until it ends."""
+
     def __init__(self, home: Path) -> None:
         import socket
 
@@ -38,11 +40,13 @@ class LifeLock:
         self._connection.executescript("PRAGMA journal_mode=MEMORY; BEGIN EXCLUSIVE")
 
     def release(self) -> None:
+        """Give the lock up, and remove its file."""
         self._connection.close()
         self._path.unlink(missing_ok=True)
 
 
 def is_held(home: Path, lock: str) -> bool:
+    """Whether a living process holds the lock with this name."""
     if not LOCK_NAME.fullmatch(lock):
         return False
     try:

@@ -4,14 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-LEAST_BYTES, MOST_BYTES = 2**19, 2**24
+LEAST_BYTES, MOST_BYTES = 2**19, 2**23
 
 
 def keep(database: Path) -> None:
-    """Grow the reserve with the database, as long as the disk has plenty of room."""
+    """Grow the reserve to a quarter of the database, as long as the disk has plenty of room."""
     with suppress(OSError):
         path = _path(database)
-        wanted = min(MOST_BYTES, LEAST_BYTES * (1 + database.stat().st_size // LEAST_BYTES))
+        wanted = min(MOST_BYTES, LEAST_BYTES * (1 + database.stat().st_size // 4 // LEAST_BYTES))
         missing = wanted - (path.stat().st_size if path.exists() else 0)
         if missing > 0 and (disk := os.statvfs(database)).f_bavail * disk.f_frsize > 2 * missing:
             with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

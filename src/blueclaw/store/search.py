@@ -58,6 +58,7 @@ class SqliteIndex:
         return {run: Document(document(events.values()), max(events)) for run, events in runs.items()}
 
     def add(self, documents: dict[int, Document], position: int) -> None:
+        """Index these documents. A run that has grown since `position` stays stale."""
         with self._db.transaction():
             indexed = _indexed(self._db, [*documents])
             newer = sorted(run for run in indexed if documents[run].until > indexed[run])
@@ -82,6 +83,7 @@ class SqliteIndex:
         self._db.rows("INSERT INTO search (search) VALUES ('delete-all')")
 
     def condition(self, text: str) -> tuple[str, list[Any]]:
+        """The condition on `facts` that a run has every term of the search, with its values."""
         expression = " ".join(f'"{term}"*' for term in _terms(text))
         return f"{self._db.unindexed('run')} IN (SELECT rowid FROM search WHERE search MATCH ?)", [expression]
 
@@ -113,12 +115,15 @@ class PostgresIndex:
             _note_indexed(self._db, {run: max(documents[run].until, indexed[run]) for run in indexed}, position)
 
     def remove(self, runs: list[int]) -> None:
+        """Take these runs out of the index."""
         self._db.rows("DELETE FROM search WHERE run IN ?", (runs,))
 
     def clear(self) -> None:
+        """Empty the index."""
         self._db.rows("DELETE FROM search")
 
     def condition(self, text: str) -> tuple[str, list[Any]]:
+        """The condition on `facts` that a run has every term of the search, with its values."""
         conditions, values = [], []
         for words in filter(None, map(self._words, _terms(text))):
             in_order = " AND strpos(' ' || words, ?) > 0" if len(words) > 1 else ""

@@ -90,7 +90,8 @@ class Sqlite(Database):
                 self._connection.executemany(sql, values)
 
     def add(self, table: str, columns: str, rows: Sequence[Values]) -> None:
-        self.many(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES (?{',?' * columns.count(',')})", rows)
+        placeholders = ", ".join("?" for _ in columns.split(","))
+        self.many(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({placeholders})", rows)
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:

@@ -38,7 +38,7 @@ from blueclaw.store import (
 from blueclaw.store.catalogue import EVERYTHING, Catalogue
 from blueclaw.store.codec import key_hash
 from blueclaw.store.conditions import Sql
-from blueclaw.store.database import ConnectionLost, Database, UnreadableRun, Unwritable, connect
+from blueclaw.store.database import PATIENCE, ConnectionLost, Database, UnreadableRun, Unwritable, connect
 from blueclaw.store.hosts import HostReport
 from blueclaw.store.intake import Arrival
 from blueclaw.store.people import this_user
@@ -68,9 +68,13 @@ class Store(Catalogue):
         url: str | None = None,
         judge: Judge | None = None,
         db: Database | None = None,
+        patience: float = PATIENCE,
     ) -> None:
-        """In SQLite, or at PostgreSQL's `url`. With no home, nothing is kept. With no judge, nothing is audited."""
-        super().__init__(db or connect(home, url), judge, self._is_held)
+        """In SQLite, or at PostgreSQL's `url`. With no home, nothing is kept. With no judge, nothing is audited.
+
+        `patience` is how many seconds to wait for a PostgreSQL server that is away.
+        """
+        super().__init__(db or connect(home, url, patience), judge, self._is_held)
         self.home, self.redactor, self._judge = home, redactor or Redactor(), judge
         self.present_project: Callable[[], str | None] = lambda: None  # whose runs `last` prefers
         self._life: liveness.LifeLock | None = None
@@ -200,7 +204,7 @@ class Store(Catalogue):
     def _find_run(self, typed: str) -> tuple[int, str]:
         if typed == LAST:
             if not (newest := self.summaries(self.preferring_here(EVERYTHING), 1)):
-                raise UsageError("No runs are recorded yet. Try `blueclaw demo`.")
+                raise UsageError("No runs are recorded yet. `blueclaw demo` makes one.")
             typed = newest[0].run_id
         typed = typed.encode(errors="replace").decode()
         if found := lookup.run(self.db, typed):

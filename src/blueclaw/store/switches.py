@@ -12,6 +12,8 @@ VERSION = re.compile(r"(-\d{4}-?\d\d-?\d\d|[:-]latest)$")
 
 
 class Switch(Struct, frozen=True):
+    """One change to a model's kill switch."""
+
     model: str
     disabled: bool
     who: str
@@ -20,6 +22,7 @@ class Switch(Struct, frozen=True):
 
 
 def set_switch(store: Store, switch: Switch) -> None:
+    """Store the change, and put it in the audit log."""
     switch = store.redactor(switch)
     with store.db.transaction():
         store.db.add("switches", "model, disabled, who, at, why", [astuple(switch)])

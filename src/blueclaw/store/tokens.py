@@ -20,6 +20,8 @@ COLUMNS = "name, owner, roles, created, revoked"
 
 
 class Token(Struct, frozen=True):
+    """What the holder of a secret may do."""
+
     name: str
     owner: str  # of the runs that it sends
     roles: tuple[Role, ...]
@@ -27,6 +29,7 @@ class Token(Struct, frozen=True):
     revoked: int | None = None
 
     def allows(self, role: Role) -> bool:
+        """Whether it has this role. An admin has all."""
         return role in self.roles or "admin" in self.roles
 
 
@@ -47,6 +50,7 @@ def create(db: Database, name: str, roles: list[Role], owner: str | None, who: s
 
 
 def revoke(db: Database, name: str, who: str) -> None:
+    """Stop the token with this name from working."""
     with db.transaction():
         sql = "UPDATE tokens SET revoked = ? WHERE name = ? AND revoked IS NULL RETURNING name"
         if not (NAME.fullmatch(name) and db.rows(sql, (now(), name))):
@@ -55,10 +59,12 @@ def revoke(db: Database, name: str, who: str) -> None:
 
 
 def listed(db: Database) -> list[Token]:
+    """Every token, revoked ones too, oldest first."""
     return [_token(*row) for row in db.rows(f"SELECT {COLUMNS} FROM tokens ORDER BY created")]
 
 
 def holder_of(db: Database, secret: str) -> Token | None:
+    """The token in use that has this secret."""
     rows = db.rows(f"SELECT {COLUMNS} FROM tokens WHERE digest = ? AND revoked IS NULL", (_digest(secret),))
     return _token(*rows[0]) if rows else None
 

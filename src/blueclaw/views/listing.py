@@ -184,8 +184,10 @@ def conversation_lines(rows: Sequence[ConversationRow]) -> Iterator[str]:
         yield line
         if row["alarms"]:
             yield f"  ↳ {marks_text(row['alarms'])}"
-    if shared := [str(column.cells[0]) for column in details if column.heading != "Owner" and not varies(column.cells)]:
-        yield text.paint(text.fit(f"All in: {text.joined(shared)}", text.width()), "dim")
+    shared = [column for column in details if column.heading != "Owner" and column not in varied and column.cells[0]]
+    if shared:
+        same = text.joined(f"{column.heading}: {column.cells[0]}" for column in shared)
+        yield text.paint(text.fit(same, text.width()), "dim")
 
 
 def total_line(rows: Sequence[RunRow] | Sequence[ConversationRow], noun: str) -> str:
