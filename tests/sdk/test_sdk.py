@@ -242,3 +242,14 @@ def test_the_interview_example(world):
     stats = world.json("trace", "stats", "--source", "interview")
     assert (done.stdout.count("And then?"), stats["runs"], stats["steps"], stats["unpriced_runs"]) == (20, 20, 19, 0)
     assert stats["routes"] == {"primary": 19, "fallback": 1, "error": 1}
+
+
+def test_a_locked_store_does_not_stop_the_program_or_lose_a_run(world, monkeypatch):
+    monkeypatch.setattr(sdk.client, "PATIENCE_SECONDS", 0.05)
+    store, client = world.store(), sdk.Client()
+    with store.db.transaction():
+        for goal in "abc":
+            with client.run(goal):
+                pass
+        assert (store.count(), bool([*world.data.glob("spool/*/*.gz")])) == (0, True)
+    eventually(lambda: [run.status for run in store.summaries()] == ["success"] * 3)

@@ -7,6 +7,8 @@ import os
 import sys
 import threading
 from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from blueclaw.record.events import Batch, Event
@@ -73,8 +75,10 @@ class Client:
             report(f"{MOST_WAITING:,} events are waiting, so newer ones are dropped")
             return
         self._waiting.append((key, event))
-        if not self._has_work.is_set():
-            self._has_work.set()
+        if not self._is_awake:
+            self._is_awake = True
+            self._wake_ups.put(None)
+        if self._thread is None:
             with self._starting:
                 if self._thread is None:
                     self._thread = threading.Thread(target=self._keep_sending, name="blueclaw", daemon=True)
@@ -84,12 +88,12 @@ class Client:
 
     def _reset(self) -> None:
         self._waiting: deque[tuple[str, Event]] = deque()
-        self._watchers: deque[threading.Event] = deque()  # each is set after the next sending
+        # An event here is set after the next sending. This queue is safe in a finaliser, where a stream may end.
+        self._wake_ups: SimpleQueue[threading.Event | None] = SimpleQueue()
         self._starting, self._spooling, self._sending = threading.Lock(), threading.RLock(), threading.Lock()
-        self._has_work, self._is_urgent = threading.Event(), threading.Event()
         self._thread = None
         self._sink: Sink | None = None
-        self._is_slow = False
+        self._is_awake = self._is_slow = False
         self._paused: list[threading.Lock | threading.RLock] = []
 
     def _pause(self) -> None:
@@ -129,23 +133,24 @@ class Client:
         return sink
 
     def _await_sending(self, seconds: float) -> None:
-        self._watchers.append(sent := threading.Event())
-        self._is_urgent.set()
-        self._has_work.set()
-        if not sent.wait(seconds):
+        self._wake_ups.put(sent := threading.Event())
+        if threading.current_thread() is not self._thread and not sent.wait(seconds):
             self._is_slow = True
 
     def _keep_sending(self) -> None:
-        while self._has_work.wait():
-            self._is_urgent.wait(WRITE_SECONDS)
-            self._has_work.clear()
-            self._is_urgent.clear()
-            watchers = [self._watchers.popleft() for _ in range(len(self._watchers))]
+        while True:
+            watchers = [self._wake_ups.get()]
+            with suppress(Empty):
+                if watchers == [None]:  # nobody is waiting, so more events may gather
+                    watchers.append(self._wake_ups.get(timeout=WRITE_SECONDS))
+            watchers += [self._wake_ups.get() for _ in range(self._wake_ups.qsize())]
+            self._is_awake = False
             is_done = False
             with harmless, self._sending:
                 is_done = self._spool_all().send()
             self._is_slow = False
-            for watcher in watchers:
+            for watcher in filter(None, watchers):
                 watcher.set()
-            if not is_done:
-                self._has_work.set()
+            if not is_done and not self._is_awake:
+                self._is_awake = True
+                self._wake_ups.put(None)

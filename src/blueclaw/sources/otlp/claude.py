@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -33,6 +34,7 @@ from blueclaw.sources.claude_code.source import SOURCE
 from blueclaw.sources.claude_code.tools import TOOLS
 from blueclaw.sources.common import as_input, digest, parsed
 from blueclaw.sources.edits import changes_asked_for
+from blueclaw.sources.jsonl import BAD_DATA
 from blueclaw.sources.otlp.attributes import count, number, text
 from blueclaw.sources.otlp.decode import Signal
 from blueclaw.sources.otlp.genai import kept_span, log_note, trace_key
@@ -181,12 +183,12 @@ def _tool_span(span: Signal, id: str) -> Iterator[Event]:
 
 
 def _changes(details: Json) -> tuple[FileChange, ...]:
-    hunks = parsed(details.get("diff"))
-    if not isinstance(hunks, list):
-        return changes_asked_for(details)
     heading = "@@ -{oldStart},{oldLines} +{newStart},{newLines} @@"
-    diff = "".join(f"{line}\n" for hunk in hunks for line in (heading.format_map(hunk), *hunk["lines"]))
-    return (FileChange(str(details.get("file_path")), "changed", diff=diff),)
+    with suppress(*BAD_DATA):
+        hunks = parsed(details["diff"])
+        diff = "".join(f"{line}\n" for hunk in hunks for line in (heading.format_map(hunk), *hunk["lines"]))
+        return (FileChange(str(details["file_path"]), "changed", diff=diff),)
+    return changes_asked_for(details)  # a file that was written whole, or a diff that was cut short
 
 
 def _failure(signal: Signal) -> str | None:
