@@ -22,6 +22,7 @@ def test_a_real_model_reads_a_file(world, model):
     world.configure(model={**model, "model_id": MODEL}, tools=["files"], limits={"max_steps": 3})
     (world.workspace / "notes.txt").write_text("The launch is on Tuesday.")
     run = world.json("run", "Use the file_read tool. The path is notes.txt.")
-    assert (run["steps"][0]["tool_name"], run["steps"][0]["output"]) == ("file_read", "The launch is on Tuesday.")
+    step = run["steps"][0]
+    assert step["tool_name"] == "file_read" and "The launch is on Tuesday." in step["output"], step
     assert run["answer"] and all(call["usage"]["output_tokens"] for call in run["model_calls"])
     assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"

@@ -206,7 +206,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw, server = self.rfile.read(int(self.headers["content-length"])), self.server
         if self.path == "/api/show":
-            return self._send(200, "application/json", json.dumps({"capabilities": server.capabilities}), {})
+            shown = {"capabilities": server.capabilities, "parameters": 'stop      "<end>"\ntemperature      0.6'}
+            return self._send(200, "application/json", json.dumps(shown), {})
         if self.path == "/api/generate":
             server.loaded.append(json.loads(raw)["model"])
             return self._send(200, "application/json", "{}", {})

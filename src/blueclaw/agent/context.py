@@ -36,6 +36,7 @@ class ContextKeeper:
     def __init__(self, config: ContextConfig, router: Router, window: int = UNKNOWN_WINDOW) -> None:
         self.config, self.router, self.window = config, router, window
         self._sent: list[Message] = []
+        self._counted: tuple[list[Message], int] = ([], 0)  # a history and its estimated tokens
         self._undercount = 0  # how far the estimate fell short of the provider's count on the last call
 
     def fresh(self) -> ContextKeeper:
@@ -52,7 +53,7 @@ class ContextKeeper:
 
     def measured(self, history: list[Message], tokens: int) -> None:
         """Learn the provider's own count of this history's tokens."""
-        self._undercount = max(0, tokens - tokens_of(history)) if tokens > self.window * ROOMY else 0
+        self._undercount = max(0, tokens - self._tokens_of(history)) if tokens > self.window * ROOMY else 0
 
     def tidied(self, turn: Turn, history: list[Message], task: str) -> list[Message]:
         """The history to send next: masked, summarised or compacted, if it is time for that."""
@@ -61,7 +62,7 @@ class ContextKeeper:
             history = self._noted(turn, "mask", "old output", history, masking.masked(history, config.mask_after))
         if config.strategy != "mask" and len(masking.outputs(history)) > config.mask_after + config.summarize_after:
             history = self._summarized(turn, history, task, "summarize_after", self.window)
-        if tokens_of(history) + self._undercount > self.window * NEARLY_FULL:
+        if self._tokens_of(history) + self._undercount > self.window * NEARLY_FULL:
             history = self.compacted(turn, history, task, "near the window", self.window - self._undercount)
         return history
 
@@ -82,6 +83,14 @@ class ContextKeeper:
         """The system message, and a summary in place of all the rest."""
         summary = self._summary(turn, history[1:], self.window)
         return self._noted(turn, "summarize", "asked for", history, [history[0], user(summary)])
+
+    def _tokens_of(self, history: list[Message]) -> int:
+        """Estimate a history's tokens. Where it has only grown since the last time, only the new part is counted."""
+        before, tokens = self._counted
+        if history[: len(before)] != before:
+            before, tokens = [], 0
+        self._counted = (list(history), tokens + tokens_of(history[len(before) :]))
+        return self._counted[1]
 
     def _summarized(self, turn: Turn, history: list[Message], task: str, reason: str, window: int) -> list[Message]:
         cut = _tail_start(history, self.config.mask_after, int(window * TAIL_SHARE))

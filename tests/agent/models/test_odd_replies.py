@@ -186,4 +186,5 @@ def test_a_tool_result_cannot_push_the_task_out_of_ollamas_window(world, output)
     run = world.turn(sh(output), model="ollama/small", prompt="The task.", warn=warned.append)
     last = world.server.turns[-1]
     assert (run.summary.status, last.prompts, "4,096" in warned[0]) == ("success", ["The task."], True)
+    assert last.body["temperature"] == 0.6
     assert len(last.results[0]) < 4000 and "recall_output" in last.results[0]

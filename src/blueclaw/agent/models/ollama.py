@@ -13,7 +13,7 @@ from blueclaw.agent.models.openai_chat import ChatModel
 from blueclaw.config.values import check_url
 from blueclaw.errors import UsageError
 from blueclaw.providers.responses import get
-from blueclaw.record.messages import ToolResult
+from blueclaw.record.messages import Json, ToolResult
 
 PORT = 11434
 SECONDS = 2
@@ -29,6 +29,7 @@ class OllamaModel(ChatModel):
         super().__init__(endpoint)
         self.effort = self.effort and NEAREST_EFFORT.get(self.effort, self.effort)
         self._asking = threading.Lock()
+        self._sampling: Json = {}  # the model's own settings, which this API of Ollama's would replace with 1
 
     def load(self) -> Any:
         """Also ask Ollama, once, what the model can do and how large its window is."""
@@ -48,9 +49,14 @@ class OllamaModel(ChatModel):
             )
         super().complete(request, draft)
 
+    def _parameters(self, request: Request) -> Json:
+        return super()._parameters(request) | self._sampling
+
     def _learn(self, ollama: Any) -> None:
         name = self.endpoint.model_id
         shown = _show(ollama, name)
+        own = dict(re.findall(r"^(\w+) +([\d.]+)$", text_at(shown, "parameters"), re.M))
+        self._sampling = {key: float(own[key]) for key in ("temperature", "top_p") if key in own}
         if (can := list_at(shown, "capabilities")) and "thinking" not in can:
             self.effort = None  # or Ollama refuses the request
         if text_at(shown, "remote_host"):  # in Ollama's cloud, with all the window that it was trained for
@@ -63,8 +69,7 @@ class OllamaModel(ChatModel):
             loaded = list_at(ollama.get("/api/ps").json(), "models")
             window = next((get(m, "context_length") for m in loaded if text_at(m, "name").lower() in names), None)
             if not window:  # an older Ollama does not say
-                parameter = re.search(r"num_ctx\s+(\d+)", text_at(shown, "parameters"))
-                window = int(parameter[1]) if parameter else USUAL_WINDOW
+                window = int(own.get("num_ctx", USUAL_WINDOW))
         self.window = window if isinstance(window, int) else 0
 
 
