@@ -27,6 +27,7 @@ class Client:
     """Records runs in this folder's store, or with `blueclaw serve` at `url` (by default $BLUECLAW_URL)."""
 
     _thread: threading.Thread | None
+    _is_awake: bool  # the thread has been told of waiting events
 
     def __init__(self, source: str = "sdk", *, url: str | None = None, api_key: str | None = None) -> None:
         self.source = str(source)

@@ -22,7 +22,6 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.sdk.safety import harmless, report
 from blueclaw.sdk.spool import Spool
 from blueclaw.store import liveness, switches
-from blueclaw.store.database import connect
 from blueclaw.store.store import Store
 
 ASK_AGAIN_SECONDS, ASK_SECONDS, TIMEOUT_SECONDS = 2.0, 0.5, 10
@@ -143,7 +142,7 @@ class DatabaseSink(Sink):
     def _opened(self) -> Store:
         with self._opening:
             if self._store is None:  # it does not wait for a database that is away, since the spool holds the events
-                self._store = Store(self._home, judge=judge, db=connect(self._home, self._url, patience=0))
+                self._store = Store(self._home, url=self._url, judge=judge, patience=0)
             return self._store
 
 
