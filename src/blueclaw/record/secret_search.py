@@ -14,6 +14,7 @@ from blueclaw.record.secret_guess import LONGEST_JUDGED, NameKind, is_secret, ki
 Span = tuple[int, int]
 
 COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033)\[[\d;]*[mK]"
+COLOURS = re.compile(COLOUR.encode())
 # A secret's name, then what MessagePack puts before a list, the field `value`, or a string of six bytes or more.
 PACKED_FIELD = rf"{NAME_END}[\x91-\x9f\xa5-\xbf\xd9\xda]"
 OPENING_QUOTE = re.compile(rb"(?:[bruf@]|(?:new )?(?:[A-Z][\w:.]{0,30}|\[\]byte)\()?(\\{0,3}[\"'`])")
@@ -49,9 +50,9 @@ class SecretSearch:
         redacted = self._replaced(data, found) if found else data
         if len(FORMS) not in found:
             return redacted
-        plain = _compiled(COLOUR).sub(b"", data)
+        plain = COLOURS.sub(b"", data)
         redacted_plain = self._replaced(plain, self._quick.Match(plain) or ())
-        return redacted if redacted_plain == _compiled(COLOUR).sub(b"", redacted) else redacted_plain
+        return redacted if redacted_plain in (plain, COLOURS.sub(b"", redacted)) else redacted_plain
 
     def _replaced(self, data: bytes, found: Any) -> bytes:
         for value in self._known:
