@@ -118,7 +118,8 @@ def test_a_loop_is_stopped_once_a_turn(desk, agent, ask):
     assert ask("tool") is None
     steps(agent.history, 3, command="cat x")
     agent.write()
-    reply = ask("tool")
+    assert ask("tool", tool_input={"command": "ls"}) is None
+    reply = ask("tool", tool_input={"command": "cat x", "description": "Once more"})
     assert reply["continue"] is False and "5 times in a row" in reply["stopReason"]
     assert reply["hookSpecificOutput"]["permissionDecision"] == "deny" and ask("tool") is None
     load(desk.store, agent.transcript)
@@ -165,7 +166,10 @@ def test_claims_and_loops_can_be_switched_off(world, agent, ask):
 def test_a_healthy_call_asks_nobody_while_the_monitor_follows(world, desk, agent):
     desk.install(guard=True)
     steps(agent.history, 1)
-    tool, script = agent.write().payload("PreToolUse", tool_input={"content": "x" * 10**6}), "glance/guard.sh"
+    tool, script = (
+        agent.write().payload("PreToolUse", tool_input={"command": "cat x", "more": "x" * 10**6}),
+        "glance/guard.sh",
+    )
     assert through_sh(world.data, "prompt", agent.payload("UserPromptSubmit")) is None
     (mark,) = world.data.glob("glance/guard/*.monitor")
     installed = (world.data / script).read_text()

@@ -73,7 +73,13 @@ class Guarded:
     def play(self, *replies):
         self.server.play(*replies)
         script = self.server.script
-        self.server.script = lambda seen: time.sleep(THINKING_SECONDS) or script(seen)
+
+        def thoughtful(seen):
+            time.sleep(THINKING_SECONDS)
+            is_for_a_title = "format" in (seen.body.get("text") or {})  # Codex offers tools even then
+            return self.server.side if is_for_a_title else script(seen)
+
+        self.server.script = thoughtful
 
     def ask(self, prompt, *replies, resume=None):
         """Runs one turn without a terminal. Returns what it printed, and the requests that it made."""
@@ -141,6 +147,13 @@ def test_a_loop_is_stopped(world, agent):
         assert STOPPED in json.dumps(requests[4].body) and (world.project / "calls").read_text() == "\n" * 7
     (run,) = imported_runs(world)
     assert ["in a loop" in note.message for note in run.notes if note.name == "guard"] == [True]
+
+
+@pytest.mark.parametrize("agent", ["claude-code"], indirect=True)
+def test_a_subagents_loop_is_stopped(world, agent):
+    delegate = call("Agent", description="Read", prompt="Read it", run_in_background=False)
+    agent.ask("Read it", delegate, *[agent.shell("echo >>calls; cat missing.txt")] * 4, Say("It cannot be read."))
+    assert interventions(world) == ["guard.loop"] and (world.project / "calls").read_text() == "\n" * 3
 
 
 def test_a_conversation_past_its_cost_is_stopped_once(world, agent):

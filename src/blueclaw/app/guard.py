@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from blueclaw.app.opening import opened_store
 from blueclaw.background import in_background
@@ -115,7 +116,7 @@ def _start_monitor(agent: str, request: GuardRequest) -> None:
     disk.replace_file(mark, _mark_line(monitor.pid, request))
     assert monitor.stdin
     with monitor.stdin:
-        monitor.stdin.write(msgspec.json.encode(request))
+        monitor.stdin.write(msgspec.json.encode(replace(request, tool_input=None)))
 
 
 def _mark_of(request: GuardRequest) -> Path:

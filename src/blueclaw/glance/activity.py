@@ -88,6 +88,11 @@ def marks_of(alarms: list[Finding]) -> dict[str, int]:
     return dict(Counter(alarm.mark for alarm in alarms))
 
 
+def step_subject(step: Step, redactor: Redactor) -> str:
+    """Return a step's command, or else its most telling argument."""
+    return excerpt(step.command, redactor) if step.command else subject_of(step.input, redactor)
+
+
 def closing_question(answer: str) -> str:
     """Return the question that an answer ends with, or one that is put to the user shortly before its end."""
     lines = [line.lstrip("> ").replace("**", "") for line in answer[-4000:].splitlines()]
@@ -122,8 +127,9 @@ def _open_tool(step: Step, run: Run, agent: str, redactor: Redactor) -> OpenTool
         asks = PERMISSION
     # Its clock starts again once it is approved.
     start = max([step.start, *(approval.end or approval.start for approval in approvals)])
-    subject = excerpt(step.command, redactor) if step.command else subject_of(step.input, redactor)
-    return OpenTool(step.id, step.tool_name, subject, start, agent, asks, delegates=step.kind == "subagent")
+    return OpenTool(
+        step.id, step.tool_name, step_subject(step, redactor), start, agent, asks, delegates=step.kind == "subagent"
+    )
 
 
 def _measure_context(activity: Activity, runs: Iterable[Run], rates: RateCache | None) -> None:

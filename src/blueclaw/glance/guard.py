@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from blueclaw.config.glance import GuardConfig
 from blueclaw.glance import disk
-from blueclaw.glance.activity import UNDER_WAY, alarms_of
+from blueclaw.glance.activity import UNDER_WAY, alarms_of, step_subject
 from blueclaw.glance.guard_answer import audit_answer
 from blueclaw.glance.histories import BYTES_A_LOOK, Histories
-from blueclaw.glance.signals import Activity
+from blueclaw.glance.signals import Activity, subject_of
 from blueclaw.record import clock
 from blueclaw.record.challenge import challenge
 from blueclaw.record.events import Noted
@@ -121,8 +121,13 @@ class Guard:
             return None
         with histories.opened(self._source, self._live) as (private, _):
             latest = private.latest(private.store.summaries())
+        redactor = self._store.redactor
         loops = alarms_of(latest.run, (), histories.rules) if latest else []
         if not (latest and loops):
+            return None
+        # An agent that is about to try something else has left the loop by itself.
+        repeated = {step_subject(step, redactor) for step in latest.run.steps if step.index in loops[-1].steps}
+        if self._request.tool_input and subject_of(self._request.tool_input, redactor) not in repeated:
             return None
         advice = "Do not repeat it. Tell the user what is in the way."
         return replace(_stop("loop", latest.key, f"It is in a loop. {loops[-1].message}", advice), run_key=latest.key)

@@ -92,6 +92,7 @@ class GuardRequest(Struct, frozen=True, kw_only=True):
     path: str | None
     cwd: str | None = None
     model: str | None = None
+    tool_input: Any = None
     answer: str | None = None
     was_sent_back: bool = False  # a hook has already sent this turn's answer back
 
@@ -145,6 +146,7 @@ class Hooks(ABC):
             path=text_of(payload, "transcript_path", LONGEST_PATH) or None,
             cwd=text_of(payload, "cwd", LONGEST_PATH) or None,
             model=text_of(payload, "model") or None,
+            tool_input=payload.get("tool_input"),
             answer=answer if isinstance(answer, str) else None,
             was_sent_back=payload.get("stop_hook_active") is True,
         )

@@ -33,7 +33,8 @@ class CopilotHooks(Hooks):
         return json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
 
     def read_request(self, payload: Json) -> GuardRequest:
-        request = super().read_request({"session_id": payload.get("sessionId"), **payload})
+        renamed = {"session_id": payload.get("sessionId"), "tool_input": payload.get("toolInput")}
+        request = super().read_request(renamed | payload)
         return replace(request, path=request.path or f"{Copilot().roots()[0]}/{request.session_id}/events.jsonl")
 
     def refusal(self, moment: Moment, reason: str, payload: Json) -> Json:

@@ -5,7 +5,7 @@ export const BlueclawGuard = async ({ client, directory }) => {
   const rootOf = (id) => (parents.has(id) ? rootOf(parents.get(id)) : id);
   const about = (id) => ({ session_id: id, cwd: directory, model: turns.get(id)?.model?.modelID });
   const refuse = (id, reason) => {
-    turns.get(id) && (turns.get(id).toAudit = false);
+    if (turns.has(id)) turns.get(id).toAudit = false;
     client.tui.showToast({ body: { message: reason, variant: "error", duration: 30000 } }).catch(() => {});
     if (process.argv.includes("run")) console.error(reason);
     throw new Error(reason);
@@ -19,9 +19,9 @@ export const BlueclawGuard = async ({ client, directory }) => {
       if (reason) refuse(id, reason);
     },
 
-    "tool.execute.before": async ({ sessionID }) => {
+    "tool.execute.before": async ({ sessionID }, { args }) => {
       const id = rootOf(sessionID);
-      const reason = await ask("tool.execute.before", about(id));
+      const reason = await ask("tool.execute.before", { ...about(id), tool_input: args });
       if (!reason) return;
       client.session.abort({ path: { id } }).catch(() => {});
       refuse(id, reason);

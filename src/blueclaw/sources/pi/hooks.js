@@ -17,8 +17,8 @@ export default function (pi) {
     return { action: "handled" };
   });
 
-  pi.on("tool_call", async (_, context) => {
-    const reason = await ask("tool_call", about(context));
+  pi.on("tool_call", async (event, context) => {
+    const reason = await ask("tool_call", { ...about(context), tool_input: event.input });
     if (!reason) return;
     tell(context, reason);
     context.abort();
