@@ -133,9 +133,11 @@ def test_a_turn_holds_what_was_said_in_it_and_each_thing_once():
         ({"input": {"command": "cd /tmp"}}, None, "cd /tmp"),
         ({"input": {"file_path": "/code/app/src/deep/a.py", "limit": 5}}, None, "a.py (src/deep) · limit: 5"),
         ({"paths": ("/code/app/a.py",), "kind": "edit"}, "@@ -1 +1 @@\n-x = 1\n+  x = 2\n", "a.py · + x = 2"),
+        ({"input": {"questions": [{"question": "Which?"}]}}, None, "Which?"),
+        ({"paths": ("/home/me/.notes/plans/a.md",)}, None, "a.md (…/.notes/plans)"),
         ({"paths": tuple(f"/x/{name}" for name in "abcde")}, None, "a, b, c and 2 more"),
-        ({"input": {"pattern": "TODO", "path": "/code/app/src"}}, None, "pattern: TODO, path: src"),
-        ({"input": {"prompt": "p" * 500, "title": "Review"}}, None, "title: Review, prompt: " + "p" * 137),
+        ({"input": {"pattern": "TODO", "path": "/code/app/src"}}, None, "TODO · path: src"),
+        ({"input": {"prompt": "p" * 500, "title": "Review"}}, None, "Review · prompt: " + "p" * 143),
     ],
 )
 def test_a_step_is_described_by_what_tells_it_apart(started, diff, expected):

@@ -10,10 +10,11 @@ from blueclaw.record import clock
 from blueclaw.record.events import Noted
 from blueclaw.store import tokens
 from blueclaw.views import text
-from tests.support.helpers import eventually
+from tests.support.helpers import QUICK_MODEL, eventually
+from tests.support.model_server import sh
 from tests.support.records import run_events, shell_step
 from tests.web.browsing import Site
-from tests.web.sample import GOAL, RunWriter, everyday_runs, rounding_fix
+from tests.web.sample import GOAL, everyday_runs, rounding_fix
 
 MARKUP = '</script><img src=x onerror="alert(1)"><b id="made">\u202e\x1b[2J'
 SHOWN = MARKUP.replace("\u202e", "\\u202e").replace("\x1b", "\\x1b")
@@ -238,17 +239,18 @@ def test_a_long_comparison_opens_its_lines_and_keeps_its_place(world, site, page
         eventually(lambda: abs(late.bounding_box()["y"] - place) < 2)
 
 
-def test_now_follows_a_conversation(world, site, page):
+def test_now_follows_a_conversation_to_its_death(world, site, page):
     page.goto(site.at("now"))
     expect(page.locator("main")).to_contain_text("No agent is running")
-    store = world.store()
-    run = RunWriter("Deploy it.", clock.now(), process=store.this_process())
-    run.call(0)
-    run.begin("shell_command", command="make deploy")
-    store.append({"key": run.events})
-    expect(page.locator(".session")).to_contain_text(re.compile("working.*billing.*make deploy"))
+    world.server.play(sh("sleep 30"))
+    agent = world.spawn("run", "-m", QUICK_MODEL, "Deploy it.")
+    expect(page.locator(".session")).to_contain_text(re.compile("working.*sleep 30"))
     page.locator(".session").click()
-    expect(page.locator("main")).to_contain_text("Deploy it.")
+    expect(page.locator(".row")).to_contain_text("Deploy it.")
+    page.go_back()
+    agent.kill()
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.locator(".session")).to_have_count(0)
 
 
 def test_recorded_text_stays_text_and_fits_a_phone(world, site, page):

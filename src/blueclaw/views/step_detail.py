@@ -4,11 +4,14 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from blueclaw.record.messages import Json
 from blueclaw.record.run import Run, Step
 from blueclaw.views import text
 
 DETAIL_CHARACTERS = 160
 NAMED_FILES = 3
+NAMED_FOLDERS = 2
+LEADING_ARGUMENTS = ("pattern", "query", "url", "question", "title", "subject", "description")
 CHANGE_OF_FOLDER = re.compile(r"""\s*cd\s+("[^"]*"|'[^']*'|\S+)\s*(?:&&|;|\n)\s*(?=\S)""")
 
 
@@ -25,9 +28,7 @@ def step_detail(step: Step, run: Run) -> str:
         others = {name: value for name, value in step.input.items() if value not in paths}
         detail = text.joined([_file_names(paths, folder), text.arguments(others)])
     else:
-        # Short arguments, such as a task's title, say more in one line than the start of a long one.
-        long = {name for name, value in step.input.items() if len(text.plain(value)) > DETAIL_CHARACTERS}
-        detail = text.gist(dict(sorted(step.input.items(), key=lambda argument: argument[0] in long)))
+        detail = _arguments_detail(step.input)
     return _shortened(detail, folder)[:DETAIL_CHARACTERS]
 
 
@@ -36,6 +37,16 @@ def _paths_among_arguments(step: Step) -> list[str]:
     if "pattern" in step.input or "query" in step.input:
         return []
     return [value for name, value in step.input.items() if name.endswith("path") and isinstance(value, str)]
+
+
+def _arguments_detail(given: Json) -> str:
+    if len(given) == 1 and isinstance(items := next(iter(given.values())), list) and items:
+        given = items[0] if isinstance(items[0], dict) else given  # such as the first of several questions
+    for leading in LEADING_ARGUMENTS:
+        if isinstance(given.get(leading), str):
+            others = {name: value for name, value in given.items() if name != leading}
+            return text.joined([given[leading][:2000], text.arguments(others)])
+    return text.gist(given)
 
 
 def _command_detail(command: str, folder: str) -> str:
@@ -49,6 +60,8 @@ def _command_detail(command: str, folder: str) -> str:
 def _file_names(paths: Sequence[str], folder: str) -> str:
     if len(paths) == 1:
         parent, name = posixpath.split(_shortened(paths[0], folder))
+        if parent.count("/") > NAMED_FOLDERS:
+            parent = "/".join(["…", *parent.split("/")[-NAMED_FOLDERS:]])
         return f"{name} ({parent})" if parent and name else name or parent
     names = ", ".join(posixpath.basename(path) for path in paths[:NAMED_FILES])
     return f"{names} and {len(paths) - NAMED_FILES} more" if len(paths) > NAMED_FILES else names

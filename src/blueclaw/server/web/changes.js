@@ -64,7 +64,8 @@ export function changesTab(signal, source) {
 
   async function load() {
     if (!heading.firstChild) fill(heading, el("p.loading", "Loading…"));
-    files = await source.changes();
+    // Files outside the project, such as the agent's own notes, come last.
+    files = (await source.changes()).toSorted((a, b) => a.path.startsWith("/") - b.path.startsWith("/"));
     list.show(files);
     if (!files.length) return fill(heading, notice("No files changed", "The record holds no edit."));
     const sum = (key) => files.reduce((total, file) => total + file[key], 0);

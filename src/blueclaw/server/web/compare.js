@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { differingRange, withRangeMarked } from "./diff.js";
 import { el, fill, inBatches } from "./dom.js";
-import { count, duration, exactTime, joined, money, number } from "./format.js";
+import { brief, count, duration, exactTime, joined, money, number } from "./format.js";
 import { icon } from "./icons.js";
 import { runsView } from "./lists.js";
 import { alarmBadges, badge, disclosure, mark, notice, retrying } from "./parts.js";
@@ -12,7 +12,7 @@ import { hrefWith, runHref } from "./route.js";
 
 const FIGURES = [
   ["Steps", "step_count", number],
-  ["Tokens", "total_tokens", number],
+  ["Tokens", "total_tokens", brief],
   ["Cost", "total_cost", money],
   ["Time", "duration_ms", duration],
 ];

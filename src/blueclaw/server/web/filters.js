@@ -25,7 +25,7 @@ const CHOICES = {
   owner: [],
   kind: named("work test replay demo"),
 };
-const TYPED = { file: "A path that was changed", commit: "A hash or its start", session: "An id or its start" };
+const TYPED = { file: "A changed path", commit: "A hash or its start", session: "An id or its start" };
 const IN_FRONT = ["project", "status", "finding"];
 const FIELDS = ["text", ...Object.keys(CHOICES), ...Object.keys(TYPED)];
 const TUCKED_AWAY = FIELDS.filter((name) => name !== "text" && !IN_FRONT.includes(name));
@@ -69,7 +69,8 @@ function filterChip([name, value]) {
   return el("a.chip.removable", remove, el("span.clip", `${words(name)}: ${value}`), icon("cross"));
 }
 
-export function filterBar(signal) {
+/** `order` is a control that goes beside the filters. */
+export function filterBar(signal, order = null) {
   const search = el("input", {
     name: "text",
     type: "search",
@@ -112,6 +113,7 @@ export function filterBar(signal) {
     el("label.search", icon("search"), search, el("kbd", "/")),
     period.node,
     IN_FRONT.map(choice),
+    order,
     toggle,
     period.range,
     more,

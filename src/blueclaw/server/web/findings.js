@@ -13,7 +13,8 @@ export const EVIDENCE_ROLES = {
   shows: { heading: "Cited by", label: "", tone: "busy" },
 };
 
-const withCode = (message) => message.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el("code", piece) : piece));
+export const withCode = (message) =>
+  message.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el("code", piece) : piece));
 
 export function citationLabel({ step, role, run_id: earlier }) {
   return joined(earlier ? `Step ${step} of an earlier turn` : `Step ${step}`, EVIDENCE_ROLES[role].label);

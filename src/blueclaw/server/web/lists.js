@@ -40,7 +40,7 @@ function runCells(run, { search, withOwner, decimals }) {
   const badges = [run.kind !== "work" && el("span.badge.quiet", run.kind), alarmBadges(run)];
   return [
     mark(run.status),
-    titleCell(run.goal, search, badges, about),
+    titleCell(run.goal, run.match?.where === "goal" ? search : "", badges, about),
     timeCell(run.start_time),
     el("span.time", run.status === "running" ? "…" : duration(run.duration_ms)),
     el("span.steps", number(run.step_count)),
@@ -112,19 +112,19 @@ const CONVERSATIONS = {
 };
 
 async function listView(kind, params, signal) {
-  const [bar, list] = [filterBar(signal), pagedList(kind, signal)];
   const order = el(
     "select.order",
     { "aria-label": "Order", onchange: () => setParams({ sort: order.value }) },
     Object.entries(SORTS).map(([value, label]) => el("option", { value }, label)),
   );
+  const [bar, list] = [filterBar(signal, order), pagedList(kind, signal)];
   const update = (params) => {
     bar.show(params);
     order.value = params.sort === "time" ? "" : (params.sort ?? "");
     return list.load(filtersIn(params), params.sort);
   };
   await update(params);
-  const heading = el("header.heading", el("h1", kind.title), list.total, order);
+  const heading = el("header.heading", el("h1", kind.title), list.total);
   return {
     node: el(".page", heading, kind.intro, bar.node, list.node),
     title: kind.title,

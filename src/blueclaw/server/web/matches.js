@@ -5,11 +5,12 @@ import { showWholeIf } from "./parts.js";
 const MOST_MATCHES = 2000;
 const COLOUR_CODE = /\x1b\[[0-9;]*[mK]/g;
 
-/** Patterns for a search: its whole phrase, and then any of its words. */
+/** Patterns for a search: its whole phrase, and then any of its words, where a word begins. */
 export function searchPatterns(search) {
   const terms = search?.match(/[\p{L}\p{N}]+/gu); // letters and digits, so none needs escaping
   if (!terms) return [];
-  return [terms.join("[^\\p{L}\\p{N}]{0,20}"), terms.join("|")].map((source) => new RegExp(`(${source})`, "giu"));
+  const wordStarts = terms.map((term) => (/^[a-z]/i.test(term) ? `(?<![a-z])${term}` : term));
+  return [terms.join("[^\\p{L}\\p{N}]{0,20}"), wordStarts.join("|")].map((source) => new RegExp(`(${source})`, "giu"));
 }
 
 function rangesOf(root, pattern) {

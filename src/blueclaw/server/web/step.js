@@ -3,7 +3,7 @@
 import { colouredOutput, highlightedCode } from "./code.js";
 import { diffBlock } from "./diff.js";
 import { el } from "./dom.js";
-import { EVIDENCE_ROLES } from "./findings.js";
+import { EVIDENCE_ROLES, withCode } from "./findings.js";
 import { duration, exactTime, joined, plain, words } from "./format.js";
 import { badge, disclosure, facts, textBlock } from "./parts.js";
 import { currentRoute } from "./route.js";
@@ -23,7 +23,7 @@ function approvalText({ need, subject, granted, by }, step) {
 /** The findings that cite a step, under a heading for each role that it has in them. */
 function citingFindings(step, findings) {
   const cites = (role) => (citation) => !citation.run_id && citation.step === step.index && citation.role === role;
-  const said = (finding) => el("p", finding.sentence ? el("q", finding.sentence) : finding.message);
+  const said = (finding) => el("p", finding.sentence ? el("q", withCode(finding.sentence)) : finding.message);
   return Object.fromEntries(
     Object.entries(EVIDENCE_ROLES).map(([role, { heading }]) => {
       const citing = findings.filter((finding) => finding.evidence.some(cites(role)));
@@ -57,9 +57,17 @@ function inputBlock([name, value]) {
   return textBlock(`Input · ${name}`, plain(value), { draw: highlightedCode(language) });
 }
 
+/** A short argument, such as a time limit, takes one line. The first is never short, since it is the main one. */
+function inputParts(input) {
+  const isShort = ([name, value], at) => at > 0 && name !== "command" && /^.{1,80}$/.test(plain(value));
+  const { true: short = [], false: long = [] } = Object.groupBy(Object.entries(input), isShort);
+  const lines = Object.fromEntries(short.map(([name, value]) => [name, el("code", plain(value))]));
+  return [long.map(inputBlock), short.length > 0 && facts(lines)];
+}
+
 export function stepContent(step) {
   const inputAndOutput = () => [
-    Object.entries(step.input).map(inputBlock),
+    inputParts(step.input),
     step.error && textBlock("Error", step.error, { tone: "bad", draw: colouredOutput }),
     step.output && step.output !== step.error && textBlock("Output", step.output, { draw: colouredOutput }),
     step.images.map(picture),

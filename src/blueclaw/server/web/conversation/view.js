@@ -37,9 +37,9 @@ function conversationHeading(conversation, linked) {
 
 function turnHeader(turn, number, linked) {
   const figures = joined(
-    turn.model_id,
-    turn.duration_ms !== null && duration(turn.duration_ms),
     money(turn.total_cost, turn.known_cost),
+    turn.duration_ms !== null && duration(turn.duration_ms),
+    turn.model_id,
   );
   return [
     el("h2", `Turn ${number}`),
@@ -129,7 +129,7 @@ export function conversationView(conversation, signal, given) {
   let [search, matches] = ["", new Map()];
 
   function showContents() {
-    const listed = conversation.turns.filter((turn) => !search || matches.has(turn.run_id));
+    const listed = conversation.turns.filter((turn) => !matches.size || matches.has(turn.run_id));
     const decimals = decimalsFor(conversation.turns.map((turn) => turn.known_cost));
     contents.show(
       listed.map((turn) => ({
@@ -141,7 +141,7 @@ export function conversationView(conversation, signal, given) {
         match: matches.get(turn.run_id),
       })),
     );
-    fill(found, search && `${count(listed.length, "turn")} of ${conversation.turns.length} match`);
+    fill(found, search && `Found in ${matches.size} of ${count(conversation.turns.length, "turn")}`);
   }
 
   function turnBeingRead() {
@@ -182,7 +182,7 @@ export function conversationView(conversation, signal, given) {
     if (source.search && search !== (params.q ?? "")) {
       find.value = search = params.q ?? "";
       const runs = search ? await source.search(search).catch(() => []) : [];
-      matches = new Map(runs.map((run) => [run.run_id, run.match]));
+      matches = new Map(runs.filter((run) => run.match?.where !== "title").map((run) => [run.run_id, run.match]));
       showContents();
     }
     markMatches(turns.node, search);
