@@ -163,7 +163,7 @@ def test_an_export_is_audited_afresh_since_a_finding_can_quote_half_a_secret():
 
 
 ON_A_SMALL_DISK = """
-import os, subprocess, sys; from pathlib import Path
+import os, subprocess, sys; from contextlib import suppress; from pathlib import Path
 from blueclaw.record.query import Filter
 from blueclaw.store.database import Unwritable; from blueclaw.store.store import Store
 from tests.support.records import run_events, shell_step
@@ -176,6 +176,9 @@ with Store(home) as store:
 if problem == "read-only":
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
 else:
+    with Store(home) as store, suppress(Unwritable):  # this fits in the write-ahead log, but not twice
+        store.append({"large": run_events("large", [shell_step("ls", os.urandom(20_000).hex()) for _ in range(150)])[:-1]})
+        sys.exit("too much was taken")
     subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], capture_output=True)
 with Store(home) as store:
     assert (store.count(Filter(text="goal")), store.run("last").summary.goal) == (60, "goal 59")

@@ -1,24 +1,37 @@
-"""A file that holds a little of the disk back, because SQLite needs room even to delete."""
+"""A file that holds some of the disk back, because SQLite needs room even to delete.
+
+New pages go first to the write-ahead log, and take room again when they move into the database. Until they have moved,
+the log cannot be used again. So the reserve always covers them, and has a little more for the purge itself.
+"""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
-LEAST_BYTES, MOST_BYTES = 2**19, 2**23
+STEP_BYTES, MOST_SPARE_BYTES = 2**19, 2**22
 
 
-def keep(database: Path) -> None:
-    """Grow the reserve to a quarter of the database, as long as the disk has plenty of room."""
+def cover(database: Path, size: int) -> bool:
+    """Hold room for the database to grow to this size. False if the disk has not that much."""
+    try:
+        held = database.stat().st_size
+        wanted, path = _in_steps(size - held) + _spare(held), _path(database)
+        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if (missing := wanted - file.tell()) > 0 and hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, wanted)
+            elif missing > 0:
+                file.write(bytes(missing))
+    except OSError:
+        return False
+    return True
+
+
+def trim(database: Path) -> None:
+    """Give back all but the spare part, if no pages are waiting in a log."""
     with suppress(OSError):
-        path = _path(database)
-        wanted = min(MOST_BYTES, LEAST_BYTES * (1 + database.stat().st_size // 4 // LEAST_BYTES))
-        missing = wanted - (path.stat().st_size if path.exists() else 0)
-        if missing > 0 and (disk := os.statvfs(database)).f_bavail * disk.f_frsize > 2 * missing:
-            with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                if hasattr(os, "posix_fallocate"):
-                    os.posix_fallocate(file.fileno(), 0, wanted)
-                else:
-                    file.write(bytes(missing))
+        spare = _spare(database.stat().st_size)
+        if _path(database).stat().st_size > spare and not Path(f"{database}-wal").exists():
+            os.truncate(_path(database), spare)
 
 
 def release(database: Path) -> bool:
@@ -27,6 +40,14 @@ def release(database: Path) -> bool:
         return False
     _path(database).unlink(missing_ok=True)
     return True
+
+
+def _spare(size: int) -> int:
+    return min(MOST_SPARE_BYTES, _in_steps(size // 8) or STEP_BYTES)
+
+
+def _in_steps(size: int) -> int:
+    return -(-max(size, 0) // STEP_BYTES) * STEP_BYTES
 
 
 def _path(database: Path) -> Path:

@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -51,6 +52,7 @@ class Sqlite(Database):
         self.name = str(self._path)
         self._lock = threading.RLock()
         self._refusal: Unwritable | None = None
+        self._covered_pages = 0  # the size up to which the reserve is known to let the database grow
         self._copy: tuple[tuple[int, int], Sqlite] | None = None  # with the state of the file that it was made from
         if self._path:
             _create_private(self._path)
@@ -104,6 +106,8 @@ class Sqlite(Database):
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
                 yield
+                if write:
+                    self._cover_growth()
                 self._connection.commit()
             finally:
                 self._connection.rollback()
@@ -161,9 +165,10 @@ class Sqlite(Database):
     def make_room(self) -> bool:
         if not (self._path and reserve.release(self._path)):
             return False
+        self._covered_pages = sys.maxsize  # the reserve is for this purge to use
         if self._refusal:
             self._connection.close()
-            self._open(self._path, keep_reserve=False)
+            self._open(self._path)
             self._refusal = None
         # Overwriting each freed page would take as much room again. Those pages are cut off the file instead.
         self.rows("PRAGMA secure_delete=FAST")
@@ -185,9 +190,16 @@ class Sqlite(Database):
         with self._lock:
             self._connection.close()
         if self._path:
-            reserve.keep(self._path)
+            reserve.trim(self._path)
 
-    def _open(self, path: Path | str, keep_reserve: bool = True) -> None:
+    def _cover_growth(self) -> None:
+        """Refuse a transaction whose pages would fit in the log, but not afterwards in the database."""
+        if self._path and (pages := self.value("PRAGMA page_count")) > self._covered_pages:
+            if not reserve.cover(self._path, pages * self.value("PRAGMA page_size")):
+                raise Unwritable(f"Cannot use the store {self.name}. {ADVICE[sqlite3.SQLITE_FULL]}")
+            self._covered_pages = pages
+
+    def _open(self, path: Path | str) -> None:
         with self._guarded():
             self._connection = _connect(path)
             try:
@@ -195,8 +207,6 @@ class Sqlite(Database):
             except BaseException:
                 self._connection.close()
                 raise
-        if self._path and keep_reserve:
-            reserve.keep(self._path)
 
     def _set_up(self) -> None:
         if self._version() < len(MIGRATIONS):
@@ -216,7 +226,7 @@ class Sqlite(Database):
             with suppress(sqlite3.OperationalError), closing(sqlite3.connect(uri, uri=True)) as file:
                 if "vfs" in way:
                     file.execute("PRAGMA locking_mode=EXCLUSIVE")  # keeps the log's index in memory
-                self._connection = _connect(":memory:")
+                self._connection, self._covered_pages = _connect(":memory:"), sys.maxsize
                 file.backup(self._connection)
                 with self._guarded():
                     self._set_up()
