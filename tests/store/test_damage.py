@@ -169,7 +169,7 @@ from blueclaw.store.database import Unwritable; from blueclaw.store.store import
 from tests.support.records import run_events, shell_step
 disk, problem = sys.argv[1:]
 home = Path(disk, "data")
-subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", disk], check=True)
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=10m", "none", disk], check=True)
 with Store(home) as store:
     for n in range(60):
         store.append({f"{n}": run_events(f"goal {n}", [shell_step("ls", os.urandom(8000).hex())])}, summarize=n < 50)
@@ -177,7 +177,7 @@ if problem == "read-only":
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
 else:
     with Store(home) as store, suppress(Unwritable):  # this fits in the write-ahead log, but not twice
-        store.append({"large": run_events("large", [shell_step("ls", os.urandom(20_000).hex()) for _ in range(150)])[:-1]})
+        store.append({"large": run_events("large", [shell_step("ls", os.urandom(20_000).hex()) for _ in range(220)])[:-1]})
         sys.exit("too much was taken")
     subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], capture_output=True)
 with Store(home) as store:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from blueclaw import __version__
-from blueclaw.errors import BlueclawError, UsageError, require_extra
+from blueclaw.errors import BlueclawError, UsageError
 
 BUSY_SECONDS = 60
 PATIENCE = 20.0  # seconds to wait for a database that is away
@@ -143,18 +143,6 @@ class Database(ABC):
                 f"The store {self.name} was written by a newer blueclaw (format {found}; version "
                 f"{__version__} reads up to {known}). It was left as it is. Upgrade blueclaw."
             )
-
-
-def connect(home: Path | None, url: str | None, patience: float = PATIENCE) -> Database:
-    """Open PostgreSQL at `url`, or else SQLite in `home`, or else in memory."""
-    if not (url and home):
-        from blueclaw.store.sqlite import Sqlite
-
-        return Sqlite(home)
-    require_extra("postgres", "psycopg")
-    from blueclaw.store.postgres import Postgres
-
-    return Postgres(url, home, patience)
 
 
 def chunks(items: list[T]) -> Iterator[list[T]]:

@@ -34,7 +34,7 @@ class Arrival(Struct, array_like=True):
     replaced: list[int] = []  # the hashes of the keys under which an older reader made runs of these events
     # Worked out ahead, and used if these events turn out to be the whole run:
     summary: summaries.Rows | None = None
-    document: str = ""
+    document: str | None = None
 
 
 class Committed(Struct):
@@ -46,11 +46,17 @@ class Committed(Struct):
 
 
 def prepare(
-    batch: Batch, redactor: Redactor, reading: Reading | None, tiers_of: TiersOf | None = None, reader: int = 0
+    batch: Batch,
+    redactor: Redactor,
+    reading: Reading | None,
+    tiers_of: TiersOf | None = None,
+    reader: int = 0,
+    index: bool = True,
 ) -> list[Arrival]:
     """Make a batch ready to commit. `reader` is the version of the history reader that made it.
 
-    With `reading`, each run is summarised too, in case these events are all of it.
+    With `reading`, each run is summarised too, in case these events are all of it. Without `index`, its text
+    is left for the next search to index.
     """
     arrivals = []
     for key, given in batch.items():
@@ -60,7 +66,7 @@ def prepare(
             mended = [*chain.from_iterable(map(validation.mend, given))]
             events, rows = _encoded(mended, redactor, tiers_of, reader)
         if events:
-            arrivals.append(_arrival(key, events, rows, reading))
+            arrivals.append(_arrival(key, events, rows, reading, index))
     return arrivals
 
 
@@ -91,10 +97,10 @@ def _encoded(
         unique.setdefault(event.key, replace(priced, reader=reader) if reader else priced)
     bodies = [*map(validation.encode, redactor.each([*unique.values()]))]
     events = [*map(validation.decode, bodies)]
-    return events, [*map(log.row_of, events, bodies)]
+    return events, [*map(log.row_of, unique, events, bodies)]
 
 
-def _arrival(key: str, events: list[Event], rows: list[log.Row], reading: Reading | None) -> Arrival:
+def _arrival(key: str, events: list[Event], rows: list[log.Row], reading: Reading | None, index: bool) -> Arrival:
     started = next((event for event in events if type(event) is RunStarted and not event.rank), None)
     shared = _shared_ids(events)
     arrival = Arrival(
@@ -114,7 +120,7 @@ def _arrival(key: str, events: list[Event], rows: list[log.Row], reading: Readin
         looks_back = reading.audit(run)
         is_audited = bool(reading.judge) and not looks_back
         arrival.summary = summaries.rows_of(run, None, looks_back, is_audited)
-        arrival.document = search.document(events)
+        arrival.document = search.document(events) if index else None
     return arrival
 
 
@@ -154,7 +160,8 @@ def commit(db: Database, arrivals: list[Arrival], origin: Origin, revive: bool =
         summaries.write(db, {run: arrival.summary for run, arrival in whole.items() if arrival.summary})
         summaries.outdate_later_audits(db, [*whole])
     log.mark_stale(db, [run for run in grown if run not in whole], STALE_SUMMARY | STALE_INDEX)
-    return Committed(changed, [*grown], {run: search.Document(whole[run].document, grown[run]) for run in whole})
+    texts = {run: arrival.document for run, arrival in whole.items() if arrival.document is not None}
+    return Committed(changed, [*grown], {run: search.Document(text, grown[run]) for run, text in texts.items()})
 
 
 def _without_purged(arrival: Arrival, register: Register) -> Arrival | None:

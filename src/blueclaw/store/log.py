@@ -27,12 +27,12 @@ class Row(Struct, array_like=True):
     messages: list[tuple[bytes, bytes]] = []  # digest and body
 
 
-def row_of(event: Event, json: bytes) -> Row:
-    """Takes the event with its JSON."""
+def row_of(key: str, event: Event, json: bytes) -> Row:
+    """Takes the event with its key and its JSON."""
     if not isinstance(event, Context):
-        return Row(key_hash(event.key), packed(json))
+        return Row(key_hash(key), packed(json))
     body = validation.encode(replace(event, added=()))
-    return Row(key_hash(event.key), body, event.session_id[:LONGEST_NAME], *message_table.pack(event.added))
+    return Row(key_hash(key), body, event.session_id[:LONGEST_NAME], *message_table.pack(event.added))
 
 
 def position(db: Database) -> int:
@@ -103,7 +103,7 @@ def rewrite(db: Database, run: int, change: Callable[[Event], Event]) -> None:
     with db.transaction():
         for seq, event in read(db, [run], messages=True)[run].items():
             if (changed := change(event)) != event:
-                row = row_of(changed, validation.encode(changed))
+                row = row_of(changed.key, changed, validation.encode(changed))
                 message_table.write(db, [(row.session, *each) for each in row.messages])
                 db.rows("UPDATE events SET body = ?, digests = ? WHERE seq = ?", (row.body, row.digests, seq))
                 sessions.add(row.session)

@@ -8,15 +8,17 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-STEP_BYTES, MOST_SPARE_BYTES = 2**19, 2**22
+STEP_BYTES = 2**16
+LEAST_SPARE_BYTES, MOST_SPARE_BYTES = 2**18, 2**22
 
 
 def cover(database: Path, size: int) -> bool:
     """Hold room for the database to grow to this size. False if the disk has not that much."""
     try:
-        held = database.stat().st_size
-        wanted, path = _in_steps(size - held) + _spare(held), _path(database)
-        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        held, disk = database.stat().st_size, os.statvfs(database)
+        has_room = disk.f_bavail * disk.f_frsize > 2 * _spare(held)
+        wanted = _in_steps(size - held) + (_spare(held) if has_room else 0)
+        with open(_path(database), "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if (missing := wanted - file.tell()) > 0 and hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, wanted)
             elif missing > 0:
@@ -43,7 +45,7 @@ def release(database: Path) -> bool:
 
 
 def _spare(size: int) -> int:
-    return min(MOST_SPARE_BYTES, _in_steps(size // 8) or STEP_BYTES)
+    return min(max(LEAST_SPARE_BYTES, _in_steps(size // 8)), MOST_SPARE_BYTES)
 
 
 def _in_steps(size: int) -> int:

@@ -38,7 +38,8 @@ from blueclaw.store import (
 from blueclaw.store.catalogue import EVERYTHING, Catalogue
 from blueclaw.store.codec import key_hash
 from blueclaw.store.conditions import Sql
-from blueclaw.store.database import PATIENCE, ConnectionLost, Database, UnreadableRun, Unwritable, connect
+from blueclaw.store.connecting import connect
+from blueclaw.store.database import PATIENCE, ConnectionLost, Database, UnreadableRun, Unwritable
 from blueclaw.store.hosts import HostReport
 from blueclaw.store.intake import Arrival
 from blueclaw.store.people import this_user
