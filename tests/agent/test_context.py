@@ -23,7 +23,7 @@ def test_masking_comes_in_batches_and_keeps_the_cache(world):
     assert 2 <= batches == len(run.compactions) <= 5
     assert all(len(result) == 8000 for seen in turns for result in seen.results[-10:])
     assert all(len(step.output) == 8000 for step in run.steps)
-    assert sum(seen.usage["written"] > 3000 for seen in turns) == batches
+    assert sum(seen.usage["written"] > 3000 for seen in turns[2:]) == batches
     assert run.summary.total_cost == pytest.approx(world.server.bill())
     stats = world.json("trace", "stats")
     assert stats["saved_by_cache"] > 3 and stats["saved_by_masking"] > 0.3 and stats["cache_hit_rate"] > 0.85

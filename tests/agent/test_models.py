@@ -348,3 +348,8 @@ def test_claude_behind_litellm_uses_the_cache_and_gets_its_thinking_back(world):
     assert run.summary.total_cost == pytest.approx(world.server.bill())
     thinking = world.server.seen[-1].body["messages"][1]["content"][0]
     assert (thinking["thinking"], thinking["signature"]) == ("let me see", "c2ln")
+
+
+def test_a_claude_that_is_not_on_the_price_list_is_named_in_the_same_run(world):
+    run = world.turn(model="anthropic/claude-unheard-of")
+    assert ["cost limit" in note.message for note in run.notes] == [True]

@@ -38,7 +38,8 @@ class Hooks(Struct, frozen=True, kw_only=True):
 
     describe_run: Callable[[], RunStarted]
     begin_run: Callable[[str, str], None]  # given the ids of a run that has just started and of its conversation
-    get_ready: Callable[[], tuple[Toolbox, list[Noted]]]  # the slow part of starting, and its notes for the record
+    get_ready: Callable[[], Toolbox]  # the slow part of starting
+    take_notes: Callable[[], list[Noted]]  # such as warnings, for the record; each is given once
     challenge: Callable[[str, str], Noted | None]  # given an answer and its run's id, why it should go back
     go_on: Callable[[int, Stop], bool] | None = None  # given the steps taken, whether to pass the step limit
     listener: Listener | None = None
@@ -84,6 +85,7 @@ class Agent:
             log = log_internal_error("running a turn", error)
             where = f" Its traceback is in {log}." if log else ""
             ended = RunEnded(at=0, status="error", error=f"Internal error: {error!r}.{where}")
+        self._record_notes(turn)
         if loop:
             self.history = loop.history
             recorder.context(self.session_id, self.history)
@@ -95,10 +97,13 @@ class Agent:
         instructions = system(f"{self._system_prompt}\n\n{SUBAGENT_PROMPT}", toolbox.specs)
         return Loop(turn, self.context.fresh(), toolbox, [instructions, user(prompt)])
 
-    def _new_loop(self, turn: Turn, started: RunStarted, preface: Preface | None) -> Loop:
-        toolbox, notes = turn.stop.call(self.hooks.get_ready)
-        for note in notes:
+    def _record_notes(self, turn: Turn) -> None:
+        for note in self.hooks.take_notes():
             turn.note(note.name, note.message or "", **note.attributes)
+
+    def _new_loop(self, turn: Turn, started: RunStarted, preface: Preface | None) -> Loop:
+        toolbox = turn.stop.call(self.hooks.get_ready)
+        self._record_notes(turn)
         self._system_prompt = system_prompt(started.inputs)
         self.history = [system(self._system_prompt, toolbox.specs), *self.history[1:], *self.notices]
         self.notices = []

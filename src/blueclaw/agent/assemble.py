@@ -33,14 +33,15 @@ from blueclaw.config.paths import MCP_FILE
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock, prices
-from blueclaw.record.events import OWN_SOURCE, Kind, Noted, RunStarted
+from blueclaw.record.events import OWN_SOURCE, CallEnded, Event, Kind, Noted, RunStarted
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.store import prices as stored_prices
 from blueclaw.store.recorder import Listener
 from blueclaw.store.store import Store
 
-SMALL_WINDOW = 16_000
+SMALL_WINDOW, LEAST_CLAUDE_WINDOW = 16_000, 100_000
+FIRST_REQUEST_SECONDS = 0.05  # from loading the SDK
 WINDOW_NOTE = "context_window"
 
 
@@ -91,9 +92,10 @@ class Assembly:
             describe_run=lambda: self.area.describe(self._describe_run()),
             begin_run=self.area.begin_run,
             get_ready=self._get_ready,
+            take_notes=self._take_notes,
             challenge=lambda answer, run_id: challenge_to(answer, store, run_id),
             go_on=options.go_on,
-            listener=options.listener,
+            listener=self._on_event,
         )
         self.agent = Agent(store, ContextKeeper(config.context, self.router), config.limits, hooks, options.playback)
 
@@ -134,15 +136,23 @@ class Assembly:
             self.router.models = models_for(self.settings, name, self._warn)
         self.model, self._model_ready = name, False
 
-    def _get_ready(self) -> tuple[Toolbox, list[Noted]]:
-        """The tools, and the notes for this turn's record. Each warning is among them once."""
+    def _get_ready(self) -> Toolbox:
         toolbox = self.warm_up()
-        notes, self._notes = self._notes, []
         if any(model.window for model in self.router.models[:1]):
             window = self.agent.context.window
             message = f"The model's window is {window:,} tokens."
-            notes.append(Noted(at=0, name=WINDOW_NOTE, message=message, attributes={"tokens": window}))
-        return toolbox, notes
+            self._notes.append(Noted(at=0, name=WINDOW_NOTE, message=message, attributes={"tokens": window}))
+        return toolbox
+
+    def _take_notes(self) -> list[Noted]:
+        notes, self._notes = self._notes, []
+        return notes
+
+    def _on_event(self, event: Event) -> None:
+        if self.options.listener:
+            self.options.listener(event)
+        if isinstance(event, CallEnded) and not self._prices_checked:
+            self._check_prices()
 
     def warm_up(self) -> Toolbox:
         """Load the model's SDK and connect the tools. Any thread may do this ahead of the first turn."""
@@ -155,18 +165,33 @@ class Assembly:
             return self._toolbox
 
     def _ready_model(self) -> None:
-        config, name = self.settings.config, self.model
-        window = self.options.context_window or window_of(self.settings, name)
+        name, known = self.model, self.options.context_window or _configured_window(self.settings, self.model)
         for model in self.router.models[:1]:
             model.load()
             if model.window:
-                window = min(model.window, config.model.context_window or model.window)
+                known = min(model.window, known or model.window)
                 if model.window < SMALL_WINDOW:
                     self._warn(
                         f"Ollama runs {name.model_id} with a window of {model.window:,} tokens, so long outputs will "
                         "be cut short. Start it with OLLAMA_CONTEXT_LENGTH=32768 or more, if memory allows."
                     )
-        self.agent.context.window = window
+        # The price list, which also has the windows, takes a third of the time to the first request. Claude is
+        # nearly always on it and has a large window, so the list loads while the model works on that request.
+        is_claude = name.model_id.startswith("claude-")
+        least = known or (LEAST_CLAUDE_WINDOW if is_claude else 0)
+        self.agent.context.use_window(lambda: known or window_of(self.settings, name), least)
+        self._prices_checked = False
+        if is_claude and self.router.models:
+            loader = threading.Timer(FIRST_REQUEST_SECONDS, prices.context_window, name)
+            loader.daemon = True
+            loader.start()
+        else:
+            self._check_prices()
+        self._model_ready = True
+
+    def _check_prices(self) -> None:
+        """Warn of each model that the cost limit cannot stop, and price older runs that the list now covers."""
+        config, self._prices_checked = self.settings.config, True
         book = self.store.price_book(str(self.settings.project))
         for model in self.router.models:
             provider, model_id = model.endpoint.provider, model.endpoint.model_id
@@ -177,7 +202,6 @@ class Assembly:
                 )
         if self.router.models:
             stored_prices.learn_from_list(self.store.db)
-        self._model_ready = True
 
     def _tools(self) -> list[Tool]:
         config = self.settings.config
@@ -244,9 +268,12 @@ def recorded_window(run: Run) -> int | None:
 
 def window_of(settings: Settings, name: ModelName) -> int:
     """A model's window in tokens, from the config or the price list."""
+    return _configured_window(settings, name) or prices.context_window(*name) or UNKNOWN_WINDOW
+
+
+def _configured_window(settings: Settings, name: ModelName) -> int | None:
     config = settings.config.model
-    own = config.context_window if name.provider == config.provider else None
-    return own or prices.context_window(*name) or UNKNOWN_WINDOW
+    return config.context_window if name.provider == config.provider else None
 
 
 def models_for(settings: Settings, primary: ModelName, warn: Callable[[str], None]) -> list[Model]:

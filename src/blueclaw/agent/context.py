@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from blueclaw.agent import masking
@@ -33,15 +35,26 @@ class ContextKeeper:
     Its choices depend only on the history and the replies, so a replay makes the same ones.
     """
 
-    def __init__(self, config: ContextConfig, router: Router, window: int = UNKNOWN_WINDOW) -> None:
-        self.config, self.router, self.window = config, router, window
+    def __init__(self, config: ContextConfig, router: Router) -> None:
+        self.config, self.router = config, router
+        self.use_window(lambda: UNKNOWN_WINDOW)
         self._sent: list[Message] = []
         self._counted: tuple[list[Message], int] = ([], 0)  # a history and its estimated tokens
         self._undercount = 0  # how far the estimate fell short of the provider's count on the last call
 
+    def use_window(self, look_up: Callable[[], int], at_least: int = 0) -> None:
+        """Say how to find the model's window. That is put off while the history is well within `at_least` tokens."""
+        self._look_up_window, self._least_window = look_up, at_least
+
+    @property
+    def window(self) -> int:
+        return self._look_up_window()
+
     def fresh(self) -> ContextKeeper:
         """Another with the same settings, for a subagent."""
-        return ContextKeeper(self.config, self.router, self.window)
+        keeper = ContextKeeper(self.config, self.router)
+        keeper.use_window(self._look_up_window, self._least_window)
+        return keeper
 
     def request(self, history: list[Message]) -> Request:
         """The request for this history, with the points at which to cache it."""
@@ -53,7 +66,7 @@ class ContextKeeper:
 
     def measured(self, history: list[Message], tokens: int) -> None:
         """Learn the provider's own count of this history's tokens."""
-        self._undercount = max(0, tokens - self._tokens_of(history)) if tokens > self.window * ROOMY else 0
+        self._undercount = max(0, tokens - self._tokens_of(history)) if self._fills(tokens, ROOMY) else 0
 
     def tidied(self, turn: Turn, history: list[Message], task: str) -> list[Message]:
         """The history to send next: masked, summarised or compacted, if it is time for that."""
@@ -62,7 +75,7 @@ class ContextKeeper:
             history = self._noted(turn, "mask", "old output", history, masking.masked(history, config.mask_after))
         if config.strategy != "mask" and len(masking.outputs(history)) > config.mask_after + config.summarize_after:
             history = self._summarized(turn, history, task, "summarize_after", self.window)
-        if self._tokens_of(history) + self._undercount > self.window * NEARLY_FULL:
+        if self._fills(self._tokens_of(history) + self._undercount, NEARLY_FULL):
             history = self.compacted(turn, history, task, "near the window", self.window - self._undercount)
         return history
 
@@ -83,6 +96,9 @@ class ContextKeeper:
         """The system message, and a summary in place of all the rest."""
         summary = self._summary(turn, history[1:], self.window)
         return self._noted(turn, "summarize", "asked for", history, [history[0], user(summary)])
+
+    def _fills(self, tokens: int, share: float) -> bool:
+        return tokens > self._least_window * share and tokens > self.window * share
 
     def _tokens_of(self, history: list[Message]) -> int:
         """Estimate a history's tokens. Where it has only grown since the last time, only the new part is counted."""
