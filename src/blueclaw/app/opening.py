@@ -20,7 +20,6 @@ from blueclaw.store.store import Store
 if TYPE_CHECKING:
     from blueclaw.config.settings import Settings
     from blueclaw.ingest.importer import Report
-    from blueclaw.record.redaction import Redactor
 
 Say = Callable[[str], None]
 NOTICEABLE_BYTES = 50_000_000
@@ -105,8 +104,10 @@ def _catch_up(store: Store, settings: Settings | None, warn: Say, note: Say) -> 
 
 
 def after_import(store: Store, settings: Settings, report: Report) -> None:
-    """Add what was seen of the imported runs from outside, and pass on those that have changed."""
+    """Add what was seen of the runs from outside, have a large import finished, and pass on what has changed."""
     _add_observations(store)
+    if report.left_work:
+        in_background("import", "--finish")
     if report.changed and settings.config.forward.endpoint:
         forward_in_background()
 
@@ -120,8 +121,3 @@ def _add_observations(store: Store) -> None:
 def forward_in_background() -> None:
     """Start a process that sends finished runs to the configured endpoint."""
     in_background("forward")
-
-
-def redactor_for(settings: Settings) -> Redactor:
-    """Return a redactor that also knows the values in .env and the model's key."""
-    return settings.redactor()

@@ -1,5 +1,6 @@
 """`blueclaw import`."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -45,8 +46,9 @@ class ImportShape(TypedDict):
 @click.option("-f", "--follow", is_flag=True, help="Keep importing as the files grow.")
 @click.option("--again", is_flag=True, help="Read transcripts from their start, and bring back purged runs.")
 @click.option("--stop", is_flag=True, help="Stop keeping the histories current, and stop offering to.")
+@click.option("--finish", is_flag=True, hidden=True, help="Do what a large import has left for later.")
 @json_option
-def import_(paths: tuple[Path, ...], follow: bool, again: bool, stop: bool, as_json: bool) -> None:
+def import_(paths: tuple[Path, ...], follow: bool, again: bool, stop: bool, finish: bool, as_json: bool) -> None:
     """Bring in other agents' runs.
 
     With no path it reads the histories of Claude Code, Codex, Gemini CLI, OpenCode, pi and Copilot CLI, and from
@@ -64,6 +66,10 @@ def import_(paths: tuple[Path, ...], follow: bool, again: bool, stop: bool, as_j
         raise UsageError("--stop takes no path and no other option.")
     settings = load_settings()
     store = open_store(settings, forwarding=False)
+    if finish:
+        os.nice(10)
+        store.refresh(index=True)
+        return
     if stop:
         cursors.set_following(store.db, "off")
         note("Histories are no longer kept current. `blueclaw import` starts that again.")

@@ -25,6 +25,7 @@ class Report(Struct):
     damaged: Counter[str] = field(default_factory=Counter)  # lines, by file
     unknown: Counter[str] = field(default_factory=Counter)  # rows, by type
     skipped: dict[str, str] = {}  # files, with the reason
+    left_work: bool = False  # `Store.refresh` has the audit and the index to do, or else the first query that needs them
 
 
 class Importer:
@@ -51,7 +52,7 @@ class Importer:
         is_large = self._may_fork and sum(job.size for job in plan.jobs if not job.cursor) > PARALLEL_ABOVE_BYTES
         prepare = workers.in_other_processes if is_large else workers.in_this_process
         pending, cursor = _Pending(self._store, report), None
-        for job, piece in prepare(workers.Preparer(self._store, plan.files), plan.jobs):
+        for job, piece in prepare(workers.Preparer(self._store, plan.files, is_large), plan.jobs):
             pending.add(piece.arrivals, revive=plan.again or piece.restores)
             report.unknown.update(piece.unknown)
             if piece.damaged:
@@ -72,7 +73,9 @@ class Importer:
             if pending.size > BYTES_A_COMMIT:
                 pending.commit()
         pending.commit()
-        self._store.refresh(index=True)
+        report.left_work = is_large
+        if not is_large:
+            self._store.refresh(index=True)
         return report
 
 

@@ -43,8 +43,11 @@ class Piece(Struct):
 class Preparer:
     """Reads, prices, redacts and summarises, without touching the database."""
 
-    def __init__(self, store: Store, files: Files) -> None:
-        self._redactor, self._reading = store.redactor, store.caches.reading()
+    def __init__(self, store: Store, files: Files, is_hurried: bool) -> None:
+        """If `is_hurried`, it leaves the audit and the search index for later."""
+        self._redactor, self._reading, self._is_hurried = store.redactor, store.caches.reading(), is_hurried
+        if is_hurried:
+            self._reading.judge = None
         self._repositories = Repositories(
             lambda: filter(None, (source.checkout_of(path) for path, source in files.items() if source))
         )
@@ -65,7 +68,7 @@ class Preparer:
         if job.source:
             self._repositories.locate(result.batch)
         version = job.source.version if job.source else 0
-        arrivals = intake.prepare(result.batch, self._redactor, self._reading, reader=version)
+        arrivals = intake.prepare(result.batch, self._redactor, self._reading, reader=version, index=not self._is_hurried)
         # A cursor may hold the reply that was being read, so it is redacted like all else that is stored.
         cursor = msgspec.msgpack.encode(self._redactor(result.cursor)) if result.cursor else None
         return Piece(arrivals, cursor, result.damaged, dict(result.unknown), result.restores)

@@ -72,7 +72,7 @@ class Copilot(JsonLinesSource):
                             path=f"{root}/{session}/events.jsonl",
                             cwd=processes.working_folder(pid) if is_holder else None,
                             started=written - SECOND,
-                            birth=process.birth if process and is_holder else "gone",
+                            birth=process.birth if process and is_holder else None,
                             registration=Registration(file=lock, written=written),
                         )
 

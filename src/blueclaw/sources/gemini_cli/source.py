@@ -76,6 +76,9 @@ class GeminiCli(JsonLinesSource):
 
         return by_folder("gemini", self._saved) if self.roots()[0].is_dir() else ()
 
+    def live_paths(self) -> list[str]:
+        return [str(folder) for root in self.roots() for folder in (root, *root.glob("*/chats"))]
+
     def _saved(self, client: Client) -> Iterator[Saved]:
         from blueclaw.sources.live import Saved, stamp
 

@@ -61,6 +61,9 @@ class OpenCode(AgentSource):
 
         return by_folder("opencode", self._saved) if any(map(os.path.exists, self.roots())) else ()
 
+    def live_paths(self) -> list[str]:
+        return [str(self.roots()[0]), *(f"{path}{ending}" for path in self.files() for ending in ("", "-wal"))]
+
     def _saved(self, client: Client) -> Iterator[Saved]:
         from blueclaw.sources.live import Saved
 

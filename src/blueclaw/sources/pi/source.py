@@ -48,6 +48,9 @@ class Pi(JsonLinesSource):
 
         return by_folder("pi", self._saved) if any(map(os.path.isdir, self.roots())) else ()
 
+    def live_paths(self) -> list[str]:
+        return [str(folder) for root in self.roots() for folder in (root, *root.glob("*/"))]
+
     def _saved(self, client: Client) -> Iterator[Saved]:
         from blueclaw.sources.live import Saved, stamp
 
