@@ -68,7 +68,9 @@ class Preparer:
         if job.source:
             self._repositories.locate(result.batch)
         version = job.source.version if job.source else 0
-        arrivals = intake.prepare(result.batch, self._redactor, self._reading, reader=version, index=not self._is_hurried)
+        arrivals = intake.prepare(
+            result.batch, self._redactor, self._reading, reader=version, index=not self._is_hurried
+        )
         # A cursor may hold the reply that was being read, so it is redacted like all else that is stored.
         cursor = msgspec.msgpack.encode(self._redactor(result.cursor)) if result.cursor else None
         return Piece(arrivals, cursor, result.damaged, dict(result.unknown), result.restores)

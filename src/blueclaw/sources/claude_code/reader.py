@@ -157,8 +157,9 @@ class ClaudeTranscript(Struct):
                 self._also_named(key, result, replaces=True)  # an earlier reader may have taken the row for a prompt
 
     def _interrupt(self, row: Row, result: ReadResult) -> None:
-        if not self.command_was_local:
+        if self.command and not self.command_was_local:
             self._answer_command(row, result)
+            self._also_named(row.parent_uuid and row_key(row.parent_uuid), result)
         if row.is_sidechain or (MAIN in self.threads and not self.command):
             thread = self._advance(row, result)
             thread.status, thread.error = "interrupted", "Interrupted."
