@@ -47,9 +47,11 @@ export function acknowledgement(finding, acknowledge) {
   return el("form.acknowledge", { onsubmit }, button, note, refusal);
 }
 
+export const markOf = (finding) => (finding.verdict === "cannot_tell" ? finding.verdict : finding.mark);
+
 /** A note is never drawn as an alarm, whatever its verdict. */
 export function findingBadge(finding) {
-  const node = badge(finding.verdict === "cannot_tell" ? finding.verdict : finding.mark);
+  const node = badge(markOf(finding));
   if (finding.acknowledged || !(finding.is_alarm || finding.verdict === "supported")) node.className = "badge quiet";
   return node;
 }

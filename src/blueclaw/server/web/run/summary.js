@@ -1,8 +1,20 @@
 // The top of a run: its goal, its totals, what the audit found, and how it ended.
 
 import { el, slot } from "../dom.js";
-import { findingList } from "../findings.js";
-import { brief, capital, count, duration, exactTime, folderName, joined, money, number, plain } from "../format.js";
+import { findingList, markOf } from "../findings.js";
+import {
+  brief,
+  capital,
+  count,
+  duration,
+  exactTime,
+  folderName,
+  joined,
+  money,
+  number,
+  plain,
+  words,
+} from "../format.js";
 import { icon } from "../icons.js";
 import { markdown } from "../markdown.js";
 import { clamped, copyButton, disclosure, figure, longText, lookOf } from "../parts.js";
@@ -12,7 +24,6 @@ import { usageBar, usageLegend } from "./usage.js";
 
 const TITLE_CHARACTERS = 220;
 const ANSWER_LINES = 8;
-const FIRST_NOTES = 2;
 
 function identity(run, linked) {
   const link = (to, label, title) => (linked ? el("a", { href: to, title }, label) : el("span", { title }, label));
@@ -34,7 +45,7 @@ function identity(run, linked) {
 
 /** Where the run stands in its conversation, with the ways to the whole and to its neighbours. */
 function turnNavigation(position, runId, tab) {
-  if (!position) return null;
+  if (!position || position.turns === 1) return null;
   const neighbour = (id, shape, label, rel) =>
     el("a.button.plain", { href: id && runHref(id, { tab }), rel, title: label, "aria-label": label }, icon(shape));
   return [
@@ -93,20 +104,14 @@ function alarmsCard(alarms, source) {
   return alarms.length > 0 && el(`section.card.audit.${tone}`, el("h2", "Alarms"), findingList(alarms, source));
 }
 
-/** All that is no alarm: doubts first, then the claims that the record supports. */
+/** All that is no alarm: doubts first, then the claims that the record supports. Several are folded. */
 function notesCard(notes, source) {
-  const first = notes.toSorted((a, b) => (a.verdict === "supported") - (b.verdict === "supported"));
-  const rest = first.splice(FIRST_NOTES);
-  return (
-    notes.length > 0 &&
-    el(
-      "section.card.audit.notes",
-      el("h2", "Audit notes"),
-      findingList(first, source),
-      rest.length > 0 &&
-        disclosure(`${number(rest.length)} more`, () => findingList(rest, source), `notes ${source.id}`),
-    )
-  );
+  if (!notes.length) return null;
+  const ordered = notes.toSorted((a, b) => (a.verdict === "supported") - (b.verdict === "supported"));
+  const list = () => findingList(ordered, source);
+  const kinds = [...Map.groupBy(ordered, markOf)].map(([mark, same]) => `${same.length} ${words(mark)}`);
+  const content = notes.length > 1 ? disclosure(kinds.join(", "), list, `notes ${source.id}`) : list();
+  return el("section.card.audit.notes", el("h2", "Audit notes"), content);
 }
 
 function endingCard(answer, sentBack, error, status) {
