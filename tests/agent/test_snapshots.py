@@ -189,6 +189,14 @@ def test_diffs_are_redacted_and_the_kept_bytes_go_with_their_run(world):
     assert not any(KEY.encode() in path.read_bytes() for path in (world.data / "snapshots").iterdir())
 
 
+def test_a_step_goes_on_when_nothing_can_be_kept(world):
+    warnings = []
+    chat = world.assemble(warn=warnings.append)
+    chat.area._tracker.snapshots._rows("PRAGMA query_only = ON")
+    (step,) = world.turn(sh("echo 1 > a; echo 2 > b"), on=chat).steps
+    assert (step.status, step.changes_partial, len(warnings)) == ("success", True, 1)
+
+
 def test_the_oldest_runs_make_room(world, monkeypatch):
     monkeypatch.setattr(snapshots, "MAX_BYTES", 1_000_000)
     chat = world.assemble()

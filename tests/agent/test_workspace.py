@@ -126,6 +126,10 @@ def test_package_indexes_apply_without_their_tokens(world):
         ('"@a" = { token = "SECRET", url = "https://a/" }', '"@a" = { url = "https://a/" }'),
         ('[registries.a]\nindex = "https://a/"\ntoken = "SECRET"', '[registries.a]\nindex = "https://a/"'),
         ('"//a/:_authToken" "SECRET"\nregistry "https://u:p@ss@a/"', 'registry "https://a/"'),
+        (
+            "index-url = https://a/AbCd1234EfGh5678/simple/?token=x",
+            "index-url = https://a/removed/simple/?token=removed",
+        ),
         ("@secret:registry=https://a/", "@secret:registry=https://a/"),
     ],
 )
@@ -170,6 +174,12 @@ def test_an_env_file_is_hidden_wherever_and_whenever_it_appears(world, kind):  #
         False,
         "A=private\n",
     )
+
+
+def test_dependencies_are_not_recorded_unless_git_tracks_them(world, repository):
+    shell(repository, "mkdir venv pkg/venv; touch pkg/venv/__init__.py; git add pkg; git commit -qm package")
+    (step,) = world.turn(sh("touch venv/a pkg/venv/b"), workspace=repository).steps
+    assert [change.path for change in step.changes] == ["pkg/venv/b"]
 
 
 def test_notes_stay_out_of_a_repository(world, repository):

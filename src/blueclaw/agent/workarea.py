@@ -123,11 +123,7 @@ class WorkArea:
                 self._tracker.after_unreported_writes(changes, said)
         finally:
             self._tracker.end_step(call.id)
-        try:
-            found, partial = changes.compare()
-        except sqlite3.Error as error:  # the step has happened, and must still be recorded
-            self._warn(f"The changes of a step could not be kept: {error}.")
-            found, partial = (), True
+        found, partial = changes.compare()
         return replace(outcome, changes=(*outcome.changes, *found), changes_partial=outcome.changes_partial or partial)
 
     def notices(self, session_id: str) -> list[str]:

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from blueclaw.agent.changes import FolderWatcher, Stamp
+from blueclaw.agent.changes import UNWATCHED, FolderWatcher, Stamp
 from blueclaw.agent.git import Repository, find_repository, git_config
 from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, ENV_FILE, resolved, user_folder
 from blueclaw.errors import UsageError
@@ -80,9 +81,8 @@ class Workspace:
 
     @property
     def is_users_repository(self) -> bool:
-        """Whether the user stands in this repository, so that it is no clone that the agent made."""
-        is_default = self.root.is_relative_to(resolved(DEFAULT_WORKSPACE, self.root))
-        return self.repository is not None and self.project.is_relative_to(self.top) and not is_default
+        """Whether it is in a repository, other than one that the agent may have made in the default workspace."""
+        return self.repository is not None and not self.root.is_relative_to(resolved(DEFAULT_WORKSPACE, self.root))
 
     def writable(self) -> list[Path]:
         """List the folders that commands may change: the workspace, and its repository's data."""
@@ -153,6 +153,17 @@ class Workspace:
                 raise OutOfBounds(f"{name} is the user's to change, not the agent's.")
         return path
 
+    def tracked_despite_name(self) -> list[str]:
+        """List the folders that are named like dependencies or caches, but in which git tracks files."""
+        listed = self.repository.run("ls-files", "-z", "--", str(self.root)) if self.repository else None
+        names = "|".join(map(re.escape, UNWATCHED))
+        text = f"\0{os.fsdecode(listed or b'')}"
+        found = {
+            text[text.rfind("\0", 0, match.end()) + 1 : match.end()]
+            for match in re.finditer(f"[\0/](?:{names})/", text)
+        }
+        return sorted(f"{self.top}/{folder}" for folder in found)
+
     def begin_own_write(self, path: Path) -> bool:
         """Note that a step is about to write an .env file. False if the file is the user's secret."""
         with self._lock:
@@ -204,23 +215,26 @@ class Workspace:
         The agent can put any name into git's index. So a file that was ever untracked counts only while git has its
         very content. One with blueclaw's own keys never counts.
         """
-        if not self.repository:
-            return set()
-        inside = [str(path) for path in paths if path.is_relative_to(self.top) and not path.is_symlink()]
-        entries = self.repository.paths("ls-files", "-z", "--stage", "--", *inside) if inside else []
-        blobs = {self.top / entry.partition("\t")[2]: entry.split()[1] for entry in entries}
+        by_repository: dict[Repository, list[Path]] = {}
+        for path in paths:
+            if not path.is_symlink() and (repository := find_repository(path.parent)):
+                by_repository.setdefault(repository, []).append(path)
+        in_index = {}
+        for repository, inside in by_repository.items():
+            for entry in repository.paths("ls-files", "-z", "--stage", "--", *map(str, inside)):
+                in_index[repository.root / entry.partition("\t")[2]] = repository, entry.split()[1]
         tracked = set()
         for path in paths:
             mark = self.data_home / "untracked" / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
-            with suppress(OSError):
-                if path not in blobs:
+            if path not in in_index:
+                with suppress(OSError):
                     mark.parent.mkdir(mode=0o700, exist_ok=True)
                     mark.touch()
-                elif not (path in self.settings_files() and _has_model_key(path)):
-                    hashed = self.repository.run("hash-object", "--", str(path)) if mark.exists() else None
-                    if not mark.exists() or (hashed or b"").decode().strip() == blobs[path]:
-                        mark.unlink(missing_ok=True)
-                        tracked.add(path)
+            elif not (path in self.settings_files() and _has_model_key(path)):
+                repository, blob = in_index[path]
+                if not mark.exists() or repository.run("hash-object", "--", str(path)) == f"{blob}\n".encode():
+                    mark.unlink(missing_ok=True)
+                    tracked.add(path)
         return tracked
 
 

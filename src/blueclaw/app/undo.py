@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from blueclaw.agent.changes import Stamp
 from blueclaw.agent.snapshots.files import Reader, write_versions
+from blueclaw.agent.snapshots.rewind import commit_at
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock
@@ -32,6 +33,7 @@ class UndoPlan(Struct, frozen=True):
     title: str
     paths: dict[str, tuple[Version, Version]]
     left_alone: dict[str, str]
+    head_moved: bool = False
 
     def shape(self, undo_id: str | None = None) -> UndoShape:
         """Describe the plan. Folders are listed only if nothing else changes."""
@@ -43,6 +45,7 @@ class UndoPlan(Struct, frozen=True):
             title=self.title,
             workspace=_printable(str(self.action.workspace)),
             files={_printable(path): "restore" if new.mode else "remove" for path, new in sorted(files.items())},
+            head_moved=self.head_moved,
             left_alone={_printable(path): why for path, why in sorted(self.left_alone.items())},
         )
 
@@ -65,6 +68,7 @@ def plan_undo(
     with closing(open_snapshots(store, settings)) as snapshots:
         action = _find(store, settings, snapshots, reference, session_id)
         changes, title = snapshots.changes(action.id), f"the undo of run {action.run}"
+        head_moved = False
         if action.id == action.run:
             run = store.run(action.run)
             if run.summary.status == "running":
@@ -73,6 +77,7 @@ def plan_undo(
                 raise UsageError(f"--to takes 0 to {len(run.steps)}, the steps of run {action.run}.")
             staying = {step.id for step in run.steps[: to_step or 0]}
             changes = [change for change in changes if change.step not in staying]
+            head_moved = commit_at(snapshots, run, to_step or 0) != commit_at(snapshots, run, len(run.steps))
             title = f"run {action.run} after step {to_step}" if to_step else f"run {action.run}"
             title += f" ({' '.join(run.summary.goal[:200].split())[:60]})"
         elif to_step is not None:
@@ -80,7 +85,7 @@ def plan_undo(
         by_path: dict[str, list[Change]] = {}
         for change in changes:
             by_path.setdefault(change.path, []).append(change)
-        plan = UndoPlan(action, title, {}, {})
+        plan = UndoPlan(action, title, {}, {}, head_moved)
         reader, folders = Reader(action.workspace, snapshots), dict[str, bool]()
         for path, history in by_path.items():
             stamp = reader.stamp(path, folders)
@@ -102,7 +107,7 @@ def apply_undo(store: Store, settings: Settings, plan: UndoPlan) -> UndoShape:
     if not plan.paths:
         return plan.shape()
     undo = plan.action._replace(id=UNDO_PREFIX + short_id()[:8], end_mark=None)
-    done = UndoPlan(plan.action, plan.title, {}, dict(plan.left_alone))
+    done = UndoPlan(plan.action, plan.title, {}, dict(plan.left_alone), plan.head_moved)
     with closing(open_snapshots(store, settings)) as snapshots:
         reader, numbers, folders = Reader(undo.workspace, snapshots), {}, dict[str, bool]()
         with snapshots.transaction():

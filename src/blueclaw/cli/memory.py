@@ -91,8 +91,9 @@ def show_(version: int | None, workspace: Path | None, as_json: bool) -> None:
             as_json,
             lambda shape: text.wrapped(str(shape["text"])),
         )
+        note(f"The notes are in {notes.path}", "dim")
     else:
-        note("Nothing is remembered yet.")
+        note(f"Nothing is remembered yet. The notes will be in {notes.path}")
 
 
 @memory.command()

@@ -45,6 +45,7 @@ class UndoShape(TypedDict):
     workspace: str
     files: dict[str, Literal["restore", "remove"]]
     left_alone: dict[str, str]  # why, by path
+    head_moved: bool  # the steps made commits or changed the branch, which an undo leaves as it is
 
 
 def changes_shape(runs: Sequence[Run]) -> list[ChangedFile]:
@@ -116,7 +117,7 @@ def changes_lines(files: list[ChangedFile], diffs: bool = True) -> Iterator[str]
             yield text.paint(f"The record lacks the text of {'some edits' if file['diff'] else 'this file'}.", "dim")
         yield ""
     added, removed = sum(file["added"] or 0 for file in files), sum(file["removed"] or 0 for file in files)
-    yield text.joined([text.count(len(files), "file"), _counts(added, removed)])
+    yield text.joined([text.count(len(files), "file"), _counts(added, removed) if added or removed else None])
 
 
 def short_diff_lines(changes: Iterable[FileChange], indent: str = "  ") -> Iterator[str]:
@@ -151,6 +152,10 @@ def undo_lines(undo: UndoShape) -> Iterator[str]:
         yield f"  … {text.count(len(undo['files']) - NAMED_FILES, 'more file')}"
     for path, reason in undo["left_alone"].items():
         yield text.paint(f"  left alone  {text.fit(f'{path}: {reason}', LONGEST_LINE)}", "yellow")
+    if undo["head_moved"]:
+        yield from text.wrapped(
+            "The run also made commits or changed the branch. That stays: see `git reflog`.", style="yellow"
+        )
     if is_done:
         yield text.paint(f"To take this back: blueclaw undo {undo['undo_id']}", "dim")
 

@@ -11,6 +11,7 @@ import os
 import socket
 import struct
 from contextlib import suppress
+from typing import TypedDict
 
 from blueclaw.agent.sandbox.system_calls import NAMES, WRITING_FLAGS
 
@@ -50,11 +51,20 @@ FLAGS_ARGUMENT = {"fchmodat2": 3, "utimensat": 3, "fchownat": 4, "file_setattr":
 MODE_ARGUMENT = {"chmod": 1, "fchmod": 1, "fchmodat": 2, "fchmodat2": 2}
 
 
-class FileCalls:
-    """Reports writes below `root`. Given `writable`, it also refuses changes of metadata anywhere else."""
+class Reported(TypedDict):
+    """Which writes are reported. The paths end in a slash."""
 
-    def __init__(self, reports: socket.socket, root: str, skipped: list[str], writable: list[str] | None) -> None:
-        self._reports, self._root, self._skipped = reports, f"{root.rstrip('/')}/", frozenset(skipped)
+    root: str
+    skipped: list[str]  # the names of folders that do not count
+    anyway: list[str]  # the folders of such names that do
+
+
+class FileCalls:
+    """Reports writes. Given `writable`, it also refuses changes of metadata anywhere else."""
+
+    def __init__(self, reports: socket.socket, reported: Reported, writable: list[str] | None) -> None:
+        self._reports, self._root = reports, reported["root"]
+        self._skipped, self._anyway = frozenset(reported["skipped"]), tuple(reported["anyway"])
         self._writable = writable
 
     def serve(self, listener: int, child: int) -> None:
@@ -83,8 +93,9 @@ class FileCalls:
         except (OSError, OverflowError):  # the call is bound to fail too
             paths = []
         for path in paths:
-            if path.startswith(self._root) and self._skipped.isdisjoint(parts := path[len(self._root) :].split("/")):
-                self._tell(MOVED if name.startswith("rename") else FILE, "/".join(parts))
+            inside = path.removeprefix(self._root)
+            if inside != path and (self._skipped.isdisjoint(inside.split("/")) or f"{path}/".startswith(self._anyway)):
+                self._tell(MOVED if name.startswith("rename") else FILE, inside)
         if self._writable is not None and name in METADATA_CALLS:
             return _change_metadata(pid, name, arguments, self._writable)
         return CONTINUE

@@ -59,6 +59,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     network: bool = False
     loopback: int | None = None  # a descriptor for the private network that background commands are in
     inodes: tuple[int, ...] = ()  # of the guarded files: a guard is lost when the user's editor replaces one
+    always_reported: tuple[str, ...] = ()  # folders in which writes are reported despite their names
     end_mark: Path | None = None
 
     def pinned(self) -> list[Path]:
@@ -101,6 +102,7 @@ def base_policy(workspace: Workspace, config: SandboxConfig, temp: Path) -> Poli
         environment=environment,
         readable=tuple(sorted(path for path in readable if os.path.exists(path))),
         viewable=tuple(viewable),
+        always_reported=tuple(workspace.tracked_despite_name()[:500]),
         writable=tuple(path for path in writable if path.exists()),
         hidden=tuple(path for path in (*map(Path, SYSTEM_SECRETS), *exposed) if os.access(path, os.R_OK)),
     )

@@ -22,6 +22,7 @@ from msgspec import Struct
 from blueclaw.agent.changes import UNWATCHED
 from blueclaw.agent.git import program_outside
 from blueclaw.agent.sandbox import file_calls
+from blueclaw.agent.sandbox.file_calls import Reported
 from blueclaw.agent.sandbox.launchers import Launcher, helper_command, supervised
 from blueclaw.agent.sandbox.policy import Policy
 from blueclaw.agent.sandbox.supervisor import Rules
@@ -199,8 +200,7 @@ def _start_supervisor(launcher: Launcher, policy: Policy, lifeline: int, reports
         landlock=launcher.landlock(policy),
         network=policy.network,
         loopback=policy.loopback,
-        workspace=str(policy.workspace),
-        skipped=sorted(UNWATCHED),
+        reported=Reported(root=f"{policy.workspace}/", skipped=sorted(UNWATCHED), anyway=[*policy.always_reported]),
         end_mark=str(policy.end_mark) if policy.end_mark else None,
     )
     return subprocess.Popen(

@@ -39,8 +39,7 @@ class Rules(TypedDict):
     landlock: LandlockRules | None
     network: bool
     loopback: int | None  # a descriptor for the network namespace to join
-    workspace: str
-    skipped: list[str]  # the names of folders in which writes are not reported
+    reported: file_calls.Reported
     end_mark: str | None  # a file whose time is set when the command has ended
 
 
@@ -80,7 +79,7 @@ def _supervise(lifeline: int, rules: Rules | None, command: list[str]) -> NoRetu
     for listener in socket.recv_fds(outside, 1, 1)[1]:
         assert rules
         reports = socket.socket(fileno=rules["reports"])
-        calls = file_calls.FileCalls(reports, rules["workspace"], rules["skipped"], files["write"] if files else None)
+        calls = file_calls.FileCalls(reports, rules["reported"], files["write"] if files else None)
         threading.Thread(target=calls.serve, args=(listener, child), daemon=True).start()
     status = _wait_for(child)
     if rules and rules["end_mark"]:

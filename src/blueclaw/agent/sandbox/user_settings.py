@@ -42,6 +42,8 @@ INDEX_VARIABLE = re.compile(
     re.I,
 )
 LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s\"']*@")
+# Some indexes take their token as a part of the path, or in the query.
+TOKEN_IN_URL = re.compile(r"(?<=/)(?=[\w-]*\d)(?=[\w-]*[A-Z])(?=[\w-]*[a-z])[\w-]{16,}(?=/)|(?<=[?&]token=)[^&\s\"']+")
 CREDENTIAL = r"[\w.-]*(?:token|passw(?:or)?d|_auth|authident|secret|key|keyfile|username)[\"']?\s*[=:\s]"
 CREDENTIAL_LINE = re.compile(rf"\s*(?:[#;]|[\"']?(?://\S*:)?:?{CREDENTIAL})", re.I)
 CREDENTIAL_IN_TABLE = re.compile(rf"(?<=[{{,])\s*{CREDENTIAL}\s*(?:\"[^\"]*\"|'[^']*'|[^,}}]*)\s*,?", re.I)
@@ -109,14 +111,18 @@ def copy_index_settings(home: Path) -> dict[str, str]:
                 with suppress(OSError):
                     _write(home / name, without_credentials(Path(place).read_text("utf-8-sig", "replace")).encode())
                 break
-    return {name: LOGIN_IN_URL.sub("", value) for name, value in os.environ.items() if INDEX_VARIABLE.fullmatch(name)}
+    return {name: _public_urls(value) for name, value in os.environ.items() if INDEX_VARIABLE.fullmatch(name)}
 
 
 def without_credentials(settings: str) -> str:
     """Drop the comments, tokens and passwords from a package manager's INI, TOML or YAML file."""
     lines = [line for line in settings.splitlines() if not (CREDENTIAL_LINE.match(line) or LOCATION_LINE.match(line))]
-    text = LOGIN_IN_URL.sub("", CREDENTIAL_IN_TABLE.sub("", "\n".join(lines)))
+    text = _public_urls(CREDENTIAL_IN_TABLE.sub("", "\n".join(lines)))
     return re.sub(r",\s*}", " }", text) + "\n"
+
+
+def _public_urls(text: str) -> str:
+    return TOKEN_IN_URL.sub("removed", LOGIN_IN_URL.sub("", text))
 
 
 def _config_entry(key: str, value: str) -> str:

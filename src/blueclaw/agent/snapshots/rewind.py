@@ -58,7 +58,9 @@ def commit_at(snapshots: Snapshots, run: Run, at: int) -> str | None:
     """Return the commit that was checked out after a step."""
     start, commits = snapshots.start(run.summary.run_id), snapshots.commits(run.summary.run_id)
     noted = [commits[step.id] for step in run.steps[:at] if step.id in commits]
-    return noted[-1] if noted else start.commit if start else None
+    if noted:
+        return noted[-1]
+    return start.commit if start else None
 
 
 def drift(run: Run, at: int, root: Path) -> dict[str, str]:

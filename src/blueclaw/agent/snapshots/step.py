@@ -1,9 +1,11 @@
 """What one step does to files: it keeps each as it was before the write, and compares when the step ends."""
 
 import hashlib
+import sqlite3
 import stat
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from blueclaw.agent.changes import Stamp, walk
@@ -38,18 +40,25 @@ class StepChanges:
     """The paths that one step writes, from the workspace's root."""
 
     def __init__(
-        self, workspace: Workspace, snapshots: Snapshots, run: str, step: str, redact: Callable[[str], str]
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        run: str,
+        step: str,
+        redact: Callable[[str], str],
+        warn: Callable[[str], None],
     ) -> None:
         self._workspace, self._snapshots, self._run, self._step, self._redact = workspace, snapshots, run, step, redact
         self._written: dict[str, Written] = {}
         self._moved: set[str] = set()
+        self._warn = warn
         self._partial = False
         self._reader: Reader | None = None
         self._lock = threading.RLock()
 
     def before_write(self, path: str | None, is_moved: bool = False) -> None:
         """Keep a path that is about to change. One that is renamed, or renamed onto, takes all below it along."""
-        with self._lock:
+        with self._lock, self._despite_failure():
             if path is None:
                 self._partial = True
             elif path and (is_moved or path not in self._written):
@@ -63,7 +72,7 @@ class StepChanges:
 
     def after_write(self, path: str, old: Version, stamp: Stamp | None, uncertain: bool) -> None:
         """Note a change that was seen only afterwards."""
-        with self._lock:
+        with self._lock, self._despite_failure():
             if path not in self._written:
                 number = self._snapshots.begin_change(self._run, self._step, path, old)
                 self._written[path] = Written(number, old, stamp, uncertain)
@@ -77,6 +86,21 @@ class StepChanges:
 
     def compare(self) -> Compared:
         """Keep what is now at each written path, and return the changes since the last call."""
+        with self._despite_failure():
+            return self._compare()
+        return Compared((), True)
+
+    @contextmanager
+    def _despite_failure(self) -> Iterator[None]:
+        """A full disk must not stop a step, which may be the one that frees space."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            if not self._partial:
+                self._warn(f"Some changes of a step could not be kept for undo: {error}.")
+            self._partial = True
+
+    def _compare(self) -> Compared:
         with self._lock:
             if not self._written:
                 return Compared((), self._partial)

@@ -25,7 +25,7 @@ class ChangeTracker:
     """Gives each step its `StepChanges`. Where changes are not `lasting`, they serve only for diffs."""
 
     def __init__(self, workspace: Workspace, store: Store, lasting: bool, warn: Callable[[str], None]) -> None:
-        self._workspace, self._store = workspace, store
+        self._workspace, self._store, self._warn = workspace, store, warn
         self._steps: dict[str, StepChanges] = {}
         self._scanner: _Scanner | None = None
         self._background, self._lock = ThreadPoolExecutor(1), threading.Lock()
@@ -47,7 +47,8 @@ class ChangeTracker:
         if self.snapshots.folder:
             mark = self.end_mark.name if self.end_mark else None
             project = None if self._workspace.copy_of else self._workspace.project
-            self.snapshots.add_action(Action(run, run, session, self._workspace.root, project, mark))
+            with suppress(sqlite3.Error):  # the first step that writes will warn
+                self.snapshots.add_action(Action(run, run, session, self._workspace.root, project, mark))
             self._background.submit(self._keep_start, run)
 
     def begin_step(self, run: str, step: str) -> StepChanges:
@@ -57,7 +58,7 @@ class ChangeTracker:
 
     def for_background(self, run: str, step: str) -> StepChanges:
         """Return such an object for a command that goes on after its step."""
-        return StepChanges(self._workspace, self.snapshots, run, step, self._store.redactor.text)
+        return StepChanges(self._workspace, self.snapshots, run, step, self._store.redactor.text, self._warn)
 
     def of(self, step: str) -> StepChanges:
         """Return the changes of a step that is running."""
@@ -69,22 +70,25 @@ class ChangeTracker:
 
     def before_unreported_writes(self) -> None:
         """Look at every file, ahead of a step whose writes nothing reports."""
-        with self._lock:
+        with self._lock, suppress(sqlite3.Error):
             self._scanner = self._scanner or _Scanner(self._workspace, self.snapshots)
             self._scanner.catch_up()
 
     def after_unreported_writes(self, changes: StepChanges, said: str) -> None:
         """Give a step all that has changed since. It is certain only of the files that `said` names."""
-        with self._lock:
-            assert self._scanner
-            for path, old, stamp in self._scanner.changed():
-                changes.after_write(path, old, stamp, uncertain=os.path.basename(path) not in said)
+        with self._lock, suppress(sqlite3.Error):
+            if self._scanner:
+                for path, old, stamp in self._scanner.changed():
+                    changes.after_write(path, old, stamp, uncertain=os.path.basename(path) not in said)
+                return
+        changes.before_write(None)
 
     def note_commit(self, run: str, step: str) -> None:
         """Note the commit that is checked out, after a step that may have moved it."""
         repository = self._workspace.repository
         if self.snapshots.folder and repository and (commit := repository.run("rev-parse", "--verify", "HEAD")):
-            self.snapshots.add_commit(run, step, commit.decode().strip())
+            with suppress(sqlite3.Error):
+                self.snapshots.add_commit(run, step, commit.decode().strip())
 
     def close(self) -> None:
         """Wait for what is still being kept."""
