@@ -2,12 +2,13 @@
 
 import json
 import random
+import time
 from collections.abc import Iterator
 
 from benchmarks.harness import OURS, Bench, bench, peer, report
 from blueclaw.checks.judge import judge
 from blueclaw.record import clock
-from blueclaw.record.events import Event
+from blueclaw.record.events import Event, Span, StepEnded, StepStarted
 from blueclaw.record.fold import fold
 from blueclaw.store.store import Store
 from blueclaw.views.shapes import run_shape
@@ -69,6 +70,27 @@ def fill_peer(scratch: Bench, runs: Iterator[list[Event]]) -> None:
         (folder / f"{run['run_id']}.json").write_text(json.dumps(trace, indent=2))
 
 
+def one_more_span(scratch: Bench, spans: int) -> float:
+    """Seconds to store a tool's span and do a server's upkeep after it."""
+    start = clock.now()
+
+    def events(number: int) -> list[Event]:
+        at, id = start + number * 10, f"span-{number}"
+        return [
+            Span(at=at, end=at + 5, id=id, parent="root", name="execute_tool", source="otlp"),
+            StepStarted(at=at, id=id, tool_name="search", input={"query": WORDS[number]}, parent="root"),
+            StepEnded(at=at + 5, id=id, status="success", output=" ".join(WORDS[number : number + 20])),
+        ]
+
+    with Store(scratch.home / "data", judge=judge) as store:
+        store.append({"trace": [event for number in range(spans) for event in events(number)]}, summarize=True)
+        began = time.perf_counter()
+        for number in range(spans, spans + 20):
+            store.append({"trace": events(number)})
+            store.refresh(index=True)
+        return (time.perf_counter() - began) / 20
+
+
 def main() -> None:
     with bench(OURS) as ours, bench(peer(PEER)) as theirs:
         fill(ours, made_up_runs(10_000, 10))
@@ -80,8 +102,13 @@ def main() -> None:
         for command in (
             *("list", "list --status error", "show last", "search word19999", "search common"),
             *("stats", "stats --since 7", "stats --by day", "stats --by model", "stats --by project"),
+            *("stats --by block", "stats --by tool", "list --by session", "list --sort cost", "list --since today"),
         ):
             report(f"`trace {command}`, 100,000 runs", ours.median("trace", *command.split()))
+        report("`doctor --rebuild`, 100,000 runs", ours.run("doctor", "--rebuild"))
+    for spans in (1000, 10_000):
+        with bench(OURS) as ours:
+            report(f"One more span on an open trace of {spans:,}", one_more_span(ours, spans))
     with bench(OURS) as ours:
         a, b = fill(ours, made_up_runs(2, 5000))
         for command in ("show", "timeline", "diff"):

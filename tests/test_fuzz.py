@@ -322,7 +322,14 @@ def test_odd_input_through_every_writer_leaves_every_reader_working(world):
         stats = json.loads(command("trace", "stats", "--by", by, "--json"))
         assert stats["total_cost"] == pytest.approx(sum(run["known_cost"] for run in runs))
         command("trace", "stats", "--by", by)
-    for words in ("trace list --by session -n0", "trace stats", "trace search ls", "history", "audit --all"):
+    for words in (
+        "trace list --by session -n0",
+        "trace stats",
+        "trace search ls",
+        "trace waste",
+        "history",
+        "audit --all",
+    ):
         command(*words.split())
     views = [
         "show",

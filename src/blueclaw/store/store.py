@@ -306,10 +306,6 @@ class Store(Catalogue):
 
     # What the store knows about a run
 
-    def hashes_of(self, run_id: str) -> list[int]:
-        """Of every key that the run is known by."""
-        return self.db.column("SELECT hash FROM run_keys JOIN runs ON n = run WHERE run_id = ?", (run_id,))
-
     def key_of(self, run_id: str) -> str:
         """The key under which more events can be added to the run."""
         return str(self.db.value("SELECT key FROM runs WHERE run_id = ?", (run_id,)))
