@@ -16,7 +16,7 @@ def audit(run: Run, earlier: Iterable[Run], rules: Rules) -> Audit:
 
     `earlier` is the rest of the conversation, newest first. Reading it is costly, so only what is needed is taken.
     """
-    result = Audit()
+    result = Audit(is_history=run.started.reader > 0)
     checks: list[Callable[[], None]] = [
         lambda: result.findings.extend(_reports(run, earlier, rules)),
         lambda: result.findings.extend(behaviour_of(run, rules)),

@@ -43,8 +43,8 @@ def holds_replies(run: Run) -> bool:
     """Whether the source records what the model says. Telemetry often leaves that out."""
     if run.answer is not None:
         return not is_blank(run.answer)
-    is_transcript = run.summary.source in (OWN_SOURCE, "chat-log") or "version" in run.started.attributes
-    return is_transcript or any(call.reply for call in run.calls)
+    is_transcript = run.started.reader or run.summary.source in (OWN_SOURCE, "chat-log")
+    return bool(is_transcript) or any(call.reply for call in run.calls)
 
 
 def _unpaired(run: Run) -> Finding | None:

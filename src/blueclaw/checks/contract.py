@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from blueclaw.checks import plugins
 from blueclaw.checks.signals import Signal
-from blueclaw.checks.terms import FIXED_FORMATS, Contract, Invariant
+from blueclaw.checks.terms import Contract, Invariant
+from blueclaw.formats import FIXED_FORMATS
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.findings import CLAIM, TAMPERING, Audit, Finding
 from blueclaw.record.run import Run, Summary
@@ -64,8 +65,6 @@ SUPPLY: dict[Signal, tuple[str, str, str]] = {
 }
 OF_THE_RUN = ("tool_results", "errors", "escalations")
 OTHER_ADVICE = {
-    ("claude-code", "effort"): "Newer versions record it, and so does telemetry sent to `blueclaw serve`.",
-    ("claude-code", "stop_reason"): "Newer versions record it, and so do spans sent to `blueclaw serve`.",
     ("chat-log", "tokens"): "Keep `usage` on each assistant message.",
     ("chat-log", "model"): "Keep `model` on the log, or on each assistant message.",
     (OWN_SOURCE, "tokens"): "The model's server sent no usage. Switch that on there.",
@@ -75,6 +74,8 @@ NEED_SUCCESS = ("expected_tools", "tool_order", "expected_calls", "expected_outp
 
 
 class Coverage(Struct):
+    """How many of a source's runs carry one signal."""
+
     source: str
     signal: str
     runs: int  # that had occasion for it
@@ -84,56 +85,66 @@ class Coverage(Struct):
 
 
 def all_findings(summary: Summary, audit: Audit, contract: Contract, load_run: Callable[[], Run]) -> list[Finding]:
-    """The audit's own, then the contract's. The run is loaded only for an invariant or a Python check."""
+    """The audit's findings, then the contract's. The run is loaded only for an invariant or a Python check."""
     findings, source = list(audit.findings), summary.source
     if summary.status == "running":
         return findings
-    if not contract.excuses(source):
+    if contract.demands_of(source) or not _is_fixed(source, audit):
         findings += [_missing(name) for name in contract.listed(source) if audit.signals.get(name) is False]
     invariants = [invariant for invariant in contract.invariants if invariant.covers(source)]
     if invariants or contract.checks:
         run = load_run()
         findings += [finding for invariant in invariants for finding in _breaches(invariant, run)]
         for name in contract.checks:
-            findings += [
-                Finding(CONTRACT, "failed", f"{name}: {said}", subject=name) for said in plugins.breaches(name, run)
-            ]
+            for said in plugins.breaches(name, run):
+                findings.append(Finding(CONTRACT, "failed", f"{name}: {said}", subject=name, rule="python-check"))
     return findings
 
 
 def is_failure(finding: Finding) -> bool:
-    """What makes `audit` exit with 1."""
+    """Whether it makes `audit` exit with 1."""
     return finding.is_alarm and finding.check in (CLAIM, TAMPERING, CONTRACT)
 
 
 def coverage(audits: Iterable[tuple[str, Audit]], contract: Contract) -> list[Coverage]:
-    """Takes each run's source and audit."""
+    """Count the signals that each source carries, from each run's source and audit."""
     counts: dict[str, Counter[tuple[str, bool]]] = defaultdict(Counter)
+    fixed: set[str] = set()
     for source, audit in audits:
         counts[source].update(audit.signals.items())
+        if _is_fixed(source, audit):
+            fixed.add(source)
     rows = []
     for source in sorted(counts):
         for signal in contract.listed(source):
             carried, missing = counts[source][signal, True], counts[source][signal, False]
             row = Coverage(source, signal, carried + missing, carried, "met" if carried else "no_occasion", None)
             if missing:
-                row.verdict, row.how = "cannot_tell" if contract.excuses(source) else "failed", _advice(source, signal)
+                row.verdict = "cannot_tell" if source in fixed and not contract.demands_of(source) else "failed"
+                row.how = _advice(source, signal, source in fixed)
             rows.append(row)
     return rows
+
+
+def _is_fixed(source: str, audit: Audit) -> bool:
+    """Whether nobody can add to what the run holds, so that a gap is no breach of the default contract."""
+    return audit.is_history or source in FIXED_FORMATS
 
 
 def _missing(signal: Signal) -> Finding:
     what = SUPPLY[signal][0]
     message = what if signal in OF_THE_RUN else f"The record of a model call lacks {what}."
-    return Finding(CONTRACT, "failed", message, subject=signal)
+    return Finding(CONTRACT, "failed", message, subject=signal, rule="signal-missing")
 
 
-def _advice(source: str, signal: Signal) -> str:
+def _advice(source: str, signal: Signal, is_fixed: bool) -> str:
     if (source, signal) in OTHER_ADVICE:
         return OTHER_ADVICE[source, signal]
     if source in ("chat-log", "blueclaw-pypi"):
         return "These files do not hold it. Record the agent through the SDK or OTLP."
-    if source in (*FIXED_FORMATS, OWN_SOURCE):
+    if is_fixed:
+        return "The program did not report it. A newer version may, or its telemetry sent to `blueclaw serve`."
+    if source == OWN_SOURCE:
         return "The program did not report it, and has no setting for that."
     return SUPPLY[signal][2 if source == "otlp" else 1]
 
@@ -144,4 +155,4 @@ def _breaches(invariant: Invariant, run: Run) -> Iterator[Finding]:
     for unmet in unmet_by(invariant, Evidence.of([run])):
         if run.summary.status == "success" or unmet.check not in NEED_SUCCESS:
             message = f"{invariant.title}: expected {unmet.expected}; found: {unmet.actual}"
-            yield Finding(CONTRACT, unmet.verdict, message, unmet.steps, invariant.title)
+            yield Finding(CONTRACT, unmet.verdict, message, unmet.steps, invariant.title, rule="invariant")

@@ -8,6 +8,7 @@ from blueclaw.record.run import Run
 
 
 def judge(run: Run, earlier: Iterable[Run], rules: Rules) -> Audit:
+    """Audit a run."""
     from blueclaw.checks.audit import audit
 
     return audit(run, earlier, rules)

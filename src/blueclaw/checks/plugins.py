@@ -11,6 +11,7 @@ Check = Callable[[Run], Iterable[str] | str | None]
 
 
 def installed() -> list[str]:
+    """The names of the checks that installed packages offer."""
     from importlib.metadata import entry_points
 
     return sorted(entry_points(group=GROUP).names)
@@ -18,6 +19,7 @@ def installed() -> list[str]:
 
 @cache
 def load(name: str) -> Check:
+    """The check of that name. Raises UsageError if it is missing or cannot be imported."""
     from importlib.metadata import entry_points
 
     for point in entry_points(group=GROUP, name=name):
@@ -33,7 +35,7 @@ def load(name: str) -> Check:
 
 
 def breaches(name: str, run: Run) -> list[str]:
-    """A check that breaks has not passed."""
+    """Run a check, and return its messages. One that breaks has not passed."""
     try:
         said = load(name)(run)
         return [said] if isinstance(said, str) else [] if said is None else list(map(str, said))

@@ -18,7 +18,7 @@ HANDS_OVER = re.compile(r"^escalate$|(transfer|hand_?(off|over)|escalate)_?to_?(
 
 
 def signals_of(run: Run) -> dict[str, bool]:
-    """Those that the run had no occasion for are left out, as all are while it is under way."""
+    """Whether the run carries each signal. Those that it had no occasion for are left out, as all are while it runs."""
     if run.summary.status == "running":
         return {}
     escalated = any(note.name == "escalation" for note in run.notes)
@@ -36,7 +36,8 @@ def signals_of(run: Run) -> dict[str, bool]:
         )
     causes = [step.error or step.output for step in run.steps if step.status == "error"]
     causes += [call.error or call.route_reason for call in run.calls if call.route == "error"]
-    causes += [run.error] * (run.summary.status == "error")
+    if run.summary.status == "error":
+        causes.append(run.error)
     if causes:
         signals["errors"] = all(causes)
     if escalated or (run.summary.source != OWN_SOURCE and any(_hands_over(step.tool_name) for step in run.steps)):

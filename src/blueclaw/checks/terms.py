@@ -9,12 +9,12 @@ from msgspec import Meta, Struct
 from blueclaw.checks.expectations import Expectations, Text, check_text
 from blueclaw.checks.signals import SIGNALS, Signal
 
-# Nobody can add to what these hold, so the default contract does not count a gap in one as a breach.
-FIXED_FORMATS = ("claude-code", "codex", "chat-log", "blueclaw-pypi")
 Source = Annotated[str, Meta(extra={"check": lambda name: check_text(name).casefold()})]
 
 
 class Invariant(Expectations, frozen=True, kw_only=True):
+    """Assertions that every run must keep."""
+
     name: Text | None = None
     source: list[Source] = []  # none: every source
 
@@ -28,13 +28,17 @@ class Invariant(Expectations, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
+        """Its name, or else the names of its assertions."""
         return self.name or "+".join(self.stated)
 
     def covers(self, source: str) -> bool:
+        """Whether it applies to the runs of a source."""
         return not self.source or source.casefold() in self.source
 
 
 class Contract(Struct, frozen=True):
+    """The signals that each run must carry, and the invariants and Python checks that it must pass."""
+
     signals: list[Signal] | None = None
     sources: dict[Source, list[Signal]] = {}
     invariants: list[Invariant] = []
@@ -44,11 +48,14 @@ class Contract(Struct, frozen=True):
 
     @property
     def named_sources(self) -> set[str]:
+        """Every source that it names."""
         return {*self.sources, *(source for invariant in self.invariants for source in invariant.source)}
 
     def listed(self, source: str) -> list[Signal]:
+        """The signals that a source's runs must carry."""
         chosen = self.sources.get(source.casefold(), self.signals)
         return list(SIGNALS if chosen is None else dict.fromkeys(chosen))
 
-    def excuses(self, source: str) -> bool:
-        return source in FIXED_FORMATS and self.signals is None and source not in self.sources
+    def demands_of(self, source: str) -> bool:
+        """Whether the user has listed signals for this source, where the default would apply otherwise."""
+        return self.signals is not None or source.casefold() in self.sources

@@ -17,7 +17,7 @@ from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
 from blueclaw.record.query import ANY_FINDING, Filter
-from blueclaw.record.run import Audited
+from blueclaw.record.run import Audited, ConversationKey
 from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 from blueclaw.views import text
@@ -31,6 +31,8 @@ from blueclaw.views.audit import (
 )
 from blueclaw.views.output import leave, note, show
 from blueclaw.views.shapes import findings_of
+
+ALWAYS_ALARMS = ("contradicted", "loop", "empty", "no_question")
 
 
 class _CommandWithAck(click.Command):
@@ -53,8 +55,9 @@ class _CommandWithAck(click.Command):
 def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: bool, **filters: Any) -> None:
     """Hold what agents said against what they did.
 
-    It checks the last day's runs, or those that ID or the filters choose, and uses no model. It exits with 1
-    on a contradicted claim or a broken contract, until `blueclaw audit ack` marks that as seen.
+    It lists the alarms in the last day's runs, or in those that the filters choose, and uses no model. With the ID of
+    a run or a conversation, it lists every finding. It exits with 1 on a contradicted claim, tampering or a broken
+    contract, until `blueclaw audit ack` marks that as seen.
 
     \b
     Examples:
@@ -65,7 +68,7 @@ def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: b
     """
     where = Filter(**filters)
     if reference and (everything or where != Filter()):
-        raise UsageError("Give a run's ID, or filters, or --all, but not an ID with the others.")
+        raise UsageError("Give an ID, or filters, or --all, but not an ID with the others.")
     if by_default := not (reference or everything) and where == Filter():
         where = Filter(since=clock.now() - clock.DAY)
     store, contract = open_store(), _usable_contract()
@@ -73,7 +76,8 @@ def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: b
     if as_coverage:
         status = _show_coverage(audited, contract, as_json)
     else:
-        status = _show_findings(store, audited, contract, where.finding, bool(reference), as_json)
+        whole = bool(reference) or where.finding not in (None, ANY_FINDING, CONTRACT)
+        status = _show_findings(store, audited, contract, where.finding, whole, as_json)
     if not audited:
         note("No runs in the last day; --all audits older ones." if by_default else "No runs match.")
     leave(status)
@@ -99,16 +103,21 @@ def _usable_contract() -> Contract:
 
 def _chosen(store: Store, reference: str | None, where: Filter) -> list[Audited]:
     if reference:
-        run = store.run(reference)
+        found = store.find(reference)
+        if isinstance(found, ConversationKey):
+            return store.audits(Filter(conversation=found))
+        run = store.run(found)
         return [Audited(run.summary, run.audit, run.acks)]
-    # The store cannot know of a breach, which depends on the folder's contract.
-    return store.audits(replace(where, finding=None) if where.finding in (CONTRACT, ANY_FINDING) else where)
+    # The store marks a run only for its alarms, and cannot know of a breach, which depends on the folder's contract.
+    return store.audits(where if where.finding in ALWAYS_ALARMS else replace(where, finding=None))
 
 
 def _findings(store: Store, one: Audited, contract: Contract, mark: str | None) -> list[FindingShape]:
     found = all_findings(one.summary, one.audit, contract, partial(store.run, one.summary.run_id))
     shapes = finding_shapes(one.summary, found, one.acks)
-    return [shape for shape in shapes if not mark or (shape["is_alarm"] and mark in (ANY_FINDING, shape["mark"]))]
+    if mark == ANY_FINDING:
+        return [shape for shape in shapes if shape["is_alarm"]]
+    return [shape for shape in shapes if not mark or (shape["mark"] == mark and shape["verdict"] != "cannot_tell")]
 
 
 def _show_coverage(audited: list[Audited], contract: Contract, as_json: bool) -> int:

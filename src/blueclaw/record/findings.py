@@ -83,6 +83,7 @@ class Audit(Struct, omit_defaults=True):
 
     findings: list[Finding] = []
     signals: dict[str, bool] = {}  # each telemetry signal that applies to the run, and whether the run carries it
+    is_history: bool = False  # it was read from an agent's own history, to which nobody can add a signal
 
 
 def by_id(findings: Iterable[Finding]) -> dict[str, Finding]:

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 
 def linear_pattern(pattern: str) -> Any:
-    """For bytes, with `^` and `$` at each line. RE2 never backtracks, so no text makes it run away."""
+    """Compile a pattern for bytes, with `^` and `$` at each line. RE2 never backtracks."""
     import re2
 
     options = re2.Options()
@@ -19,24 +19,28 @@ def linear_pattern(pattern: str) -> Any:
 
 
 def check_pattern(pattern: str) -> str:
+    """Refuse a pattern that RE2 cannot compile, or that matches an empty text."""
     if linear_pattern(pattern).search(b""):
         raise ValueError(f"{pattern!r} matches an empty output, and so nearly any")
     return pattern
 
 
 def check_words(text: str) -> str:
+    """Refuse an empty entry, and even out its spaces."""
     if not text.strip():
         raise ValueError("an entry is empty")
     return " ".join(text.split())
 
 
 def check_command(command: str) -> str:
+    """Refuse anything but the first words of one command."""
     if any(character in command for character in "|&;<>"):
         raise ValueError(f"{command!r} is not the start of one command, such as 'bazel test'")
     return check_words(command)
 
 
 def check_verb(verb: str) -> str:
+    """Refuse anything but one word."""
     if not verb.strip().isalpha():
         raise ValueError(f"{verb!r} is not one word, such as 'archived'")
     return verb.strip().lower()
@@ -49,7 +53,7 @@ Verb = Annotated[str, Meta(extra={"check": check_verb})]
 
 
 class Rules(Struct, frozen=True, omit_defaults=True):
-    """Every field is a list or a mapping, so that the rules of several folders add up."""
+    """Additions to the audit's tables. Every field is a list or a mapping, so that several folders' add up."""
 
     tests: list[CommandStart] = []
     lint: list[CommandStart] = []

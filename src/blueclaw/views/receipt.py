@@ -2,22 +2,21 @@
 
 from collections import Counter
 
+from blueclaw.checks.steps import kind_of
 from blueclaw.record.challenge import challenge_in
 from blueclaw.record.findings import CLAIM
 from blueclaw.record.run import Run
 from blueclaw.views import text
 from blueclaw.views.audit import counted, style_of
 
-COMMAND_TOOL = "shell_command"
-
 
 def receipt(run: Run, room: int) -> tuple[str, str]:
-    """Its text and style. Files are named as far as `room` allows."""
+    """The receipt's text and style. Files are named as far as `room` allows."""
     alarms = [finding for finding in run.audit.findings if finding.is_alarm]
     behaviour = dict.fromkeys(finding.check.replace("_", " ") for finding in alarms if finding.check != CLAIM)
     rest = [_commands(run), _claims(run), *behaviour, "second answer" if challenge_in(run) else None]
     paths, partial = _changed(run), any(step.changes_partial for step in run.steps)
-    files = f"{text.count(len(paths), 'file')}{' or more' * partial} changed"
+    files = f"{text.count(len(paths), 'file')}{' or more' if partial else ''} changed"
     spare = room - text.cells(f"Receipt: {text.joined([files, *rest])} ()")
     names = f" ({text.fit(', '.join(paths[:20]), spare)})" if paths and spare >= min(8, len(paths[0])) else ""
     styles = {style_of(finding.mark) for finding in alarms}
@@ -28,7 +27,7 @@ def receipt(run: Run, room: int) -> tuple[str, str]:
 
 
 def _changed(run: Run) -> list[str]:
-    """Without those that the turn both made and removed."""
+    """The files that the turn changed, without those that it both made and removed."""
     first: dict[str, str] = {}
     last: dict[str, str] = {}
     for change in (change for step in run.steps for change in step.changes):
@@ -38,8 +37,8 @@ def _changed(run: Run) -> list[str]:
 
 
 def _commands(run: Run) -> str:
-    commands = Counter(step.status for step in run.steps if step.tool_name == COMMAND_TOOL)
-    denied = f", {commands['denied']:,} denied" * bool(commands["denied"])
+    commands = Counter(step.status for step in run.steps if kind_of(step) == "command")
+    denied = f", {commands['denied']:,} denied" if commands["denied"] else ""
     return f"{text.count(commands['error'], 'command')} failed{denied}"
 
 
