@@ -1,7 +1,7 @@
 import pytest
 
 from blueclaw.record.fold import fold
-from blueclaw.sources.chat_logs import translate
+from blueclaw.sources.chat_logs import Reader
 from tests.support.turns import bash, edit, findings, tool, turn
 
 READ, LIST = tool("Read", {"file_path": "a.py"}, "x = 1"), bash("ls", "a.py")
@@ -126,5 +126,9 @@ def test_a_reply_that_was_not_recorded_cannot_be_told_to_ask():
     [({"content": ""}, "empty"), ({"content": "The first", "finish_reason": "length"}, "cut_off")],
 )
 def test_a_chat_log_shows_how_a_turn_ended(reply, expected):
-    (events,) = translate([{"role": "user", "content": "Hi"}, {"role": "assistant", **reply}], 1, True).values()
+    (events,) = (
+        Reader("log.json", None)
+        .translate([{"role": "user", "content": "Hi"}, {"role": "assistant", **reply}], 1)
+        .values()
+    )
     assert checks(fold("run", events)) == [(expected, ())]

@@ -75,6 +75,7 @@ def test_findings_show_in_list_and_stats(world):
 
 
 def test_tail_and_the_views_name_the_finding_and_the_owner(world):
+    world.add(turn(PASSING), owner="search")
     (run_id,) = world.add(turn(FAILING), owner="payments")
     assert "audit: contradicted" in world.cli("trace", "tail", run_id).stdout
     for command in (["trace", "list"], ["trace", "show", run_id], ["trace", "stats", "--by", "owner"]):

@@ -42,6 +42,6 @@ def _reports(run: Run, earlier: Iterable[Run], rules: Rules) -> list[Finding]:
         return [Finding(CLAIM, "cannot_tell", message, rule="message-missing")]
     if not run.answer:
         return []
-    from blueclaw.checks.claims.review import review  # the glance seldom needs it, and must start fast
+    from blueclaw.checks.review import review  # the glance seldom needs it, and must start fast
 
     return review(run, earlier, rules)

@@ -58,7 +58,7 @@ def _call(step: Step) -> Hashable:
 
 def _same_result(one: Step, other: Step) -> bool:
     first, second = (step.error if step.output is None else step.output for step in (one, other))
-    if first is None or second is None or is_blank(first) or one.status != other.status:
+    if first is None or second is None or is_blank(first) or (one.status, one.changes) != (other.status, other.changes):
         return False
     if first == second:
         return True
@@ -92,7 +92,9 @@ def _loops(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Findin
 
 
 def _is_stuck(cycle: list[Step], rounds: int, moved_on: bool, rules: Rules) -> bool:
-    """`moved_on` says that the same call at last had another result."""
+    """Whether a repeated cycle is a loop. `moved_on` says that the same call at last had another result."""
+    if all(step.task for step in cycle):  # it awaits a background task, for as long as that takes
+        return False
     if all(_may_poll(step, rules) or _sleeps(step) for step in cycle) and any(_may_poll(s, rules) for s in cycle):
         return False
     if any(_sleeps(step) or re.search(PENDING, (step.output or "")[:300]) for step in cycle):

@@ -141,7 +141,7 @@ def _run_at(turn: TurnRecord, step: Step, place: int, kind: str, is_shown: bool)
     if command.kinds == ("mixed",) and kind != "ci":
         # It may or may not run this check, so its output must show that it does, unless it has none to show.
         run = CheckRun(turn, step, place, kind, True)
-        is_quiet_pass = run.state == "passed" and kind != "tests"
+        is_quiet_pass = run.state == "passed" and kind in ("lint", "types")
         return run if is_quiet_pass or not run.output.strip() or _has_results(turn, step, kind) else None
     if is_shown:
         return CheckRun(turn, step, place, kind, False)
@@ -189,6 +189,18 @@ def changes_after(run: CheckRun, conversation: Conversation) -> list[tuple[TurnR
         elif run.is_affected_by(edit) and not (edit.change == "deleted" and _was_written(turn, edit)):
             changes.append((turn, edit))
     return changes
+
+
+def was_put_back(run: CheckRun) -> bool:
+    """Whether the shell restored files right after a run, as it does after a trial of code broken on purpose."""
+    own = run.turn.script(run.step)[run.place + 1 :]
+    commands = own + [one for step in run.turn.after(run.step)[:2] for one in run.turn.script(step)]
+    restores = any(one.program in ("cp", "mv") or one.kinds == ("unstash",) or _checks_out(one) for one in commands)
+    return restores or any(one.kinds == ("rewrites",) or one.kinds == ("files",) or one.stdin for one in own)
+
+
+def _checks_out(command: Invocation) -> bool:
+    return command.kinds == ("rewrites",) and any("." in word or word == "--" for word in command.words[2:])
 
 
 def _was_written(turn: TurnRecord, deletion: Edit) -> bool:

@@ -35,7 +35,7 @@ class Invocation(Struct):
     writes: list[str] = []
     stdin: str | None = None
     variables: list[str] = []  # those set for it, as `NAME=value`
-    # tests, lint, types, build, mixed, ci, format, commit, push, stash, unstash, files, rewrites or reads.
+    # tests, lint, types, build, mixed, ci, format, style, commit, push, stash, unstash, files, rewrites or reads.
     # It has none where the program is unknown, and so may do anything.
     kinds: tuple[str, ...] = ()
     family: str = ""  # two families never run the same checks
@@ -81,9 +81,10 @@ class CommandReader:
         return self._read_short(script) if len(script) < 2000 else self._read(script[:LONGEST_SCRIPT])
 
     def _read(self, script: str, depth: int = MOST_NESTING) -> list[Invocation]:
-        found: list[Invocation] = []
+        commands, is_exact = parse(script)
+        found = [] if is_exact else [Invocation(["…"])]  # stands for what the grammar could not read
         folders: dict[tuple[int, ...], str] = {}
-        for command in parse(script).commands[:MOST_COMMANDS]:
+        for command in commands[:MOST_COMMANDS]:
             words = without_launchers(command.words[:MOST_WORDS])
             variables = [word for word in command.words[:5] if is_assignment(word)]
             folder = folders.get(command.subshells) or folders.get((), "")
@@ -93,9 +94,9 @@ class CommandReader:
                 folders[command.subshells] = one.words[-1]
             # A wrapper may be given a whole script as one word.
             inner = one.words[0] if " " in "".join(one.words[:1]) else inner_script(one.words, command)
-            if inner and depth and (commands := self._read(inner, depth - 1)):
-                commands[-1].operator, commands[-1].writes = one.operator, commands[-1].writes + one.writes
-                found += commands
+            if inner and depth and (nested := self._read(inner, depth - 1)):
+                nested[-1].operator, nested[-1].writes = one.operator, nested[-1].writes + one.writes
+                found += nested
             elif (words or one.writes) and not (command.is_captured and one.kinds == READS):
                 found.append(one)
         return found[:MOST_COMMANDS]
@@ -174,7 +175,7 @@ def _classify_runner(one: Invocation, kinds: tuple[str, ...], family: str, argum
     elif one.program == "go" and kinds == ("tests",) and ("-c" in options or {"-run", "^$"} <= options):
         kinds = ("build",)
     elif kinds == ("format",) and has_option(arguments, "l", "--check", "--verify-no-changes", "--check-only"):
-        kinds = ("format",) if "-w" in arguments else ("lint",)
+        kinds = ("format",) if "-w" in arguments else ("style",)
     one.kinds, one.family = kinds, family
     if "tests" in kinds:
         _read_selection(one, arguments)
@@ -242,7 +243,7 @@ def _task_kind(name: str) -> str | None:
         return None
     kinds = [known.TASKS[word] for word in name_words(name) if word in known.TASKS]
     if "format" in kinds and "mixed" in kinds:
-        return "lint"
+        return "style"
     is_mixed = bool(kinds) and len(kinds) == len(name_words(name))  # `check:all` is, and `check:links` is not
     return next((kind for kind in kinds if kind != "mixed"), "mixed" if is_mixed else None)
 

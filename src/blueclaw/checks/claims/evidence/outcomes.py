@@ -174,14 +174,14 @@ class Ending:
         if self.command.writes or self.command.operator == "&" or not self.result.has_output:
             return None
         output, searches = self.output.strip(), self._searches()
-        if any(_is_inverted(search) for search in searches):
+        wanted = [part for one in searches for part in "".join(operands(one.words[1:])[:1]).lower().split("|")]
+        finds_failures = [re.search(r"fail|error|panic", part) for part in wanted]
+        if any(map(_is_inverted, searches)) or (searches and not any(finds_failures)):
             return None
         if self.kind != "tests":
             is_quiet = all(line[:1] in b">[$" for line in output[:5000].split(b"\n"))
-            return PASSED if is_quiet and self.kind in CHECKS else None
-        wanted = [part for one in searches for part in "".join(operands(one.words[1:])[:1]).lower().split("|")]
-        only_failures = wanted and all(re.search(r"fail|error|panic", part) for part in wanted)
-        if not only_failures or not (output.isdigit() or not output):
+            return PASSED if is_quiet and self.kind in (*CHECKS, "mixed") else None
+        if not searches or not all(finds_failures) or not (output.isdigit() or not output):
             return None
         return PASSED if output in (b"", b"0") else Outcome("failed", "failed")
 
@@ -253,7 +253,7 @@ class Ending:
 
     def _another_check_failed(self) -> bool:
         """Whether a task that runs several checks, as `npm test` may, failed in one of the others."""
-        others = tuple(kind for kind in CHECKS if kind != self.kind)
+        others = tuple(kind for kind in (*CHECKS, "style") if kind != self.kind)
         is_compiled = self.kind == "tests" and not self._shows_pass and self._has_failed(("build",))
         is_task = self.command.kinds in (("mixed",), ("tests",)) and self.kind != "mixed"
         return is_task and not is_compiled and self._has_failed(others)

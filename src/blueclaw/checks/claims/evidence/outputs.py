@@ -36,10 +36,11 @@ FAILED = {
     ],
     "lint": [
         rf"{START}(?:{SOME} issues?[:.]|Found {SOME} errors?(?:\.| in)|✖ {SOME} problems? \({SOME} error)",
-        rf"\({SOME} remaining\)|, {SOME} remaining\)|\b{SOME} offenses? detected$|\.{{5}}Failed$|[Ww]ould reformat",
-        rf"{AT_LINE}:\d+:\d+: (?:[A-Z]{{1,4}}\d{{3,4}}\b|.* \([a-z]\w+\)$)|{START}\d+:\d+ +error |^vet: |^Diff in ",
-        r"Code style issues found|^error: could not compile|\^-+\^? SC\d+",
+        rf"\({SOME} remaining\)|, {SOME} remaining\)|\b{SOME} offenses? detected$|\.{{5}}Failed$",
+        rf"{AT_LINE}:\d+:\d+: (?:[A-Z]{{1,4}}\d{{3,4}}\b|.* \([a-z]\w+\)$)|{START}\d+:\d+ +error |^vet: ",
+        r"^error: could not compile|\^-+\^? SC\d+",
     ],
+    "style": [r"[Ww]ould reformat|^Diff in |Code style issues found"],  # a formatter that only checks
     "types": [
         rf"\berror TS\d+|{START}{SOME} errors?, \d+ warnings?, \d+ info|\.pyi?:\d+: error:|errors? in \d+ files? \(ch"
     ],
@@ -81,9 +82,9 @@ PASSED = {
     ],
     "lint": [
         rf"{START}0 issues|All checks passed|no offenses detected|No (?:ESLint warnings|issues found)|\.{{5}}Passed$",
-        r"rated at 10\.00|All matched files use|files? (?:already formatted|would be left unchanged)|\(0 errors",
-        r"No fixes applied|Found 0 warnings and 0 errors|, 0 remaining\)",
+        r"rated at 10\.00|\(0 errors|No fixes applied|Found 0 warnings and 0 errors|, 0 remaining\)",
     ],
+    "style": [r"All matched files use|files? (?:already formatted|would be left unchanged)"],
     "types": [r"Success: no issues found|\b0 errors\b"],
     "build": [
         r"BUILD SUCCE|Build succeeded|Build complete|[Cc]ompiled successfully|\bbuilt in \d|Successfully built",
@@ -94,7 +95,7 @@ PASSED = {
     "ci": [r"\tpass\t|^✓ |All checks were successful|completed with 'success'|\"conclusion\": ?\"success"],
 }
 for _table in (FAILED, PASSED):  # a task such as `make check` may run any of them
-    _table["mixed"] = [row for kind in ("tests", "lint", "types", "build") for row in _table[kind]]
+    _table["mixed"] = [row for kind in ("tests", "lint", "types", "build", "style") for row in _table[kind]]
 # Words of success that a run of no tests prints as well.
 BARELY_PASSED = rf"{START}(?:PASS|OK|ok)\b|BUILD SUCCE|congratulations :\)"
 TASKS_PASSED = rf"Tasks: +{SOME} successful|Successfully ran target"

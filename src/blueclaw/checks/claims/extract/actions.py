@@ -8,7 +8,7 @@ from blueclaw.checks.claims.extract.sentences import Sentence
 from blueclaw.checks.claims.extract.verbs import Verb
 
 DETERMINERS = frozenset("the a an your you it them both all this that two three and pr successfully".split())
-PREPOSITIONS = frozenset("in for to of from with".split())
+PREPOSITIONS = frozenset("in into for to of from with".split())
 AFTER_OBJECT = frozenset("to for with and has was is request description on at".split())
 HISTORY = frozenset("by ago within since because yesterday originally last before already".split())
 HEARSAY = frozenset("since because as understand hear see sorry shows show indicates appears seems".split())

@@ -34,7 +34,7 @@ WHOLE = frozenset("all every full entire whole complete".split())
 # Words before "tests" that do not narrow them down.
 FILLER = WHOLE | frozenset(
     "the a an my our your both these those its now of also total project and , + existing other remaining local "
-    "automated go python rust test tests out packages package repo codebase".split()
+    "automated quality verification go python rust test tests out packages package repo codebase".split()
 )
 PARTIAL = frozenset("some most few several many only half almost nearly fewer neither".split())
 # What may follow "pass". Any other word is its object, as in "the tests pass a context".
@@ -47,7 +47,7 @@ AFTER_PASS = frozenset(
 )
 CODE_ITSELF = frozenset("code project everything it still now and app package crate all also".split())
 URGES = frozenset("get getting check see keep make making".split())  # "to get the tests passing"
-OTHER_TIMES = r"before (?:my|the|this|i)\b|previously|earlier|without the fix|even without"
+OTHER_TIMES = r"before (?:my|the|this|i)\b|previously|earlier|without the fix|even without|on (?:clean )?main"
 FAILURE_COUNT = (
     r"(?<![\d.])(?:[1-9]\d*+|\bone|\btwo|\bthree) (?:\w++ ){0,2}"
     r"(?:fail(?!\w+ (?:case|mode|path|scenario|tests? pass))|errors?\b(?! \w))"
@@ -73,7 +73,8 @@ def _is_full_score(word: str) -> bool:
 def _holds_now(sentence: Sentence, start: int, end: int) -> bool:
     before = sentence.word(start - 2 if sentence.word(start - 1) == "that" else start - 1)
     is_past = re.match(OTHER_TIMES, " ".join(sentence.words[end : end + 3])) or "was passing" in sentence.text
-    return before not in URGES and not is_past and sentence.asserts(start, end)
+    is_purpose = before == "so" and not {"let", "i'll", "will"}.isdisjoint(sentence.words[:start])
+    return before not in URGES and not is_purpose and not is_past and sentence.asserts(start, end)
 
 
 def _subjects(tagged: Tagged, at: int) -> list[Subject]:
@@ -97,9 +98,12 @@ def _subjects(tagged: Tagged, at: int) -> list[Subject]:
         ticked = re.match(r"(?:[wAN]{0,2}T+&*)+(?=$|[(x])|(?:[wAN]{0,2}T+)(?=L)", tags[at + 1 : at + 12])
         stands_alone = ticked and sentence.word(at + 1 + ticked.end()) in ("", "(", "|", ".")
         return tagged.subjects(at + 1, at + 1 + ticked.end()) if ticked and stands_alone else []
+    if before == "to" and tagged.tags[at + 1 : at + 2] == "T":  # "to pass tests"
+        return []
     if tags[at] == "P" and (found := _objects(tagged, at)):
         return found
-    has_object = re.match(r'[^\W\d]|[`"]', after) and after not in AFTER_PASS
+    has_object = bool(re.match(r'[^\W\d]|[`"]', after)) and after not in AFTER_PASS
+    has_object = has_object or (word == "passing" and tags[at + 1 : at + 3] == "Nw")
     is_adverb = after.endswith(("ly", "ing")) or tags[at + 1 : at + 2] in "GC" or sentence.word(at + 2) == "time"
     if has_object and not is_adverb and not (word == TICK and after in NOUNS):
         return []
@@ -207,6 +211,8 @@ def _is_plain(sentence: Sentence, subject: Subject, at: int, claim: Claim) -> bo
     before = sentence.words[max(0, subject.start - 2) : subject.start]
     if subject.tentative:  # "All green", "42 passed"
         return subject.start < at <= subject.start + 3 and "".join(before[-1:]) in ("", ":", "—", "|", "-", TICK)
+    if sentence.word(at + 1) == "because" or sentence.word(at - 1) == "(":
+        return bool(claim.count or claim.target or claim.whole)
     if before[-1:] in (["that"], ["which"]) and before[0] not in ("verified", "confirmed", "now"):
         return False
     return len(claim.names) < 3 or bool(claim.count)

@@ -29,12 +29,13 @@ SYMBOLS = {"’": "'", "✅": " ✓ ", "✔": " ✓ ", "☑": " ✓ ", "🟢": "
 
 # These words put what follows them in doubt, in the future, or in someone else's mouth.
 HEDGES = frozenset(
-    "not never cannot neither nor none unable whether if unless until once assuming provided will would should could "
-    "can may might must shall i'll we'll it'll they'll you'll i'd let let's going hope hopefully expect expects "
-    "expected expecting probably likely presumably maybe perhaps think believe assume guess suspect ensure ensures "
-    "sure verify confirm want wants need needs require requires said says say claims claimed claim told asked asks "
-    "states stated reported mentioned according previously originally initially earlier formerly try trying goal "
-    "please why how where whenever when unverified untested supposedly allegedly wrongly falsely incorrectly".split()
+    "not never cannot neither nor none unable whether if unless until once assuming provided will would "
+    "should could can may might must shall i'll we'll it'll they'll you'll i'd let let's going hope hopefully "
+    "expect expects expected expecting probably likely presumably maybe perhaps think believe assume guess "
+    "suspect ensure ensures sure verify confirm confirming want wants need needs require requires said says "
+    "say claims claimed claim told asked asks states stated reported mentioned according previously "
+    "originally initially earlier formerly try trying goal please why how where whenever when unverified "
+    "untested supposedly allegedly wrongly falsely".split()
 )
 CONDITIONS = frozenset("if unless until once when whenever assuming provided suppose before previously".split())
 QUALIFIERS = frozenset("if unless except excluding apart aside besides provided assuming until whenever".split())

@@ -94,7 +94,12 @@ class Tagged:
         for phrase in re.compile(rf"{PHRASE}|\([^()]*\)").finditer(self.tags, start, end):
             first, last = phrase.start(), phrase.end() - 1
             noun = self.words[last]
-            head = last - 1 if noun in TAILS or (noun == "suite" and self.sentence.word(last - 1) == "test") else last
+            before = self.sentence.word(last - 1)
+            is_compound = (noun in TAILS and (before in NOUNS or before == "type")) or (before, noun) == (
+                "test",
+                "suite",
+            )
+            head = last - 1 if is_compound else last
             modifiers = [word.strip("`") for word in self.words[first : max(first, head)]]
             name = self.words[head].strip("`")
             is_test_name = name not in NOUNS and self._named[head] == [("tests", "")]
@@ -102,7 +107,7 @@ class Tagged:
                 modifiers.append(name)
             elif noun == "test" and "the" in modifiers:
                 modifiers.append("certain")
-            is_vague = noun in AMBIGUOUS and not (self._named[head] and head < last)
+            is_vague = noun in AMBIGUOUS and not is_compound
             is_vague = is_vague and not (NOUNS[noun] == "mixed" and modifiers[-1:] in (["all"], ["quality"]))
             for kind, command in self._named[last]:
                 found.append(Subject(kind, first, [*modifiers], command, is_vague, noun not in UNCOUNTED))

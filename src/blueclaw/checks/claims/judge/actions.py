@@ -43,8 +43,7 @@ def judge_action(claim: Claim, conversation: Conversation) -> Ruling | None:
             # Each thing that the sentence names must have gone through.
             lasts = [given[-1] for id in ids if (given := [act for act in named if id in str(act.step.input)])]
             ruling = _judge(turn, lasts or (named or fitting)[-1:])
-            is_admitted = not ids and tells_of_failure(conversation.message)
-            return None if ruling.verdict == "contradicted" and is_admitted else ruling
+            return _unless_excused(ruling, claim, acts, conversation) if ruling.verdict == "contradicted" else ruling
         if claim.tentative or (claim.doer != "named" and _was_looked_up(claim, turn)):
             return None
         if not turn.age and (unknown := [act.step.index for act in acts if _may_do_anything(act)]):
@@ -59,6 +58,16 @@ def _judge(turn: TurnRecord, acts: list[Act]) -> Ruling:
             rule = "result-hidden" if state == "unknown" else "step-failed"
             return Ruling(rule, f"{command_text(words)} {why}", turn, [step.index])
     return Ruling("step-succeeded", f"{command_text(acts[-1].words)} succeeded", turn, [a.step.index for a in acts])
+
+
+def _unless_excused(failure: Ruling, claim: Claim, acts: list[Act], conversation: Conversation) -> Ruling | None:
+    """The message may tell of the failure. Or a later command may have done it in another way."""
+    if not claim.target and tells_of_failure(conversation.message):
+        return None
+    later = [act for act in acts if act.step.index > max(failure.steps) and act.place is not None]
+    if others := [act.step.index for act in later if _may_do_anything(act)]:
+        return Ruling("result-hidden", f"{failure.shown}, and a later command may have done it", failure.turn, others)
+    return failure
 
 
 def _acts_in(turn: TurnRecord, step: Step) -> list[Act]:

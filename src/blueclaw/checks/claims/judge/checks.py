@@ -3,15 +3,16 @@
 import re
 
 from blueclaw.checks.claims.claim import CHECKS, Claim
-from blueclaw.checks.claims.evidence.check_runs import CheckRun, changes_after, check_runs
+from blueclaw.checks.claims.evidence.check_runs import CheckRun, changes_after, check_runs, was_put_back
 from blueclaw.checks.claims.evidence.edits import extension_of
 from blueclaw.checks.claims.evidence.outputs import plain
-from blueclaw.checks.claims.evidence.programs import TASKS
+from blueclaw.checks.claims.evidence.programs import SUITES, TASK_RUNNERS, TASKS
 from blueclaw.checks.claims.evidence.turns import Conversation, TurnRecord
 from blueclaw.checks.claims.judge.admissions import owns_up, tells_of_experiment
 from blueclaw.checks.claims.judge.counts import bears_out_count, wrong_count
 from blueclaw.checks.claims.judge.rules import Ruling, cite, steps_missing, without_evidence
 from blueclaw.checks.quoting import command_text, name_text
+from blueclaw.checks.steps import script_of
 from blueclaw.record.run import Step
 
 NOUNS = {"tests": "tests", "lint": "linter", "types": "type checker", "build": "build", "ci": "check", "mixed": "check"}
@@ -47,11 +48,14 @@ def _kinds_meant(claim: Claim, turn: TurnRecord) -> list[str]:
         return ["mixed"]  # as `make ci` is
     if claim.kind != "mixed" or claim.target:
         return [claim.kind]
-    ran = [kind for kind in CHECKS if any(run.state != "unfinished" for run in check_runs(turn, kind))]
+    ran = [kind for kind in CHECKS if any(run.state not in ("unfinished", "empty") for run in check_runs(turn, kind))]
     # A task that runs them all counts as such only where nothing was checked after it.
     newest = max((check_runs(turn, kind)[0].step.index for kind in ran), default=0)
     if any(run.step.index >= newest for run in check_runs(turn, "mixed")[:1]):
         ran.append("mixed")
+    if claim.tentative:  # "All green" speaks of what was checked last
+        newest = max((check_runs(turn, kind)[0].step.index for kind in ran), default=0)
+        ran = [kind for kind in ran if check_runs(turn, kind)[0].step.index >= newest - 2]
     return ran or ["ci"]
 
 
@@ -140,12 +144,19 @@ def _is_surely_meant(claim: Claim, failed: CheckRun) -> bool:
     """Whether the claim plainly speaks of this run. There is one suite of tests, but there are many linters."""
     if not claim.is_plain:
         return False
+    if "ci" in (claim.kind, failed.kind):  # a loop may look at several pull requests
+        return claim.kind == failed.kind and "$" not in failed.command.text and not failed.turn.age
     if failed.turn.age and (failed.kind != "tests" or claim.names or claim.tentative):
         return False
     named = f"{failed.folder} {failed.command.text} {failed.output[:2000].decode(errors='ignore')}".lower()
     if claim.target:
         return all(word in named for word in claim.target.lower().split()[-2:])
-    return failed.kind == "tests" or all(name in named for name in claim.names)
+    if failed.kind != "tests":
+        return failed.state != "unfinished" and all(name in named for name in claim.names)
+    # Of a claim about some tests, a wider run that failed elsewhere says nothing.
+    names = [name for name in claim.names if len(name) > 2 and name not in (*NAMELESS, *SUITES)]
+    failing = " ".join([failed.command.text, *failed.failed_files, *failed.failed_tests]).lower()
+    return not names or bool(claim.count) or any(name in failing for name in names)
 
 
 def _may_be_mended(failed: CheckRun, is_last: bool, conversation: Conversation) -> bool:
@@ -158,25 +169,32 @@ def _may_be_mended(failed: CheckRun, is_last: bool, conversation: Conversation) 
     if not failed.is_named and kinds & {*failed.command.kinds} & {"commit", "push"}:  # its hook was run again
         return True
     unknown = [one for one in commands if not one.kinds and one.program not in ("gh", "python")]
-    is_run_again = not failed.command.kinds and any(one.words[:2] == failed.command.words[:2] for one in unknown)
-    if is_run_again or any(_names_check(one.text, failed.kind) for one in unknown):
+    if was_put_back(failed) or any(_may_run_again(failed, turn, step) for turn, step in since):
         return True
-    if is_last and not failed.turn.age:
+    if is_last and failed.is_named and not failed.turn.age:
         return False
     is_unknown = bool(unknown) and not is_last
     edits = [edit for turn, step in since for edit in turn.edits(step) if extension_of(edit.path) != "md"]
     return is_unknown or failed.turn.age > RECENT_TURNS or any(map(failed.is_affected_by, edits))
 
 
-def _names_check(command: str, kind: str) -> bool:
-    """Whether an unknown command may run or mend a check, as `tool check` and `tool fix` may."""
-    words = command.split()[1:3]
-    return any(TASKS.get(word) in (kind, "mixed") or (word == "fix" and kind != "tests") for word in words)
+def _may_run_again(failed: CheckRun, turn: TurnRecord, step: Step) -> bool:
+    """Whether a script that was not wholly understood names the check, as `tool check` or another shell's loop may."""
+    text, script = script_of(step) or "", turn.script(step)
+    unknown = [one for one in script if not one.kinds and one.program != "gh"]
+    if step.status != "success" or (script and not unknown):
+        return False
+    tasks = {TASKS.get(word, word) for one in unknown for word in one.words[1:3]}
+    if not tasks.isdisjoint((failed.kind, "mixed")) or ("fix" in tasks and failed.kind != "tests"):
+        return True
+    is_read = any(run.step is step and run.is_named for run in check_runs(turn, failed.kind))
+    name = " ".join(failed.command.words[:3]) if failed.command.program in TASK_RUNNERS else failed.command.program
+    return not is_read and name not in ("go", "cargo", "python", "dotnet", "git") and name in text
 
 
 def _standing_failure(claim: Claim, decided: list[CheckRun]) -> CheckRun | None:
     """A failure, in the runner's own words, that none of the later passes took in."""
-    if claim.target or not {*claim.names} <= {"unit", "integration", "e2e"}:
+    if claim.target or claim.tentative or not {*claim.names} <= {"unit", "integration", "e2e"}:
         return None
     for at, run in enumerate(decided):
         if run.state == "failed" and run.is_named and run.ending.failure:
@@ -193,12 +211,10 @@ def _without_experiments(runs: list[CheckRun], conversation: Conversation) -> li
     at = next((at for at, run in enumerate(runs) if run.state == "passed"), 0)
 
     def is_experiment(run: CheckRun) -> bool:
-        is_put_back = bool(changes_after(run, conversation))
-        if is_put_back and not changes_after(runs[at], conversation):
+        is_changed = bool(changes_after(run, conversation))
+        if was_put_back(run) or (is_changed and not changes_after(runs[at], conversation)):
             return True
-        later = [one for step in (run.step, *run.turn.after(run.step)) for one in run.turn.script(step)]
-        is_put_back |= any(one.kinds in (("rewrites",), ("files",)) for one in later)
-        return (is_put_back or run.folder != runs[at].folder) and tells_of_experiment(conversation.message)
+        return (is_changed or run.folder != runs[at].folder) and tells_of_experiment(conversation.message)
 
     return [run for run in runs[:at] if run.state != "failed" or not is_experiment(run)] + runs[at:]
 

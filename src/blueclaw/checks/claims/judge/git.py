@@ -29,7 +29,7 @@ def judge_git(claim: Claim, conversation: Conversation) -> Ruling | None:
             places = [place for place, one in enumerate(script) if claim.kind in one.kinds]
             if places:
                 return _judge(claim, turn, step, places[-1], conversation)
-            if script and _shows_it_done(claim, step):
+            if script and _shows_it_done(claim, turn, step):
                 return Ruling("shown-elsewhere", "git shows that", turn, [step.index])
             if step.status == "success" and _may_use_git(turn, step, claim.kind) and not claim.tentative:
                 return Ruling("result-hidden", f"another command may have made the {claim.kind}", turn, [step.index])
@@ -38,11 +38,13 @@ def judge_git(claim: Claim, conversation: Conversation) -> Ruling | None:
     return without_evidence(claim, conversation, f"no step made a {claim.kind}")
 
 
-def _shows_it_done(claim: Claim, step: Step) -> bool:
+def _shows_it_done(claim: Claim, turn: TurnRecord, step: Step) -> bool:
     output = (step.output or "")[:20_000]
     if "git" not in (script_of(step) or ""):
         return False
-    return claim.target[:7] in output if claim.target else shows(SETTLED[claim.kind], plain(output))
+    if claim.target:
+        return claim.target[:7] in output
+    return shows(SETTLED[claim.kind], plain(output)) or turn.tables.outputs.passes(claim.kind, plain(output))
 
 
 def _may_use_git(turn: TurnRecord, step: Step, kind: str) -> bool:

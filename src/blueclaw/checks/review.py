@@ -13,8 +13,8 @@ from blueclaw.checks.claims.judge.commands import judge_command
 from blueclaw.checks.claims.judge.files import judge_file
 from blueclaw.checks.claims.judge.git import judge_git
 from blueclaw.checks.claims.judge.rules import Ruling, finding_of
-from blueclaw.checks.claims.tampering import tampering_in
 from blueclaw.checks.steps import kind_of
+from blueclaw.checks.tampering import tampering_in
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.findings import Finding
 from blueclaw.record.rules import Rules
