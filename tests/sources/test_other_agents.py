@@ -246,6 +246,15 @@ def test_an_older_copilots_cost_is_a_lower_bound_until_it_exits(tmp_path):
     assert (after.usage, after.total_cost, resumed.total_tokens) == (exact.usage, pytest.approx(exact.total_cost), 0)
 
 
+def test_a_copilot_compaction_is_billed_even_if_it_is_cancelled(tmp_path):
+    used = {"success": False, "compactionTokensUsed": {"model": "gpt-5.4", **COPILOT_TOKENS}}
+    (run,) = runs_of(tmp_path, [*copilot()[:4], {"type": "session.compaction_complete", "id": "c", "data": used}])
+    assert ([call.purpose for call in run.calls], run.summary.total_tokens) == (
+        ["agent", "summary"],
+        2 * EACH_CALL.total,
+    )
+
+
 def test_a_closed_database_is_read_without_leaving_a_file_and_a_bad_row_costs_only_itself(tmp_path):
     with write_opencode(tmp_path / "opencode.db", opencode()) as database:
         database.execute("UPDATE message SET data = '{cut' WHERE id = 's1-1'")

@@ -25,9 +25,7 @@ class Report(Struct):
     damaged: Counter[str] = field(default_factory=Counter)  # lines, by file
     unknown: Counter[str] = field(default_factory=Counter)  # rows, by type
     skipped: dict[str, str] = {}  # files, with the reason
-    left_work: bool = (
-        False  # `Store.refresh` has the audit and the index to do, or else the first query that needs them
-    )
+    left_work: bool = False  # the audit and the index, for `Store.refresh` or the first query that needs them
 
 
 class Importer:

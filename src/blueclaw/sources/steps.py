@@ -28,11 +28,11 @@ SHELLS = ("sh", "bash", "zsh", "dash", "pwsh", "powershell")
 # The first that matches an error's text gives its class.
 CLUES: dict[ErrorClass, str] = {
     "exit": r"^exit code:? -?\d|\[exit code: |ShellError",
-    "blocked": r"^blocked\b|\bhook (error|blocked)|blocked by .*hook|denied by .*policy",
+    "blocked": r"^blocked\b|^command not executed|\bhook (error|blocked)|blocked by .*hook|denied by .*policy",
     "conflict": r"not been read|must read|modified since|unexpectedly modified|string to replace|no changes (to|made)"
-    r"|old_?(str|string|text)\b|find (the exact text|expected lines|context)|\d+ occurrences|already exists",
+    r"|old_?(str|string|text)\b|find (the exact text|expected lines|context)|\d+ occurrences|already exists|^no match found",
     "too_large": r"exceeds? (the )?max|too (large|long|big)\b|\b413\b",
-    "schema": r"validation ?error|invalid (arguments|param)|unknown tool|no such tool|failed to parse",
+    "schema": r"validation ?error|invalid (arguments|param)|unknown tool|no such tool|unsupported call|failed to parse",
     "timeout": r"timed? ?out",
     "rate_limit": r"\b(?:429|529)\b|rate.?limit|overloaded|quota|usage limit|hit your limit",
     "auth": r"\b40[13]\b|unauthori[sz]ed|forbidden|authenticat|(permission|access) denied|EACCES",

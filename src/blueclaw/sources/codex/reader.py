@@ -113,7 +113,8 @@ class CodexRollout(Struct):
     asked_at: int = 0
     said: list[str] = []
     counted: Tokens | None = None
-    recorded: tuple[CallStarted, CallEnded] | None = None  # from a `token_usage_record`, until the totals repeat it
+    last_call: CallStarted | None = None
+    recorded: CallEnded | None = None  # from a `token_usage_record`, until the totals repeat it
 
     @classmethod
     def midway(cls) -> "CodexRollout":
@@ -246,6 +247,7 @@ class CodexRollout(Struct):
         self._close(result)
         own, made = self.heading, _uuid_time(turn_id)
         self.turns, self.asked_at, self.said, self.recorded = self.turns + 1, self.latest, [], None
+        self.last_call = None
         name = turn_id or f"{own.thread}:{self.turns}"
         # The id holds the turn's true start, even in a copy.
         turn = self.turn = Turn(name, _turn_key(name), min(made or self.latest, self.latest), turn_id is not None)
@@ -320,8 +322,7 @@ class CodexRollout(Struct):
 
     def _compacted(self, payload: Json, result: ReadResult) -> None:
         turn = self._present_turn(result)
-        if self.recorded and payload.get("compaction_response_id"):
-            started = self.recorded[0]
+        if (started := self.last_call) and payload.get("compaction_response_id"):
             self._add(result, replace(started, at=started.at - 1, part=f"summary{started.part}", purpose="summary"))
         summary = text_at(payload, "message") or None
         rank = int(turn.is_copy)
@@ -352,10 +353,10 @@ class CodexRollout(Struct):
             self.asked_at = self.latest  # the totals are written once the call's tools have run
         if recorded is None and any(counts):
             self._call(counts, total, result)
-        elif recorded and self.turn and recorded[1].id != (by_total := _call_id(self.turn.id, total)):
-            self._add(result, replace(recorded[1], at=self.latest, part=f"total{recorded[1].part}", alias=by_total))
+        elif recorded and self.turn and recorded.id != (by_total := _call_id(self.turn.id, total)):
+            self._add(result, replace(recorded, at=self.latest, part=f"total{recorded.part}", alias=by_total))
 
-    def _call(self, counts: tuple[int, ...], total: Tokens, result: ReadResult) -> tuple[CallStarted, CallEnded]:
+    def _call(self, counts: tuple[int, ...], total: Tokens, result: ReadResult) -> CallEnded:
         turn = self._present_turn(result)
         rank = int(turn.is_copy)
         call: dict[str, Any] = {"id": _call_id(turn.id, total), "part": str(rank or ""), "rank": rank}
@@ -373,8 +374,8 @@ class CodexRollout(Struct):
             **call,
         )
         self._add(result, started, ended)
-        self.said, self.asked_at = [], self.latest
-        return started, ended
+        self.said, self.asked_at, self.last_call = [], self.latest, started
+        return ended
 
     def _add(self, result: ReadResult, *events: Event) -> None:
         result.add(self._present_turn(result).key, *events)

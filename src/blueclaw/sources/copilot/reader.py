@@ -85,7 +85,6 @@ class CopilotEvents(Struct):
     last_words: str | None = None  # of a reply that asks for no tool
     approvals: dict[str, str] = {}  # the step of each open request for permission
     has_records: bool = False
-    compaction_is_counted: bool = False
     totals: dict[str, Usage] = {}  # by model, as of the last exit
     uncounted: list[tuple[str, CallEnded]] = []  # the calls since then that have only their output, with their runs
 
@@ -150,11 +149,10 @@ class CopilotEvents(Struct):
             run.repository, run.branch = text_at(place, "gitRoot"), text_at(place, "branch")
         elif row.type == "session.usage_record":
             tokens = msgspec.convert(data["usage"], Tokens)
-            self.has_records = self.compaction_is_counted = True
-            self.recorded[row.agent_id or ""] = self._counted_call(row, tokens, result)
-        elif row.type == "session.compaction_start":
-            self.compaction_is_counted = False
-        elif row.type == "session.compaction_complete" and data.get("success"):
+            self.has_records = True
+            if "compact" not in (tokens.interaction_type or ""):  # a compaction's own event has its tokens
+                self.recorded[row.agent_id or ""] = self._counted_call(row, tokens, result)
+        elif row.type == "session.compaction_complete":
             self._compaction(row, result)
         elif row.type == "session.title_changed":
             run.retitle(text_at(data, "title"), result)
@@ -172,7 +170,7 @@ class CopilotEvents(Struct):
     def _counted_call(self, row: Row, tokens: Tokens, result: ReadResult, purpose: str | None = None) -> str:
         run, kind = self.run, (tokens.interaction_type or "").removeprefix("conversation-")
         if purpose is None and kind not in ("", "agent", "subagent", "user"):
-            purpose = "summary" if "compact" in kind else kind
+            purpose = kind
         ended = CallEnded(
             at=run.latest,
             id=row.id,
@@ -196,10 +194,10 @@ class CopilotEvents(Struct):
             tokens_after=sizes[1],
             summary=text_at(data, "summaryContent"),
         )
-        self.run.add(result, compacted)
-        if data.get("compactionTokensUsed") and not self.compaction_is_counted:
+        if data.get("success"):
+            self.run.add(result, compacted)
+        if data.get("compactionTokensUsed"):  # also for one that was cancelled
             self._counted_call(row, msgspec.convert(data["compactionTokensUsed"], Tokens), result, "summary")
-        self.recorded.pop(row.agent_id or "", None)
 
     def _assistant(self, row: Row, result: ReadResult) -> None:
         run, agent, is_main = self.run, row.agent_id or "", not self._parent(row)
