@@ -30,7 +30,8 @@ CLUES: dict[ErrorClass, str] = {
     "exit": r"^exit code:? -?\d|\[exit code: |ShellError",
     "blocked": r"^blocked\b|^command not executed|\bhook (error|blocked)|blocked by .*hook|denied by .*policy",
     "conflict": r"not been read|must read|modified since|unexpectedly modified|string to replace|no changes (to|made)"
-    r"|old_?(str|string|text)\b|find (the exact text|expected lines|context)|\d+ occurrences|already exists|^no match found",
+    r"|old_?(str|string|text)\b|find (the exact text|expected lines|context)|\d+ occurrences"
+    r"|already exists|^no match found",
     "too_large": r"exceeds? (the )?max|too (large|long|big)\b|\b413\b",
     "schema": r"validation ?error|invalid (arguments|param)|unknown tool|no such tool|unsupported call|failed to parse",
     "timeout": r"timed? ?out",
