@@ -17,7 +17,7 @@ from blueclaw.glance.jump import go_to, jump_to, named, next_waiting
 from blueclaw.record import clock
 from blueclaw.record.session import Session
 from blueclaw.tui.tray_icons import AMBER, BLUE, GREEN, icon_for
-from blueclaw.views.sessions import INDICATORS
+from blueclaw.views.sessions import INDICATORS, session_lines
 from tests.support.helpers import BLUECLAW, eventually
 from tests.support.terminal import Terminal
 
@@ -76,6 +76,8 @@ def test_jump_takes_the_blocked_first_and_then_each_once(world, desk, attached):
     agents["blocked"].answer("Go", "Done.").register("waiting", waitingFor="permission prompt")
     table = world.cli("sessions", COLUMNS="140").stdout
     assert all(words in table for words in ("fix-old", "Speed up the Login page", "asking", "Which do you want?"))
+    narrow = "\n".join(session_lines(desk.look(), clock.now()))
+    assert "fix-asking" in narrow and "\n   Which do you want?\n" in narrow
 
     glance, visited = desk.glance(), []
     for _ in range(4):

@@ -185,7 +185,8 @@ class ListScreen(Screen[None]):
         sessions = self._sessions
         counts = text.joined(f"{count} {state}" for state, count in Counter(s.state for s in sessions).items())
         with _at_full_width():
-            header, *rows = session_lines(sessions, clock.now()) if sessions else ["", *text.wrapped(self._when_empty)]
+            table = session_lines(sessions, clock.now(), one_line_each=True)
+            header, *rows = table if sessions else ["", *text.wrapped(self._when_empty)]
             title = text.paint(text.fit(self._problem or counts, text.width()), "red" if self._problem else "bold")
             blocks = [text.paint(text.fit(block_text(block), text.width()), "dim") for block in self._blocks]
             self._head.styles.height = 2 + len(blocks)

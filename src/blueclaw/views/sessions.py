@@ -121,16 +121,27 @@ def name_of(session: Session) -> str:
     return f"{session.host}:{project}" if session.host else project
 
 
-def session_lines(sessions: list[Session], now: int) -> Iterator[str]:
-    """Draw the table. Columns that are empty are left out, and the least telling ones in a narrow terminal."""
+def session_lines(sessions: list[Session], now: int, one_line_each: bool = False) -> Iterator[str]:
+    """Draw the table. Where branches and titles leave the detail no room, it goes below its row, or the id goes."""
     width = text.width()
-    cells = [_cells(session, now, max(10, min(width // 7, 40))) for session in sessions]
+    cells = [_cells(session, now, max(14, min(width // 7, 40))) for session in sessions]
     hidden = {name for name in ("branch", "title") if not any(row[name] for row in cells)}
     spare = width if len(hidden) == 2 else width - 2 * NAME_LENGTH
     hidden |= {name for name, needed in WIDTH_FOR.items() if spare < needed}
+    is_crowded = not {"branch", "title"} <= hidden and "ctx" in hidden
+    if is_crowded and one_line_each:
+        hidden.add("id")
     columns = [name for name in (*LEFT, *RIGHT) if name not in hidden]
-    rows = [[*(row[name] for name in columns), _detail(s, now)] for s, row in zip(sessions, cells, strict=True)]
-    return text.table([*columns, "detail"], rows, "".join("r" if name in RIGHT else "l" for name in columns) + "f")
+    layout = "".join("r" if name in RIGHT else "l" for name in columns)
+    rows, details = [[row[name] for name in columns] for row in cells], [_detail(each, now) for each in sessions]
+    if one_line_each or not is_crowded:
+        whole = [[*row, detail] for row, detail in zip(rows, details, strict=True)]
+        yield from text.table([*columns, "detail"], whole, f"{layout}f")
+        return
+    for line, detail in zip(text.table(columns, rows, layout), ["", *details], strict=True):
+        yield line
+        if detail:
+            yield f"   {text.fit(detail, width - 3)}"
 
 
 def about_lines(session: Session) -> list[str]:
