@@ -94,6 +94,7 @@ def test_the_users_command_is_a_sandboxed_step_that_the_model_sees_later(world, 
         1,
         [],
     )
+    assert run.audit.findings == []
     conversation.send("Why?", Stop())
     assert world.server.seen[0].results[0].startswith("shown\ncat: ")
 

@@ -56,10 +56,10 @@ def test_a_signal_closes_the_record(world, number):
         (["run", "-m", "gpt", "Hi"], "provider/id"),
         (["run", "--allow", "netwrk", "Hi"], "network"),
         (["run", "--continue", "Hi"], "No conversation"),
-        (["run", "--resume", "nope", "Hi"], "No run has"),
+        (["run", "--resume", "nope", "Hi"], "No run or conversation has"),
         (["trce"], "'trace'"),
         (["trace", "show", "last"], "No runs"),
-        (["trace", "list", "--since", "yesterday"], "12h"),
+        (["trace", "list", "--since", "lately"], "12h"),
     ],
 )
 def test_bad_usage_exits_2(world, arguments, complaint):

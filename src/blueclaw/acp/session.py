@@ -45,6 +45,7 @@ class Session:
 
     def __init__(self, editor: acp.Client, loop: asyncio.AbstractEventLoop, cwd: Path, options: dict[str, Any]) -> None:
         self._editor, self._loop = editor, loop
+        self.follows_up = False  # whether a turn is followed by the memory update and forwarding
         self._stop = Stop()
         self._turn: asyncio.Future[StopReason] | None = None
         self._step_to_approve = ""
@@ -72,6 +73,7 @@ class Session:
 
     @property
     def modes(self) -> schema.SessionModeState:
+        """The modes, and the one in effect."""
         return schema.SessionModeState(
             current_mode_id="plan" if self._conversation.plan else "work", available_modes=MODES
         )
@@ -128,7 +130,8 @@ class Session:
         if prompt == f"/{COMPACT.name}":
             return self._compact(stop)
         outcome = conversation.send(prompt, stop, paths, attachments)
-        conversation.follow_up(outcome)
+        if self.follows_up:
+            conversation.follow_up(outcome)
         run = conversation.store.run(outcome.run_id)
         if run.summary.status == "interrupted":
             return "cancelled"

@@ -48,6 +48,7 @@ class ContextKeeper:
 
     @property
     def window(self) -> int:
+        """The model's window, in tokens."""
         return self._look_up_window()
 
     def fresh(self) -> ContextKeeper:

@@ -39,7 +39,10 @@ def prepare(folder: Path) -> Path:
 
 
 class Script(Playback):
+    """Plays the model."""
+
     def reply(self, request: Request) -> CallEnded:
+        """The next call, or the answer, going by the results so far."""
         results = [result for message in request.messages for result in message.results]
         sent_back = sum(message.role == "user" and not message.results for message in request.messages) > 1
         if len(results) == len(CALLS) - 1 and not sent_back:  # it has not run the test again, so this is a guess

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.attachments import attached, mentioned_paths
@@ -16,7 +16,6 @@ from blueclaw.agent.masking import tokens_of
 from blueclaw.agent.models.base import Request
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.prompt import system_prompt
-from blueclaw.agent.rerun import model_of
 from blueclaw.agent.skills import Skill
 from blueclaw.agent.stop import Stop
 from blueclaw.agent.tools.toolbox import Toolbox
@@ -27,18 +26,21 @@ from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
 from blueclaw.record.events import MAIN_PURPOSE, OWN_SOURCE, CallEnded
-from blueclaw.record.messages import Block, Message, ToolCall, system, user
+from blueclaw.record.messages import Block, Message, Text, ToolCall, system, user
 from blueclaw.record.query import Filter
 from blueclaw.record.run import ConversationKey, Run, Summary
 from blueclaw.record.writer import new_id, short_id
 from blueclaw.store.people import this_user
 from blueclaw.store.recorder import Recorder
 from blueclaw.store.store import Store
-from blueclaw.views.changes import UndoShape
 from blueclaw.views.text import count
+
+if TYPE_CHECKING:
+    from blueclaw.views.changes import UndoShape
 
 RECENT_RUNS = 500
 SLASH_COMMAND = re.compile(r"/([\w.:-]+)(?:\s+(.*))?", re.S)
+USERS_COMMAND = "(That was the user's own command.)"
 PLAN_ON = user("[Plan mode: the workspace is read-only. Investigate, then answer with a plan. Change nothing.]")
 PLAN_OFF = user("[Plan mode is over. You may change the workspace.]")
 
@@ -70,6 +72,8 @@ class Conversation:
             note(f"Deleted {count(deleted, 'run')} older than {days} days (trace_retention_days).")
         history = session_history(store, earlier.summary.session_id or "", earlier.summary.owner) if earlier else []
         if earlier:
+            from blueclaw.agent.rerun import model_of
+
             workspace, model = workspace or store.own_workspace(earlier), model or model_of(earlier)
         chosen = Options(model=model or settings.config.model.name, workspace=settings.workspace(workspace), **options)
         self.assembly = Assembly(settings, store, chosen)
@@ -86,6 +90,7 @@ class Conversation:
 
     @property
     def session_id(self) -> str:
+        """The id that this conversation's runs share."""
         return self._agent.session_id
 
     @property
@@ -151,7 +156,7 @@ class Conversation:
 
     def follow_up(self, outcome: Outcome) -> None:
         """Start what follows a turn of a lasting conversation, in the background: the memory update and forwarding."""
-        if outcome.ended.status == "success" and outcome.ended.answer and self.settings.config.memory.update:
+        if outcome.ended.status == "success" and self.settings.config.memory.update and not self.plan:
             self._memory.update(outcome.run_id)
         if self.settings.config.forward.endpoint:
             forward_in_background()
@@ -203,7 +208,7 @@ class _OneCommand(Playback):
         call = ToolCall(f"user_{short_id()}", "shell_command", {"command": command})
         self._replies = [
             CallEnded(at=0, reply=(call,), stop_reason="tool_use"),
-            CallEnded(at=0, stop_reason="end_turn"),
+            CallEnded(at=0, reply=(Text(USERS_COMMAND),), stop_reason="end_turn"),
         ]
 
     def reply(self, request: Request) -> CallEnded | None:

@@ -52,7 +52,7 @@ def run(words: tuple[str, ...], as_json: bool, stream: bool, **given: Any) -> No
         outcome = conversation.send(prompt, stop, conversation.mentioned_paths(asked))
         if not (as_json or stream):
             turns.print_answer(outcome)
-        if outcome.ended.status == "success" and WORTH_REMEMBERING.search(asked or piped):
+        if outcome.ended.status == "success" and not conversation.plan and WORTH_REMEMBERING.search(asked or piped):
             update_memory(settings, conversation.store, outcome.run_id, stop, warn)
     if stream:
         events.print_summary(conversation.store.run(outcome.run_id))

@@ -9,9 +9,7 @@ from blueclaw.config.settings import Settings
 from blueclaw.record.events import Context, Event, RunStarted
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
-from blueclaw.views.audit import finding_shapes
 from blueclaw.views.output import show_json
-from blueclaw.views.shapes import summary_shape
 
 
 class EventPrinter:
@@ -32,6 +30,9 @@ class EventPrinter:
 
     def print_summary(self, run: Run) -> None:
         """Print the last line, which has the totals and the audit's findings."""
+        from blueclaw.views.audit import finding_shapes
+        from blueclaw.views.shapes import summary_shape
+
         findings = finding_shapes(run.summary, run.audit.findings, run.acks)
         self._print_line({"type": "summary", **summary_shape(run.summary), "findings": findings})
 

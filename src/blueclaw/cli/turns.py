@@ -21,8 +21,6 @@ from blueclaw.record.events import Event, RunStatus, StepEnded, StepStarted
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, show_json
 from blueclaw.views.progress import footer, remark, step_gist
-from blueclaw.views.receipt import receipt
-from blueclaw.views.shapes import run_shape
 
 MAX_INPUT_BYTES = 4_000_000
 
@@ -87,6 +85,9 @@ def print_answer(outcome: Outcome) -> None:
 
 def finish(assembly: Assembly, outcome: Outcome, as_json: bool, answered: bool = False) -> None:
     """Print the answer or the record, then the receipt, and end the command with the run's status."""
+    from blueclaw.views.receipt import receipt
+    from blueclaw.views.shapes import run_shape
+
     run = assembly.store.run(outcome.run_id)
     if as_json:
         show_json(run_shape(run, assembly.settings.config.contract))

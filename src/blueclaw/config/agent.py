@@ -71,6 +71,7 @@ class McpServer(Struct, frozen=True):
 
     @property
     def url(self) -> str | None:
+        """The address, or None for a command."""
         is_url = re.match(r"(\$\{\w+:-)?https?://", self.words[0], re.I)
         return self.words[0] if is_url else None
 
@@ -185,6 +186,7 @@ class ModelConfig(Struct, frozen=True):
 
     @property
     def name(self) -> ModelName:
+        """The configured model."""
         return ModelName(self.provider, self.model_id.removeprefix(f"{self.provider}/"))
 
 

@@ -29,6 +29,7 @@ class Image(_Block, frozen=True, tag="image"):
 
     @property
     def url(self) -> str:
+        """The image as a `data:` address."""
         return f"data:{self.media_type};base64,{self.data}"
 
 
@@ -83,22 +84,27 @@ class Message(Struct, frozen=True):
 
     @property
     def text(self) -> str:
+        """Its text blocks, joined."""
         return text_of(self.blocks)
 
     @property
     def calls(self) -> list[ToolCall]:
+        """Its tool calls."""
         return [block for block in self.blocks if isinstance(block, ToolCall)]
 
     @property
     def results(self) -> list[ToolResult]:
+        """Its tool results."""
         return [block for block in self.blocks if isinstance(block, ToolResult)]
 
     @property
     def images(self) -> list[Image]:
+        """Its own images, without those of its tool results."""
         return [block for block in self.blocks if isinstance(block, Image)]
 
     @property
     def tools(self) -> list[ToolSpec]:
+        """Its tool specs."""
         return [block for block in self.blocks if isinstance(block, ToolSpec)]
 
 

@@ -4,8 +4,6 @@ from blueclaw.record.challenge import CHALLENGE
 from blueclaw.record.events import Compacted, Event, Noted, StepStarted
 from blueclaw.record.run import Run, Step
 from blueclaw.views import text
-from blueclaw.views.shapes import summary_shape
-from blueclaw.views.show import totals
 
 NOTE_STYLES = {"retry": "yellow", "fallback": "yellow", "not_attached": "yellow", "attached": "dim"}
 
@@ -33,4 +31,7 @@ def step_gist(step: StepStarted | Step) -> str:
 
 def footer(run: Run) -> str:
     """A turn's steps, tokens, cost, time and id."""
+    from blueclaw.views.shapes import summary_shape  # here, so that the first request does not wait for them
+    from blueclaw.views.show import totals
+
     return text.joined([totals(summary_shape(run.summary)), run.summary.run_id])

@@ -4,11 +4,13 @@ import json
 import re
 from typing import Any
 
+import msgspec
+
 from blueclaw.agent.models.base import NOT_IN_NAMES, Draft, Endpoint, Model, Request, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.sdk import post_streaming, sdk_client
 from blueclaw.providers.responses import billing_terms, get
-from blueclaw.record.messages import Block, Image, Json, Text, Thinking, ToolCall, ToolResult
+from blueclaw.record.messages import Block, Image, Json, Message, Text, Thinking, ToolCall, ToolResult
 
 MAX_TOKENS = 32_000
 # Gateways add to either end of a name, and some write the version with a dot.
@@ -30,6 +32,8 @@ class AnthropicModel(Model):
         self._bound = self._version is not None and self._version >= FIRST_BOUND
         self._max_tokens = endpoint.max_tokens or MAX_TOKENS
         self.effort = self._nearest(endpoint.effort)
+        # The last request's messages by their `id`, each with its JSON: a long history changes only at its end.
+        self._encoded: dict[int, tuple[Message, msgspec.Raw | None]] = {}
 
     def _nearest(self, effort: str | None) -> str | None:
         """The closest effort that this model takes."""
@@ -42,9 +46,11 @@ class AnthropicModel(Model):
         return "low" if effort == "minimal" else effort
 
     def load(self) -> Any:
+        """The SDK's client."""
         return sdk_client("anthropic", "Anthropic", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
+        """Stream a reply into the draft."""
         body, headers = self._parameters(request), {"anthropic-beta": BINDING_BETA} if self._bound else {}
         with post_streaming(self.load(), "anthropic", "/v1/messages", body, draft, headers=headers) as stream:
             reader = _Reader(draft)
@@ -64,12 +70,16 @@ class AnthropicModel(Model):
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in system.tools
             ]
-        for index, message in enumerate(request.messages):
-            content = [wire for block in message.blocks if (wire := _wire(block))] if index else parameters["system"]
-            if content and index in request.cache_points and "thinking" not in content[-1]["type"]:
-                content[-1]["cache_control"] = CACHE
-            if content and index:
-                parameters["messages"].append({"role": message.role, "content": content})
+        if 0 in request.cache_points:
+            parameters["system"][0]["cache_control"] = CACHE
+        earlier, self._encoded = self._encoded, {}
+        for index, message in enumerate(request.messages[1:], 1):
+            if index in request.cache_points:
+                wire = _encode(message, mark=True)
+            else:
+                _, wire = self._encoded[id(message)] = earlier.get(id(message)) or (message, _encode(message))
+            if wire:
+                parameters["messages"].append(wire)
         return parameters | self._thinking()
 
     def _thinking(self) -> Json:
@@ -84,6 +94,14 @@ class AnthropicModel(Model):
             # masking, a summary or a resume, unless they may drop the block.
             parameters["thinking"] = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
         return parameters
+
+
+def _encode(message: Message, mark: bool = False) -> msgspec.Raw | None:
+    """A message's JSON, with a cache mark if asked for. None if nothing in it can be sent."""
+    content = [wire for block in message.blocks if (wire := _wire(block))]
+    if content and mark and "thinking" not in content[-1]["type"]:
+        content[-1]["cache_control"] = CACHE
+    return msgspec.Raw(msgspec.json.encode({"role": message.role, "content": content})) if content else None
 
 
 def _wire(block: Block) -> Json | None:

@@ -45,6 +45,7 @@ class Endpoint(Struct, frozen=True):
 
     @property
     def name(self) -> str:
+        """As in `provider/id`."""
         return f"{self.provider}/{self.model_id}"
 
 
@@ -69,12 +70,14 @@ class Draft:
 
     @property
     def reply(self) -> tuple[Block, ...]:
+        """The blocks so far, with the text that is still being written."""
         text = "".join(self._text)
         blocks = [*self.blocks, Text(text)] if text.strip() else self.blocks
         return tuple(replace(b, text=whole_characters(b.text)) if isinstance(b, Text | Thinking) else b for b in blocks)
 
     @property
     def usage_is_whole(self) -> bool:
+        """Whether `usage` counts all that the call used."""
         return self.usage is not None and self.has_final_count and not self._lacks_a_count
 
     def received(self, chunk: str) -> str:

@@ -13,6 +13,7 @@ class LiteLLMModel(ChatModel):
     """A model behind LiteLLM, which takes and gives the shapes of Chat Completions."""
 
     def load(self) -> Any:
+        """Import LiteLLM."""
         # Otherwise it fetches lists from GitHub, and loads a .env that nobody has trusted.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
@@ -23,6 +24,7 @@ class LiteLLMModel(ChatModel):
         return litellm
 
     def complete(self, request: Request, draft: Draft) -> None:
+        """Stream a reply into the draft."""
         litellm, endpoint = self.load(), self.endpoint
         draft.ensure_wanted()
         draft.sent = True

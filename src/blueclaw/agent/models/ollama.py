@@ -42,6 +42,7 @@ class OllamaModel(ChatModel):
         return super().load()
 
     def complete(self, request: Request, draft: Draft) -> None:
+        """Stream a reply into the draft, unless the request would not fit the window."""
         if self.window and (tokens := _tokens_at_worst(request)) > self.window:
             raise PromptTooLong(
                 f"About {tokens:,} tokens do not fit in the context window of {self.window:,} that Ollama runs this "

@@ -30,9 +30,11 @@ class ChatModel(Model):
         self._detail_fields = {f"{endpoint.name}:{field}": field for field in DETAIL_FIELDS}  # by `Thinking.provider`
 
     def load(self) -> Any:
+        """The SDK's client."""
         return sdk_client("openai", "OpenAI", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
+        """Stream a reply into the draft."""
         body = self._parameters(request)
         with post_streaming(self.load(), "openai", "/chat/completions", body, draft, security=NO_ADMIN_KEY) as stream:
             self._read(_chunks(stream.response), draft)

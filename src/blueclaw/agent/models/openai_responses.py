@@ -24,9 +24,11 @@ class ResponsesModel(Model):
         self._labels_phases = False
 
     def load(self) -> Any:
+        """The SDK's client."""
         return sdk_client("openai", "OpenAI", self.endpoint)
 
     def complete(self, request: Request, draft: Draft) -> None:
+        """Stream a reply into the draft."""
         body = self._parameters(request)
         with post_streaming(self.load(), "openai", "/responses", body, draft, security=NO_ADMIN_KEY) as stream:
             for event in stream:

@@ -41,6 +41,7 @@ class Toolbox:
 
     @property
     def specs(self) -> list[ToolSpec]:
+        """The tools as the model is offered them."""
         return [tool.spec for tool in self.tools.values()]
 
     def only(self, wanted: Callable[[Tool], bool]) -> Toolbox:

@@ -41,6 +41,7 @@ class HttpRequest(Struct):
 
 
 def web_tools(config: Config) -> list[Tool]:
+    """The two tools. A request to a domain off the allowlist needs approval."""
     seconds = config.timeouts.http_s
 
     def search(arguments: WebSearch, scope: Scope) -> str:

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from blueclaw.tui.chat.live import LiveTurn
 
 REMEMBERED_INPUTS = 200
-SHOWN_OUTPUT_LINES = 200  # of a command that the user ran
 ANSWERS: dict[str, Answer] = {"y": "once", "c": "conversation", "n": "no"}
 LEAVING = ("/exit", "/quit", "exit", "quit")
 
@@ -112,10 +111,9 @@ class Chat:
     def _run_users_command(self, command: str) -> None:
         with self.working() as stop:
             assert self._live
-            self._live.output_lines = SHOWN_OUTPUT_LINES
+            self._live.is_users_command = True
             outcome = self.conversation.run_command(command, stop)
         show_lines([*text.wrapped(outcome.ended.error, style="yellow"), ""] if outcome.ended.error else [""])
-        self.conversation.follow_up(outcome)
 
     def _show_end(self, outcome: Outcome) -> None:
         run = self.conversation.store.run(outcome.run_id)

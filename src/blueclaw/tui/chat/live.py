@@ -29,6 +29,7 @@ from blueclaw.views.progress import remark, step_gist
 
 TAIL_LINES = 5  # of a command that is running, or has failed
 TAIL_CHARACTERS = 4000
+OUTPUT_LINES = 200  # of the user's own command
 TYPED_CHARACTERS = 600
 
 
@@ -37,7 +38,7 @@ class LiveTurn:
 
     def __init__(self, redactor: Redactor, unsent: Callable[[], tuple[list[str], str]]) -> None:
         """`unsent` gives the user's lines that still wait, and the one that is being typed."""
-        self.output_lines = 0  # how many to show of each step's output, even if it succeeds
+        self.is_users_command = False  # then the output is shown, and no words
         self._redactor, self._unsent = redactor, unsent
         self._console = Console(markup=False, highlight=False, emoji=False)
         self._lock = threading.RLock()
@@ -69,7 +70,7 @@ class LiveTurn:
     def on_text(self, chunk: str) -> None:
         """Take more of the model's words."""
         with self._lock:
-            for block in () if self._closed else self._paragraphs.add(chunk):
+            for block in () if self._closed or self.is_users_command else self._paragraphs.add(chunk):
                 self._print_markdown(block)
 
     def on_output(self, step_id: str, chunk: str) -> None:
@@ -109,11 +110,11 @@ class LiveTurn:
         sign, style = text.mark(ended.status)
         indent = "    " if step.parent else "  "
         lines = [self._step_line(step, ended.at, Text(sign, style))]
-        if self.output_lines:
+        if self.is_users_command:
             output = text.without_colours(ended.output or "").rstrip("\n").split("\n")
-            if len(output) > self.output_lines:
-                lines.append(Text(f"… {text.count(len(output) - self.output_lines, 'line')} before these", "dim"))
-            lines += [Text(text.safe(line)) for line in output[-self.output_lines :] if ended.output]
+            if len(output) > OUTPUT_LINES:
+                lines.append(Text(f"… {text.count(len(output) - OUTPUT_LINES, 'line')} before these", "dim"))
+            lines += [Text(text.safe(line)) for line in output[-OUTPUT_LINES:] if ended.output]
         elif ended.status == "error":
             lines += self._last_lines(ended.output or "", indent)
         if ended.error:

@@ -15,8 +15,8 @@ from tests.support.model_server import call
 from tests.support.odd_mcp_server import PIXEL, Remote
 from tests.support.serving import free_port
 
-SERVER = [sys.executable, str(Path(__file__).parents[1] / "support" / "mcp_server.py")]
-ODD_SERVER = [sys.executable, str(Path(__file__).parents[1] / "support" / "odd_mcp_server.py")]
+SERVER = [sys.executable, str(Path(__file__).parents[2] / "support" / "mcp_server.py")]
+ODD_SERVER = [sys.executable, str(Path(__file__).parents[2] / "support" / "odd_mcp_server.py")]
 
 
 def listening(port):
@@ -72,7 +72,7 @@ def test_servers_that_are_silent_or_absent_are_named_and_the_run_goes_on(world):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"mcp:http://127.0.0.1:{silent.getsockname()[1]}"
         entries = [f"{url}/mcp", f"{url}/sse", f"mcp:sleep {marker}", "mcp:no-such-program --flag"]
-        world.configure(tools=["shell", *entries], timeouts={"mcp_connect_s": 1})
+        world.configure(tools=["shell", *entries], timeouts={"mcp_connect_s": 0.5})
         done = world.cli("run", "Hello")
     assert done.stdout == "Done.\n"
     assert [entry for entry in entries if f"The MCP server {entry} is not available" not in done.stderr] == []
