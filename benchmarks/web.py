@@ -96,9 +96,10 @@ def at_scale(browser: Browser) -> None:
                 *("runs?limit=50", "runs?limit=50&offset=99950", "runs?limit=50&status=error"),
                 *("runs?limit=50&text=common", "count", "count?text=common", "count?model=haiku"),
                 *("stats?by=day", "stats?by=model", "changes", "sessions"),
+                *("conversations?limit=50", "runs?limit=50&sort=cost", "values", "alarms"),
             ):
                 report(f"`/api/{path}`, 100,000 runs", answer_time(site.client, path))
-            for view, selector in (("runs", ".goal"), ("stats", ".ranking")):
+            for view, selector in (("conversations", ".goal"), ("runs", ".goal"), ("stats", ".ranking")):
                 report(f"Chromium: {view}, 100,000 runs", time_to_show(browser, site.at(view), selector))
     with bench(OURS) as ours:
         a, b = fill(ours, made_up_runs(2, 5000))

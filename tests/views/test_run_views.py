@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 from rich.cells import cell_len
 
 from blueclaw.checks.terms import Contract
 from blueclaw.record import clock
+from blueclaw.record.challenge import challenge
 from blueclaw.record.events import (
     USER_MESSAGE,
     CallEnded,
@@ -111,7 +113,8 @@ def test_a_turn_holds_what_was_said_in_it_and_each_thing_once():
     run.call(1, "A subagent's words.", parent=helper)
     run.finish(helper, 1)
     run.events.append(Noted(at=run.at + 1, name=USER_MESSAGE, message="Hurry."))
-    added = (user("Do it."), user("Hurry."), user("Try again."))
+    run.events.append(replace(challenge("It is false.", "Prove it."), at=run.at + 2))
+    added = (user("Do it."), user("Hurry."), user("Prove it."), user("Try again."))
     run.events.append(Context(at=run.at, id="second", session_id="s", base="first", keep=1, added=added))
     run.call(1, "Done.", context="second")
     run.call(1, "A note to remember.", purpose="memory")
@@ -120,6 +123,7 @@ def test_a_turn_holds_what_was_said_in_it_and_each_thing_once():
         ("reply", "Looking."),
         ("step", None),
         ("user_message", "Hurry."),
+        ("message", "Prove it."),
         ("message", "Try again."),
         ("reply", "Done."),
     ]

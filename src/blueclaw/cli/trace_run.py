@@ -53,7 +53,7 @@ def _show_conversation(store: Store, key: ConversationKey, as_json: bool) -> Non
     from blueclaw.app.turns import readable_runs
     from blueclaw.views.conversation import conversation_lines, conversation_shape
 
-    runs = readable_runs(store.turns(key), lambda run_id: store.run(run_id, messages=True), warn)
+    runs = readable_runs(store.turns(key), store.run, warn)
     show(conversation_shape(runs, contract_here()), as_json, conversation_lines)
 
 

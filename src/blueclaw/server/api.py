@@ -76,7 +76,7 @@ class Api:
             "changes": self._changes,
             "conversation": self._conversation,
             "conversation/heading": lambda query: heading_shape(self._turns(query)),
-            "conversation/changes": lambda query: changes_shape(self._read_turns(self._turns(query), messages=False)),
+            "conversation/changes": lambda query: changes_shape(self._read_turns(self._turns(query))),
             "conversation/export": lambda query: self._export(self._turns(query)),
             "runs/{id}": lambda _, id: run_shape(self._run(id), self._contract),
             "runs/{id}/timeline": lambda _, id: timeline_shape(self._run(id)),
@@ -166,13 +166,13 @@ class Api:
 
     def _conversation(self, query: Query) -> object:
         turns = self._turns(query)
-        runs = self._read_turns(turns, messages=True)
+        runs = self._read_turns(turns)
         shape = conversation_shape(runs, self._contract)
         shape["turns"][-1]["waiting_for"] = self._waiting_for(runs[-1])
         return _json(shape, sorted({turn.run_id for turn in turns} - set(shape["run_ids"])))
 
     def _turn(self, _: Query, id: str) -> object:
-        run = self._run(id, messages=True)
+        run = self._run(id)
         return {**turn_shape(run, self._contract), "waiting_for": self._waiting_for(run)}
 
     def _outline(self, _: Query, id: str) -> object:
@@ -210,7 +210,9 @@ class Api:
         if settings.env_problem:
             raise UsageError(f"{settings.env_problem} An export needs it, to take its keys out.")
         redactor = Redactor([*settings.redactor().known, *self._store.redactor.known])
-        runs = readable_runs(turns, lambda run_id: self._store.for_export(run_id, redactor)[0], self._store.warn)
+        runs = readable_runs(
+            turns, lambda run_id: self._store.for_export(run_id, redactor, len(turns) == 1)[0], self._store.warn
+        )
         name = "run" if len(runs) == 1 else "conversation"
         headers = {"content-disposition": f'attachment; filename="{name}.html"'}
         return HTMLResponse(html_export(runs, self._contract), headers=headers)
@@ -238,8 +240,8 @@ class Api:
             raise HTTPException(404, "No run of this conversation is stored.")
         return turns
 
-    def _read_turns(self, turns: list[Summary], messages: bool) -> list[Run]:
-        return readable_runs(turns, lambda run_id: self._store.run(run_id, messages), self._store.warn)
+    def _read_turns(self, turns: list[Summary]) -> list[Run]:
+        return readable_runs(turns, self._store.run, self._store.warn)
 
     def _run(self, reference: str, messages: bool = False) -> Run:
         state = self._state()

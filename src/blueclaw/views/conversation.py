@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Literal, TypedDict
 
 from blueclaw.checks.terms import Contract
+from blueclaw.record.challenge import challenge_in
 from blueclaw.record.events import USER_MESSAGE, StepStatus
 from blueclaw.record.messages import text_of
 from blueclaw.record.run import ModelCall, Run, Step, Summary
@@ -164,13 +165,19 @@ def turn_shape(run: Run, contract: Contract | None = None) -> TurnShape:
 
 
 def items_of(run: Run) -> list[Item]:
-    """List what was said and done in a run, in order, without subagents and side calls."""
+    """List what was said and done in a run, in order, without subagents and side calls.
+
+    A conversation's runs are read without their requests, since each request repeats all the turns before it.
+    """
     calls = [call for call in run.calls if call.is_main]
     typed = [(note.at, note.message) for note in run.notes if note.name == USER_MESSAGE and note.message]
     known = [message for _, message in typed] + [event.summary for event in run.compactions if event.summary]
     timed: list[tuple[int, Item]] = [(at, {"type": "user_message", "text": message}) for at, message in typed]
     timed += [(event.at, {"type": "compaction", **compaction_shape(event)}) for event in run.compactions]
     timed += [(note.at, {"type": "guard", "text": note.message or ""}) for note in run.notes if note.name == GUARD_NOTE]
+    if sent_back := challenge_in(run):
+        known.append(sent_back.attributes["prompt"])
+        timed.append((sent_back.at, {"type": "message", "text": sent_back.attributes["prompt"]}))
     for at, message in _later_messages(run, calls):
         if not any(said in message for said in known):
             timed.append((at, {"type": "message", "text": message}))
