@@ -10,10 +10,11 @@ from typing import Any
 
 import msgspec
 
+from blueclaw.record.searchable import without_colours as without_colours
+
 # Control characters, and the marks that reorder text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
 NARROW = re.compile("[ -~·─│…→↳✓✗⊘■░▲†◆●○↻≥█-▏]*")
-COLOUR_CODE = re.compile("\x1b\\[[0-9;]*[mK]")
 MARKDOWN = re.compile(r"[`*|]|^\s*(#|>|[-+] |\d+[.)] )|\]\(|__|~~", re.M)
 MOST_MARKDOWN = 100_000  # characters; a longer text takes seconds to draw
 STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
@@ -33,11 +34,6 @@ Cell = str | tuple[str, str]  # text, or text and a style
 def safe(text: str) -> str:
     """Write control characters as escapes, so that text cannot act on the terminal."""
     return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
-
-
-def without_colours(output: str) -> str:
-    """Remove the codes with which a command coloured its output."""
-    return COLOUR_CODE.sub("", output)
 
 
 def as_json(data: Any, indent: int = 2) -> str:
