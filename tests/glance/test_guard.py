@@ -12,6 +12,7 @@ from blueclaw.error_log import headings
 from blueclaw.glance.hook_settings import guard_command
 from blueclaw.record import clock
 from blueclaw.store import journal, switches
+from blueclaw.store.store import Store
 from blueclaw.store.switches import Switch
 from tests.glance.test_conversations import steps
 from tests.support.helpers import eventually
@@ -199,6 +200,13 @@ def test_a_fault_of_its_own_lets_the_agent_go_on(world, desk, agent, monkeypatch
     with monkeypatch.context() as full_disk:
         full_disk.setattr("blueclaw.glance.disk.save", lambda *_: False)
         assert guard_process.answer_hook("claude-code", "answer", payload) == ""
+    with monkeypatch.context() as outage:
+        outage.setattr(guard_process, "opened_store", lambda: Store(world.project / "a file/store"))
+        (world.project / "a file").touch()
+        logged = len(headings())
+        assert [guard_process.answer_hook("claude-code", "answer", payload) for _ in range(2)] == ["", ""]
+        assert len(headings()) == logged + 1
+    (world.data / "glance/guard/store.down").unlink()
 
     desk.install(guard=True)
     script = world.data / "glance/guard.sh"

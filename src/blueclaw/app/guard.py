@@ -29,19 +29,22 @@ from blueclaw.sources.base import AgentSource
 from blueclaw.sources.hooks import GuardRequest, Moment
 from blueclaw.sources.live import names_in, stamp
 from blueclaw.sources.registry import source_named
+from blueclaw.store.database import StoreError
 from blueclaw.store.store import Store
 
 POLL_SECONDS, SWITCH_SECONDS = 0.05, 0.5  # between looks at the history, and at the kill switch
 # A monitor leaves when the history has not grown for this long: after a turn, and in the middle of one.
 AT_REST_SECONDS, SILENT_SECONDS = 20, 1800
+OUTAGE_PAUSE = 60 * clock.SECOND  # a store that is down can take long to fail, so not every hook tries it
 STORES_KEPT, CAUSES_KEPT = clock.DAY, 90 * clock.DAY
 
 
 def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
     """Return the reply to a hook's event, which is empty if the agent may go on. So it is on any fault of ours."""
+    outage = disk.glance_folder(data_home(), disk.GUARD) / "store.down"
     try:
         source = source_named(agent)
-        if not (source and (hooks := source.hooks())):
+        if not (source and (hooks := source.hooks())) or clock.now() - stamp(outage).written < OUTAGE_PAUSE:
             return ""
         payload = json.loads(event.decode("utf-8-sig", "replace"))
         request = hooks.read_request(payload)
@@ -57,6 +60,8 @@ def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
                 _start_monitor(agent, request)
     except Exception as error:
         log_internal_error(f"guarding {agent}, which went on", error)
+        if isinstance(error, StoreError):
+            disk.save(outage, None)
     return ""
 
 

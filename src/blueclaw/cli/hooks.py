@@ -74,6 +74,7 @@ def uninstall(project: bool, agents: tuple[str, ...]) -> None:
     Example:
       blueclaw hooks uninstall
     """
+    from blueclaw.glance.histories import forget_copies
 
     def remove(each: "Installation") -> None:
         if each.uninstall():
@@ -82,6 +83,7 @@ def uninstall(project: bool, agents: tuple[str, ...]) -> None:
             note(f"The hooks are not in {each.path}.")
 
     _for_each(remove, project, agents)
+    forget_copies(data_home())  # which no monitor will clear away now
 
 
 @hooks.command()

@@ -177,6 +177,11 @@ class Histories:
         return RateCache(self._folder.parent)
 
 
+def forget_copies(home: Path) -> None:
+    """Delete every private store. Those of open conversations are made again at the next look."""
+    disk.remove_folder(home / "glance" / FOLDER)
+
+
 def stamps_of(source: AgentSource, path: str | None) -> dict[str, str]:
     """Return the stamp of a conversation's file and then of its subagents', or nothing if it has no file yet."""
     stamps = {}
