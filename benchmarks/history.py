@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count, cycle
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -70,6 +71,16 @@ def ccusage() -> str:
     return str(program)
 
 
+def finishing(ours: Bench) -> float:
+    """Wait for the background process that audits and indexes a large import, and return the seconds."""
+    started = time.perf_counter()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            while process.cmdline()[-2:] == ["import", "--finish"] and Path(process.cwd()).samefile(ours.home):
+                time.sleep(0.02)
+    return time.perf_counter() - started
+
+
 def import_memory(ours: Bench) -> float:
     """The most megabytes that a first import's processes hold together, counting shared pages once."""
     shutil.rmtree(ours.home / "data")
@@ -78,6 +89,7 @@ def import_memory(ours: Bench) -> float:
         with suppress(psutil.Error):
             most = max(most, sum(one.memory_full_info().pss for one in (process, *process.children())))
         time.sleep(0.5)
+    finishing(ours)
     return most / 1e6
 
 
@@ -88,14 +100,20 @@ def main() -> None:
         agentsview = Bench(peer("agentsview==0.46.1", "agentsview"), ours.home, ours.server)
         usage = Bench(ccusage(), ours.home, ours.server)
 
+        wholes: list[float] = []
+
         def first_import(program: str) -> float:
             reader, command, store = (
                 (ours, "import", "data") if program == OURS else (agentsview, "sync", ".agentsview")
             )
             shutil.rmtree(ours.home / store, ignore_errors=True)
-            return reader.run(command)
+            seconds = reader.run(command)
+            if program == OURS:
+                wholes.append(seconds + finishing(ours))
+            return seconds
 
         report(f"First import of {size} MB", *side_by_side(3, first_import, agentsview.program))
+        report("Until it is audited and indexed too", median(wholes))
         report("On disk", megabytes(ours.home / "data"), megabytes(ours.home / ".agentsview"), "MB")
         report("Its processes together", import_memory(ours), unit="MB")
         report("Import with nothing new", ours.median("import"))
@@ -108,3 +126,4 @@ def main() -> None:
         measured = Bench(sys.executable, ours.home, ours.server)
         report(f"First import of one {size * 3:,} MB file", measured.run("-c", PEAK_MEMORY, OURS, "import"))
         report("Its largest process", int(measured.printed.split()[-1]) / 1024, unit="MB")
+        finishing(ours)

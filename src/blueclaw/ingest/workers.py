@@ -96,6 +96,9 @@ def in_other_processes(preparer: Preparer, jobs: list[Job]) -> Iterator[tuple[Jo
     workers = min(os.cpu_count() or 1, MOST_WORKERS, len(jobs))
     decode, pipes = msgspec.msgpack.Decoder(Piece).decode, []
     with ExitStack() as stack:
+        # Events hold no cycles, and looking for some takes a tenth of the time. The workers inherit this.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(200_000)
         for number in range(workers):
             ours, theirs = multiprocessing.Pipe(duplex=False)
             pipes.append(stack.enter_context(ours))

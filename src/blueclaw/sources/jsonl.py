@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
 
 MAX_LINE_BYTES, CHUNK_BYTES = 50_000_000, 4_000_000
 MAX_DOCUMENT_BYTES, MAX_DECOMPRESSED_BYTES = 500_000_000, 4_000_000_000
-CHECKED_BYTES, HEAD_BYTES = 2000, 64_000
+CHECKED_BYTES, HEAD_BYTES, BUFFER_BYTES = 2000, 64_000, 256_000
 HALF_A_CHARACTER = rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\\\|(\\u[dD][89a-fA-F]..)"
 BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, msgspec.MsgspecError)
 
@@ -73,7 +74,7 @@ class JsonLinesSource(AgentSource):
 def opened(path: Path) -> Iterator[IO[bytes]]:
     """Open a file for reading, decompressed if it is a `.zst`. The system's errors become Unreadable."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=BUFFER_BYTES) as file:
             if path.suffix == ".zst":
                 with _decompressed(file) as plain:
                     yield plain
@@ -135,11 +136,11 @@ def _results(file: IO[bytes], cursor: Cursor) -> Iterator[ReadResult]:
             if not took(reader, line, result):
                 result.damaged += 1
                 if not line.endswith(b"\n"):  # still being written, so it is read again next time
+                    file.seek(-len(line), os.SEEK_CUR)
                     break
-            size += len(line)
-            cursor.offset = file.tell()
-            if size > CHUNK_BYTES:
+            if (size := size + len(line)) > CHUNK_BYTES:
                 break
+        cursor.offset = file.tell()
         reader.pause(result)
         cursor.checksum = _checksum_before(file, cursor.offset)
         yield result
@@ -168,7 +169,7 @@ def mended(data: bytes) -> bytes:
 def whole_file(path: Path) -> bytes:
     """Read a file that is one document."""
     with opened(path) as file:
-        if file.seek(0, 2) > MAX_DOCUMENT_BYTES:
+        if file.seek(0, os.SEEK_END) > MAX_DOCUMENT_BYTES:
             raise Unreadable(f"larger than the limit of {MAX_DOCUMENT_BYTES:,} bytes")
         file.seek(0)
         return file.read()
