@@ -11,7 +11,7 @@ from blueclaw.sources.registry import all_sources
 from blueclaw.store import cursors
 from blueclaw.store.database import Database
 
-ANY_FORMAT = (".jsonl", ".jsonl.record", ".jsonl.zst", ".json", ".ndjson", ".pb", ".binpb", ".db")
+DOCUMENT_ENDINGS = (".jsonl", ".json", ".ndjson", ".pb", ".binpb")
 Files = dict[str, AgentSource | None]  # by path, with its agent where that is known
 
 
@@ -44,9 +44,10 @@ def reader_of(source: AgentSource | None) -> str:
 def named_files(paths: Iterable[Path]) -> Files:
     """Return the files at and under the paths that a user names, with the subagents of any conversation among them."""
     found: Files = {}
+    endings = (*DOCUMENT_ENDINGS, *(ending for source in all_sources() for ending in source.endings))
     for path in map(os.path.abspath, paths):
         if os.path.isdir(path):
-            found |= dict.fromkeys(files_under(path, ANY_FORMAT))
+            found |= dict.fromkeys(files_under(path, endings))
         else:
             found[path] = None
             found |= {file: None for source in all_sources() for file in source.files_of(path)}

@@ -41,6 +41,7 @@ class PriceBook(Struct):
     filling: dict[str, Rates] = {}
 
     def rates(self, call: CallEnded) -> Rates | None:
+        """Return the folder's own rates for a call, or else those that it was stored with, or else any learnt since."""
         if not self.overriding and call.rates:
             return call.rates
         names = (f"{call.provider}/{call.model_id}", call.model_id or "")
@@ -53,6 +54,7 @@ class PriceBook(Struct):
         return self.rates(with_list_rates(CallEnded(at=now(), provider=provider, model_id=model_id)))
 
     def cost(self, call: CallEnded) -> float | None:
+        """Return what a call cost in US dollars, or None if that is not known."""
         if call.recorded or call.variant.get("refusal") == UNBILLED:
             return 0.0
         rates = self.rates(call)
@@ -86,6 +88,7 @@ def list_rates(
     variant: dict[str, str] | None = None,
     tiers_of: TiersOf | None = None,
 ) -> Rates | None:
+    """Return the published rates for a call at this time, with a prompt of this size. None if there are none."""
     if provider == "ollama" or (provider == "litellm" and model_id.startswith(("ollama/", "ollama_chat/"))):
         return None if model_id.endswith("cloud") else FREE
     tiers = (tiers_of or list_tiers)(provider, model_id, at // PRICE_PERIOD, tuple(variant.items()) if variant else ())
@@ -93,6 +96,7 @@ def list_rates(
 
 
 def context_window(provider: str, model_id: str) -> int | None:
+    """Return the most tokens that a model takes, if the list says."""
     model = None if provider == "ollama" else _listed(provider, model_id)
     return model.context_window if model else None
 
@@ -150,7 +154,10 @@ def _listed(provider: str | None, model_id: str) -> ModelInfo | None:
     # A gateway that speaks one provider's protocol often serves another's models.
     prefix, _, rest = model_id.partition("/")
     provider = "aws" if ".anthropic." in f".{model_id}" and not rest else provider  # Bedrock's ids, with its prices
-    for provider_id, name in dict.fromkeys([(provider, model_id), (None, model_id), *[(prefix, rest)] * bool(rest)]):
+    names = [(provider, model_id), (None, model_id)]
+    if rest:
+        names.append((prefix, rest))
+    for provider_id, name in dict.fromkeys(names):
         try:
             return get_snapshot().find_provider_model(name, None, provider_id, None)[1]
         except LookupError:

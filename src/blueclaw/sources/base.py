@@ -56,6 +56,7 @@ class AgentSource(ABC):
 
     name: str  # as in `--source`
     title: str  # as people write it
+    endings: tuple[str, ...] = (".jsonl",)  # of its files' names
     project_files: tuple[str, ...] = ()  # a project's files and folders of instructions that the agent reads
     version = 1  # raise it when the reader's events change, and files that were imported are read again
 
@@ -73,7 +74,7 @@ class AgentSource(ABC):
     def files(self) -> Iterator[str]:
         """Yield the history's files, each conversation before its subagents."""
         for root in self.roots():
-            yield from files_under(root, (".jsonl",))
+            yield from files_under(root, self.endings)
 
     def files_of(self, path: str) -> list[str]:
         """Return a conversation's file, followed by those of its subagents."""
@@ -103,10 +104,6 @@ class AgentSource(ABC):
     def read_conversation(self, path: Path, session_id: str, cursor: bytes | None) -> Iterator[ReadResult]:
         """Read one conversation. Override this where a file holds many."""
         return self.read(path, cursor)
-
-    def read_end(self, path: Path, offset: int) -> Iterator[ReadResult]:
-        """Read a file from about this byte on, for a quick first look at a long one. A source need not be able to."""
-        return iter(())
 
     def live(self, known: Sequence[str]) -> Iterable[LiveConversation]:
         """Return the conversations that are open now. `known` has the files of those that were open before."""

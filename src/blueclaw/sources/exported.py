@@ -21,13 +21,13 @@ class _Export(Struct):
 
 
 def document(key: str, events: list[Event], view: Mapping[str, Any], prices: PriceBook) -> Json:
-    """The view is there for other readers. An import reads only the events."""
+    """Return a run's export. The view is there for other readers; an import reads only the events."""
     whole = [portable(event, view["run_id"], prices) for event in events]
     return {"format": FORMAT, "version": 1, **view, "key": key, "events": whole}
 
 
 def portable(event: Event, run_id: str, prices: PriceBook) -> Event:
-    """With the id and the prices that it has in this store, so that it has them in another."""
+    """Return the event with the id and the prices that it has in this store, so that it has them in another."""
     if isinstance(event, RunStarted):
         return replace(event, run_id=run_id)
     if isinstance(event, CallEnded) and (rates := prices.rates(event)) is not event.rates:
@@ -36,9 +36,11 @@ def portable(event: Event, run_id: str, prices: PriceBook) -> Event:
 
 
 def recognises(data: Any) -> bool:
+    """Tell whether a document is an export."""
     return isinstance(data, dict) and data.get("format") == FORMAT
 
 
 def translate(data: Json) -> Batch:
+    """Return an export's events."""
     export = msgspec.convert(data, _Export)
     return {export.key: export.events}

@@ -43,10 +43,12 @@ class _Trace(Struct):
 
 
 def recognises(data: Any) -> bool:
+    """Tell whether a document is such a trace."""
     return isinstance(data, dict) and {"run_id", "goal", "steps"} <= data.keys() and "model_calls" not in data
 
 
 def translate(data: Json) -> Batch:
+    """Return the events of a trace's run."""
     trace = msgspec.convert(data, _Trace)
     start = from_datetime(trace.start_time)
     events: list[Event] = [

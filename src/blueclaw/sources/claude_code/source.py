@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,11 +15,9 @@ from blueclaw.sources.base import Model, files_under, unless_chosen
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 if TYPE_CHECKING:
-    from blueclaw.sources.hooks import Hooks
     from blueclaw.sources.live import LiveConversation
 
 SOURCE = "claude-code"
-ENDINGS = (".jsonl", ".jsonl.record")
 
 
 def config_folders() -> list[Path]:
@@ -32,19 +30,16 @@ class ClaudeCode(JsonLinesSource):
     """One transcript a conversation, with a folder of subagents' transcripts beside it."""
 
     name, title, version = SOURCE, "Claude Code", 2
+    endings = (".jsonl", ".jsonl.record")
     project_files = ("CLAUDE.md", ".claude/skills")
 
     def roots(self) -> list[Path]:
         return [folder / "projects" for folder in config_folders()]
 
-    def files(self) -> Iterator[str]:
-        for root in self.roots():
-            yield from files_under(root, ENDINGS)
-
     def files_of(self, path: str) -> list[str]:
         if not path.endswith(".jsonl"):
             return [path]
-        found = [path, *files_under(f"{path.removesuffix('.jsonl')}/subagents", ENDINGS)]
+        found = [path, *files_under(f"{path.removesuffix('.jsonl')}/subagents", self.endings)]
         folder, own_name = os.path.split(path)
         with suppress(OSError):
             # Versions before 2.1 keep every conversation's subagents in its folder.
@@ -69,11 +64,6 @@ class ClaudeCode(JsonLinesSource):
         from blueclaw.sources.claude_code.live import live
 
         return live(known)
-
-    def hooks(self) -> Hooks:
-        from blueclaw.sources.claude_code.hooks import ClaudeCodeHooks
-
-        return ClaudeCodeHooks()
 
     def live_paths(self) -> list[str]:
         from blueclaw.sources.claude_code.live import live_paths

@@ -1,7 +1,6 @@
 """Reads a Codex rollout, a row at a time. A run is a turn, and its key the turn's id, which copies in forks keep."""
 
 import re
-from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -26,6 +25,7 @@ from blueclaw.record.events import (
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.usage import Count, Usage
 from blueclaw.sources.base import ReadResult
+from blueclaw.sources.codex.rows import Tokens, Totals, decode_row
 from blueclaw.sources.codex.source import ROW_TYPES, SOURCE
 from blueclaw.sources.codex.tools import REPORTS, Calls
 from blueclaw.sources.common import as_text, digest, is_from_guard, parsed, text_at
@@ -34,35 +34,6 @@ from blueclaw.sources.steps import error_class_of, script_of
 UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 AFTER_EDITOR_CONTEXT = "## My request for Codex:\n"
 COPYING_PAUSE = clock.SECOND  # a fork writes its copy of the past with no longer gap than this
-
-
-class Tokens(Struct, frozen=True):
-    """A call's counts, or a running total of them. The input includes the cache."""
-
-    input_tokens: Count = 0
-    cached_input_tokens: Count = 0
-    cache_write_input_tokens: Count = 0
-    output_tokens: Count = 0
-
-
-class Totals(Struct):
-    """The `info` of a `token_count` event."""
-
-    total_token_usage: Tokens
-    last_token_usage: Tokens | None = None
-    model_context_window: Count | None = None
-
-
-class Row(Struct, gc=False):
-    """One line of a rollout."""
-
-    type: str
-    timestamp: datetime | None = None
-    ordinal: int | None = None
-    payload: Json = {}
-
-
-_decode_row = msgspec.json.Decoder(Row).decode
 
 
 class Heading(Struct):
@@ -123,7 +94,7 @@ class CodexRollout(Struct):
 
     def take(self, line: bytes, result: ReadResult) -> None:
         """Add one row's events."""
-        row = _decode_row(line)
+        row = decode_row(line)
         at = clock.checked(clock.from_datetime(row.timestamp)) if row.timestamp else 0
         self.copying = self.copying and at < self.latest + COPYING_PAUSE
         self.latest = max(self.latest + 1, at)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from blueclaw.record.messages import Json
-from blueclaw.sources.base import Model, files_under, folder_from, unless_chosen
+from blueclaw.sources.base import Model, folder_from, unless_chosen
 from blueclaw.sources.jsonl import JsonLinesSource, LineReader
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ ROW_TYPES = (
     "inter_agent_communication",
     "inter_agent_communication_metadata",
 )
-ENDINGS = (".jsonl", ".jsonl.zst")
 HEADING_BYTES = 4000
 
 
@@ -42,14 +41,11 @@ class Codex(JsonLinesSource):
     """One rollout a conversation, and one for each subagent."""
 
     name, title, version = SOURCE, "Codex", 2
+    endings = (".jsonl", ".jsonl.zst")
     project_files = ("AGENTS.md", ".agents/skills", ".codex/skills")
 
     def roots(self) -> list[Path]:
         return [home_folder() / "sessions", home_folder() / "archived_sessions"]
-
-    def files(self) -> Iterator[str]:
-        for root in self.roots():
-            yield from files_under(root, ENDINGS)
 
     def files_of(self, path: str) -> list[str]:
         if not os.path.basename(path).startswith("rollout-"):

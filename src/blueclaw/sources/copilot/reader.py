@@ -134,8 +134,9 @@ class CopilotEvents(Struct):
 
     def _user(self, row: Row, result: ReadResult) -> None:
         run, text = self.run, as_text(row.data.get("content"))
-        if run.key and (not text or is_from_guard(text) or row.data.get("source") not in (None, "user")):
-            return  # Copilot's own words, such as those that keep autopilot going
+        is_copilots = (text_at(row.data, "source") or "").startswith(("agent", "autopilot", "skill", "system"))
+        if run.key and (not text or is_copilots or is_from_guard(text)):
+            return
         if run.key and row.data.get("delivery") == "steering":
             run.note(row.id, USER_MESSAGE, text, result)
         else:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from blueclaw.sources.live import Client, LiveConversation, Saved
 
 SOURCE = "gemini-cli"
-ENDINGS = (".jsonl", ".json")  # older versions write a whole conversation as one document
 
 
 def project_of(folder: Path) -> str | None:
@@ -33,6 +32,7 @@ class GeminiCli(JsonLinesSource):
     """A folder a project, with one file a conversation, and its subagents' in a folder named by its id."""
 
     name, title = SOURCE, "Gemini CLI"
+    endings = (".jsonl", ".json")  # older versions write a whole conversation as one document
     project_files = ("GEMINI.md", ".gemini/skills", ".agents/skills")
 
     def roots(self) -> list[Path]:
@@ -40,7 +40,7 @@ class GeminiCli(JsonLinesSource):
 
     def files(self) -> Iterator[str]:
         for chats in sorted(self.roots()[0].glob("*/chats")):
-            yield from files_under(chats, ENDINGS)
+            yield from files_under(chats, self.endings)
 
     def files_of(self, path: str) -> list[str]:
         folder, name = os.path.split(path)
@@ -48,7 +48,7 @@ class GeminiCli(JsonLinesSource):
             return [path]
         short_id = name.partition(".")[0].rpartition("-")[2]
         own = [inner for inner in sorted(Path(folder).glob("????????-*/")) if inner.name.startswith(short_id)]
-        return [path, *(file for inner in own for file in files_under(inner, ENDINGS))]
+        return [path, *(file for inner in own for file in files_under(inner, self.endings))]
 
     def recognises(self, path: Path, row: Json) -> bool:
         is_document = path.suffix == ".json" and path.name.startswith("session-") and path.parent.name == "chats"

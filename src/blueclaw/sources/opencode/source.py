@@ -23,6 +23,7 @@ class OpenCode(AgentSource):
     """One SQLite database for all conversations."""
 
     name, title = SOURCE, "OpenCode"
+    endings = ("opencode.db",)
     project_files = ("AGENTS.md", "CLAUDE.md", ".opencode/skills", ".agents/skills")
 
     def roots(self) -> list[Path]:
