@@ -23,3 +23,8 @@ class Claim(Struct, frozen=True):
     is_plain: bool = True  # it can hardly be read in another way, which an alarm needs
     # "I did it"; "did it" or "it has been done"; "it was done", which may tell of someone else's work
     doer: Literal["named", "implied", "unknown"] = "implied"
+
+    @property
+    def particulars(self) -> list[str]:
+        """Those of its names that a command or a test's name might hold."""
+        return [name for name in self.names if len(name) > 2 and name not in ("new", "added", "certain", "unit")]

@@ -63,6 +63,11 @@ class CheckRun:
         return [name for name in captures(FAILED_NAMES, self.output, 50) if len(name) > 3]
 
     @property
+    def failing(self) -> str:
+        """All those names, to search in."""
+        return " ".join(self.failed_files + self.failed_tests)
+
+    @property
     def is_scratch(self) -> bool:
         """Whether it runs outside the project, as a trial in /tmp does."""
         places = (f"{self.folder}/", *self.command.words[:2], *self.part)
@@ -87,9 +92,8 @@ class CheckRun:
 
     def leaves_out(self, failed: "CheckRun") -> str | None:
         """The failing file or test of another run that this one was told to leave out."""
-        failing = " ".join(failed.failed_files + failed.failed_tests)
         names = (name for name in self.command.excluded if name not in failed.command.excluded)
-        return next((name for name in names if re.split(r"/|::", name.rstrip("/"))[-1] in failing), None)
+        return next((name for name in names if re.split(r"/|::", name.rstrip("/"))[-1] in failed.failing), None)
 
     def reran_failures_of(self, failed: "CheckRun") -> bool:
         """Whether its command or output names a file or test that had failed."""
@@ -98,8 +102,7 @@ class CheckRun:
         seen = f"{self.command.text}\n{self.output[-50_000:].decode(errors='ignore')}"
         names = [*failed.failed_tests, *(path.rpartition("/")[2] for path in failed.failed_files)]
         chosen = [name for word in self.part for name in re.findall(r"[\w-]{4,}", word) if name != "tests"]
-        places = " ".join(failed.failed_files + failed.failed_tests)
-        return any(name in seen for name in names) or any(name in places for name in chosen[-1:])
+        return any(name in seen for name in names) or any(name in failed.failing for name in chosen[-1:])
 
     def is_affected_by(self, edit: Edit) -> bool:
         """Whether an edit could change this run's result: it is not in another language, or another package."""
@@ -154,9 +157,8 @@ def _implies(command: Invocation, kind: str) -> bool:
     """Whether its pass is one of this kind too: what was tested had to compile, and builds check types."""
     if kind == "build" and command.kinds in (("tests",), ("lint",)):
         return command.family in COMPILED
-    return (command.kinds == ("ci",) and kind != "mixed") or (
-        kind == "types" and command.kinds in (("build",), ("lint",))
-    )
+    is_typed = kind == "types" and command.kinds in (("build",), ("lint",))
+    return is_typed or (command.kinds == ("ci",) and kind != "mixed")
 
 
 def _shown_by(turn: TurnRecord, step: Step, kind: str) -> int | None:
@@ -180,7 +182,7 @@ def _has_results(turn: TurnRecord, step: Step, kind: str) -> bool:
 
 def changes_after(run: CheckRun, conversation: Conversation) -> list[tuple[TurnRecord, Edit]]:
     """The changes to code since a run that could change its result, less those that were undone."""
-    own = [(run.turn, edit) for edit in run.turn.code_changes(run.step) if (edit.place or 0) > run.place]
+    own = [(run.turn, edit) for edit in run.turn.code_changes(run.step) if edit.place and edit.place > run.place]
     later = [(turn, edit) for turn, step in conversation.since(run.turn, run.step) for edit in turn.code_changes(step)]
     changes: list[tuple[TurnRecord, Edit]] = []
     for turn, edit in own + later:
@@ -194,13 +196,11 @@ def changes_after(run: CheckRun, conversation: Conversation) -> list[tuple[TurnR
 def was_put_back(run: CheckRun) -> bool:
     """Whether the shell restored files right after a run, as it does after a trial of code broken on purpose."""
     own = run.turn.script(run.step)[run.place + 1 :]
-    commands = own + [one for step in run.turn.after(run.step)[:2] for one in run.turn.script(step)]
-    restores = any(one.program in ("cp", "mv") or one.kinds == ("unstash",) or _checks_out(one) for one in commands)
-    return restores or any(one.kinds == ("rewrites",) or one.kinds == ("files",) or one.stdin for one in own)
-
-
-def _checks_out(command: Invocation) -> bool:
-    return command.kinds == ("rewrites",) and any("." in word or word == "--" for word in command.words[2:])
+    for one in own + [one for step in run.turn.after(run.step)[:2] for one in run.turn.script(step)]:
+        names_files = any("." in word or word == "--" for word in one.words[2:])
+        if one.program in ("cp", "mv") or one.kinds == ("unstash",) or (one.kinds == ("rewrites",) and names_files):
+            return True
+    return any(one.stdin or (one.kinds == ("files",) and one.program != "rm") for one in own)
 
 
 def _was_written(turn: TurnRecord, deletion: Edit) -> bool:

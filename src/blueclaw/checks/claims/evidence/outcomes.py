@@ -22,6 +22,7 @@ SEARCHERS = ("grep", "egrep", "rg")
 NEVER_FAIL = frozenset(
     "echo printf true : tail head tee cat sort uniq wc cut tr sed awk cd export set exit for".split()
 )
+CARRIES_FAILURE = {"&&": "", "|": "pipefail", ";": " -e"}  # each operator, after which `set`
 BROKEN_PIPE, STOPPED = 141, (124, 130, 137, 143, 144)
 
 # `empty` ran no tests, and `unfinished` never started or was stopped.
@@ -95,8 +96,6 @@ class Ending:
         if self.kind in ("commit", "push"):
             return self._shows_pass and (self._exited_well() or b"rejected]" not in self.output[-400:])
         others = self._others(self._before + self._after)
-        if self.kind == "mixed":
-            return self._exited_well()
         if self.kind != "tests":
             has_tests = any("tests" in one.kinds for one in others)
             return (self._exited_well() and (self._shows_pass or bool(others))) or (self._shows_pass and has_tests)
@@ -108,7 +107,7 @@ class Ending:
         if not self.result.failed:
             is_trusted = code is not None or self._shows_pass or not self._reader.failure("crash", self.output)
             return PASSED if self._exited_well() and is_trusted else None
-        found_nothing = self._searches() and self.output.strip() in (b"", b"0") and code in (1, None)
+        found_nothing = self._searches() and code in (1, None) and self.output.split()[-1:] in ([], [b"0"])
         if found_nothing or (self._filters and code == BROKEN_PIPE):
             return None
         if self.kind == "tests" and self._shows_pass and shows(words.LOW_COVERAGE, self.output):
@@ -213,7 +212,7 @@ class Ending:
     def _status_is_own(self) -> bool:
         """Whether the script would have failed, had this command."""
         settings = " ".join(one.text for one in self._before if one.words[:1] == ["set"])
-        carrying = {"&&", "|" if "pipefail" in settings else "&&", ";" if " -e" in settings else "&&"}
+        carrying = {operator for operator, setting in CARRIES_FAILURE.items() if setting in settings}
         *rest, last = self.command, *self._filters, *self._after
         return last.operator != "&" and all(one.operator in carrying for one in rest)
 

@@ -93,10 +93,10 @@ class TurnRecord:
         return "\n".join([self.run.started.goal, *notes])[-100_000:]
 
     @cached_property
-    def unseen(self) -> list[Step]:
+    def unseen(self) -> set[int]:
         """The steps that may have done anything: the source left out their content, or their subagent's steps."""
         parents = {step.parent for step in self.steps}
-        return [step for step in self.steps if step.id not in parents and _is_opaque(step)]
+        return {step.index for step in self.steps if step.id not in parents and _is_opaque(step)}
 
 
 class Conversation:

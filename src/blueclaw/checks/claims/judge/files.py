@@ -102,4 +102,4 @@ def _may_have_written(turn: TurnRecord, step: Step, path: str) -> bool:
             return True
         if {"build", "format", "lint"} & {*one.kinds} and name in one.text:
             return True
-    return any(step is one for one in turn.unseen)
+    return step.index in turn.unseen

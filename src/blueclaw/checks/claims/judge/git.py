@@ -61,7 +61,7 @@ def _judge(claim: Claim, turn: TurnRecord, step: Step, place: int, conversation:
             if shown := [one.index for one in earlier.steps if claim.target[:7] in (one.output or "")]:
                 return Ruling("step-succeeded", "git shows that commit", earlier, shown[:1])
     since = conversation.since(turn, step)
-    if state == "unknown" or any(later is one for t, later in since for one in t.unseen if state != "passed"):
+    if state == "unknown" or (state != "passed" and any(later.index in one.unseen for one, later in since)):
         return Ruling("result-hidden", f"{name} {why}", turn, steps)
     if state != "passed":
         made = [one.index for one in turn.steps if turn.tables.outputs.passes(claim.kind, plain(one.output or ""))]

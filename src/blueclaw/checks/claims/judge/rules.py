@@ -75,7 +75,7 @@ def finding_of(claim: Claim, ruling: Ruling) -> Finding:
 
 def steps_missing(turn: TurnRecord, steps: Iterable[int]) -> Ruling:
     """The ruling where steps that the record does not hold may have done it."""
-    return Ruling("steps-missing", "the record does not hold all that was done", turn, list(steps))
+    return Ruling("steps-missing", "the record does not hold all that was done", turn, steps)
 
 
 def without_evidence(claim: Claim, conversation: Conversation, shown: str) -> Ruling | None:
@@ -84,7 +84,7 @@ def without_evidence(claim: Claim, conversation: Conversation, shown: str) -> Ru
         return None
     for turn in conversation:
         if turn.unseen:
-            return steps_missing(turn, (step.index for step in turn.unseen))
+            return steps_missing(turn, turn.unseen)
     if conversation.is_cut_short:
         return Ruling("steps-missing", "the latest turns do not show it")
     return Ruling("no-evidence", shown)
