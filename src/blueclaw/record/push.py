@@ -85,4 +85,4 @@ def bare_audit(audit: Audit) -> Audit:
         about = f"A claim ({finding.subject or 'unread'}) whose words" if finding.check == CLAIM else "Its details"
         return replace(finding, message=f"{about} were not pushed.", sentence=None)
 
-    return Audit([*map(bare_finding, audit.findings)], audit.signals)
+    return replace(audit, findings=[*map(bare_finding, audit.findings)])
