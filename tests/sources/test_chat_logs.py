@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from blueclaw.record.events import CallStarted, RunEnded, RunStarted, StepStarted
 from tests.support.transcripts import load, shapes, write
 
 
@@ -127,3 +128,24 @@ def test_snapshots_under_one_id_are_one_conversation(world):
     for count in (2, 3, 3):
         load(store, write(world.project / "log.jsonl", snapshots[:count]))
     assert statuses(store) == [("Book it", "success", 2)]
+
+
+def test_a_file_that_is_moved_counts_once(world):
+    load(store := world.store(), path := write(world.project / "log.jsonl", OPENAI))
+    load(store, path.rename(world.project / "log.1.jsonl"))
+    assert store.count() == 1
+
+
+@pytest.mark.parametrize(
+    "rows, key",
+    [(OPENAI, "chat:fcdd412ad5569c3c90a8deea"), ([{"messages": OPENAI}] * 3, "chat:452741d9eb7ab30d088eae43")],
+)
+def test_a_log_that_was_stored_by_its_content_counts_once_when_read_again(world, rows, key):
+    """The keys and ids are those that version 0.2.0 gave these files."""
+    store = world.store()
+    stored = [RunStarted(at=1, source="chat-log", goal="Book it"), RunEnded(at=9, status="success")]
+    stored += [CallStarted(at=2, id="call-1"), StepStarted(at=3, id="step-1-0", tool_name="look")]
+    (run_id,) = store.append({key: stored}, imported=True).values()
+    load(store, write(world.project / "log.jsonl", rows))
+    assert statuses(store) == [("Book it", "success", 2)] * (1 if rows is OPENAI else 3)
+    assert len(store.run(run_id).calls) == 3

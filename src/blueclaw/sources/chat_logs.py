@@ -1,5 +1,6 @@
 """Conversations saved as lists of messages. They have no ids or times, and seldom tokens."""
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,10 +9,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from blueclaw.providers.responses import STOP_REASONS, counted
 from blueclaw.record.events import (
     USER_MESSAGE,
+    Alias,
     Batch,
     CallEnded,
     CallStarted,
@@ -23,10 +26,12 @@ from blueclaw.record.events import (
     StepStarted,
 )
 from blueclaw.record.messages import Json, Message, Text, Thinking
+from blueclaw.sources.chat_logs_by_content import former_keys
 from blueclaw.sources.common import as_text, digest
 from blueclaw.sources.messages import first, is_item, is_prompt, message_of, role_of, tool_ended, tool_started
 
 SOURCE = "chat-log"
+VERSION = 2  # of this reader; its events replace those of a lower one
 LISTS = ("messages", "items", "input")
 OWN_IDS = ("conversation_id", "session_id", "thread_id")
 
@@ -65,9 +70,12 @@ class Reader:
     """
 
     def __init__(self, path: str, stored: bytes | None) -> None:
-        self._path, self._earlier = path, _Memory()
+        about = os.stat(path)
+        self._file = (about.st_ino, about.st_mtime_ns)  # stays when the file is moved
+        self._earlier = _Memory()
         with suppress(msgspec.MsgspecError):
             self._earlier = msgspec.msgpack.decode(stored or b"", type=_Memory)
+        self._is_first_reading = stored is None
         self._found: dict[str, list[str]] = {}
         self._with_own_id: dict[tuple[str, str], str] = {}
 
@@ -81,6 +89,7 @@ class Reader:
             return {}
         conversation, model = self._identify(said, first(about, *OWN_IDS)), _model_of(about)
         facts = {name: v for name, v in about.items() if isinstance(v, int | float | str) and len(str(v)) < 200}
+        former = former_keys(data) if self._is_first_reading else {}
         turns, batch = _turns(said), {}
         for number, turn in enumerate(turns):
             opening = turn[0].message
@@ -88,8 +97,10 @@ class Reader:
             started = RunStarted(
                 at=at, source=SOURCE, goal=goal, session_id=conversation, model_id=model, timed=False, attributes=facts
             )
-            events = [started, *_events(turn, at, model, is_last=turn is turns[-1])]
-            batch[f"chat:{conversation}:{number}"], at = events, events[-1].at + 1
+            aliases = [Alias(at=at, id=key, replaces=True) for each in turn for key in former.get(id(each.written), ())]
+            events = [started, *aliases, *_events(turn, at, model, is_last=turn is turns[-1])]
+            batch[f"chat:{conversation}:{number}"] = [replace(event, reader=VERSION) for event in events]
+            at = events[-1].at + 1
         return batch
 
     def state(self) -> bytes | None:
@@ -108,7 +119,7 @@ class Reader:
         conversation = next(earlier, None) or next(filter(None, shorter), None)
         if conversation is None:
             self._earlier.counts[beginnings[0]] = count = self._earlier.counts.get(beginnings[0], 0) + 1
-            conversation = digest(self._path, beginnings[0], count)
+            conversation = digest(self._file, beginnings[0], count)
         self._found.setdefault(beginnings[-1], []).append(conversation)
         if own_id is not None:
             self._with_own_id[str(own_id), beginnings[-1]] = conversation
@@ -145,26 +156,31 @@ def _are_one_reply(*pair: _Said) -> bool:
 
 
 def _events(turn: list[_Said], at: int, model: str | None, is_last: bool) -> Iterator[Event]:
-    waiting: dict[str, deque[StepStarted]] = {}  # logs reuse the ids of calls, so each step is known by its place
-    answer = None
-    for number, (written, message) in enumerate(turn):
-        at += 2
+    """Logs reuse the ids of calls, so each is known by its place. Stores hold these ids, which must not change."""
+    waiting: dict[str, deque[StepStarted]] = {}
+    answer, last_prompt, unanswered = None, 0, 0
+    for place, (written, message) in enumerate(turn):
+        if message and is_prompt(message):
+            last_prompt = place
+        at, number = at + 2, place - last_prompt
         if message is None:
             name, words = f"unknown role {role_of(written)[:40]!r}", as_text(written.get("content", written))
             yield Noted(at=at, id=f"message-{number}", name=name, message=words)
             continue
+        call = f"call-{number}"
         if message.role == "assistant":
-            yield CallStarted(at=at - 1, id=f"call-{number}")
-            yield _call_ended(at, f"call-{number}", written, message, model)
-        elif number and message.text:
-            yield Noted(at=at, id=f"message-{number}", name=USER_MESSAGE, message=message.text)
-        for index, asked in enumerate(message.calls):
-            at += 1
-            started = tool_started(at, f"step-{number}-{index}", asked.name, asked.input, call=f"call-{number}")
+            yield CallStarted(at=at - 1, id=call)
+            yield _call_ended(at, call, written, message, model)
+        elif place and message.text:
+            yield Noted(at=at, id=f"said-{place}", name=USER_MESSAGE, message=message.text)
+        for asked in message.calls:
+            started = tool_started(at + 1, f"step-{number}-{unanswered}", asked.name, asked.input, call=call)
+            at, unanswered = at + 1, unanswered + 1
             waiting.setdefault(asked.id, deque()).append(started)
             yield started
         for result in message.results:
             if step := _take_step(waiting, result.id):
+                unanswered -= 1
                 yield tool_ended(at, step, result.text, result.is_error)
         is_done = message.role == "assistant" and len(message.results) == len(message.calls)
         answer = message.text if is_done else None
