@@ -163,3 +163,12 @@ def test_claude_codes_durations_commands_output_and_edits():
     assert (ran.command, ran.output, ran.tool_time, ran.waiting) == ("pytest", "3 passed in 1s", 3_000_000, 60_000_000)
     assert time_split(run).waiting == 60_000_000
     assert (edited.kind, edited.changes[0].diff) == ("edit", "@@ -1,1 +1,1 @@\n-a\n+b\n")
+
+
+def test_a_chain_that_repeats_its_input_in_its_output():
+    chain = {"openinference.span.kind": "CHAIN", "input.value": "Revenue?"}
+    chain["output.value"] = json.dumps({"input": "Revenue?", "context": ["A report"], "answer": "$40 billion."})
+    model = {"openinference.span.kind": "LLM", "llm.output_messages.0.message.content": "$40 billion."}
+    model["output.value"] = json.dumps({"generations": [[{"generation_info": {"finish_reason": "length"}}]]})
+    run = run_of(traces(span("chain", 1, 0, 0, 9, chain), span("model", 2, 1, 1, 5, model)))
+    assert (run.summary.goal, run.answer, run.calls[0].stop_reason) == ("Revenue?", "$40 billion.", "max_tokens")

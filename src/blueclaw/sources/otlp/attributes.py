@@ -8,11 +8,14 @@ from blueclaw.sources.messages import first
 
 def text(attributes: Json, *names: str) -> str | None:
     """Return the first of these attributes as text. Of a list, its first item."""
-    if attributes.keys().isdisjoint(names):
-        return None
-    value = first(attributes, *names)
-    value = next(iter(value), None) if isinstance(value, list) else value
-    return None if value is None else str(value)
+    for name in names:
+        if name in attributes:
+            value = attributes[name]
+            if isinstance(value, list):
+                value = value[0] if value else None
+            if value not in (None, ""):
+                return str(value)
+    return None
 
 
 def number(attributes: Json, *names: str) -> float | None:

@@ -45,11 +45,12 @@ TOOL_OUTPUTS = (
     "gen_ai.retrieval.documents",
     *OUTPUTS[1:4],
 )
-# Where in such a value the conversation is, in order of preference:
-WITHIN = (
-    "messages contents generations choices message input task query question prompt output answer result content text"
-    " inputs outputs kwargs args"
-).split()
+# Where in such a value each side's words are, in order of preference. A chain's output may repeat its input.
+WITHIN = {
+    "user": "messages contents message input task query question prompt content text inputs kwargs args".split(),
+    "assistant": "messages generations choices message output answer result content text outputs kwargs".split(),
+}
+FLATTENED_PREFIXES = ("llm.input_messages.", "llm.output_messages.", "gen_ai.prompt.", "gen_ai.completion.")
 FLATTENED = re.compile(r"(?:llm\.(input|output)_messages|gen_ai\.(prompt|completion))\.(\d{1,6})\.(?:message\.)?(.+)")
 FLATTENED_TEXT = re.compile(r"content(?:\.\d+)?|contents\.\d+\.message_content\.text")
 FLATTENED_CALL = re.compile(r"tool_calls\.(\d+)\.(?:tool_call\.)?(?:function\.)?(id|name|arguments)")
@@ -72,9 +73,14 @@ class Exchange(NamedTuple):
     @property
     def answer(self) -> str | None:
         """What was said after the last use of a tool."""
-        blocks = self.reply.blocks if self.reply else ()
+        if not self.reply:
+            return None
+        blocks = self.reply.blocks
         tools = [index for index, block in enumerate(blocks) if isinstance(block, ToolCall | ToolResult)]
         return text_of(blocks[tools[-1] + 1 :] if tools else blocks) or None
+
+
+NOTHING_SAID = Exchange([], None)
 
 
 def exchange_of(attributes: Json, events: Events, is_model: bool) -> Exchange:
@@ -82,7 +88,7 @@ def exchange_of(attributes: Json, events: Events, is_model: bool) -> Exchange:
     attributes = _with_details(attributes, events)
     flat_asked, flat_answered = _flattened(attributes)
     if not (events or flat_asked or flat_answered) and HOLD_CONTENT.isdisjoint(attributes):
-        return Exchange([], None)
+        return NOTHING_SAID
     told_asked, told_answered = _in_events(events)
     asked = [parsed(first(attributes, *REQUESTS)) or flat_asked or told_asked, first(attributes, *INPUTS)]
     listed = parsed(attributes.get("gen_ai.output.messages")) or flat_answered or told_answered or _vercels(attributes)
@@ -92,12 +98,18 @@ def exchange_of(attributes: Json, events: Events, is_model: bool) -> Exchange:
     turn = next(filter(None, (_latest_turn(_backwards(value, "user")) for value in asked)), [])
     replies = (message for value in answered for message in _backwards(value, "assistant"))
     reply = next((message for message in replies if message.role == "assistant" and message.blocks), None)
-    return Exchange(turn, reply, _stop_reason(listed or parsed(attributes.get("gen_ai.completion"))))
+    stop_reason = _stop_reason(listed) or _stop_reason(parsed(first(attributes, *OUTPUTS))) if is_model else None
+    return Exchange(turn, reply, stop_reason)
 
 
 def _stop_reason(answered: Any) -> Any:
     match answered:
-        case [*_, {"finish_reason": reason}] | {"generations": [[{"generation_info": {"finish_reason": reason}}]]}:
+        case (
+            [*_, {"finish_reason": reason}]
+            | {"choices": [{"finish_reason": reason}, *_]}
+            | {"generations": [[{"generation_info": {"finish_reason": reason}}]]}
+            | {"stop_reason": reason}
+        ):
             return reason
     return None
 
@@ -134,15 +146,15 @@ def _backwards(value: Any, role: str, depth: int = 0) -> Iterator[Message]:
     elif isinstance(value, dict):
         if "parts" in value or "toolCalls" in value:
             yield from messages_of(value, role)
-        for inner in _likely_values(value):
+        for inner in _likely_values(value, role):
             if (message := next(found := _backwards(inner, role, depth + 1), None)) is not None:
                 yield message
                 yield from found
                 return
 
 
-def _likely_values(data: Json) -> Iterator[Any]:
-    for name in (name for name in WITHIN if data.get(name)):
+def _likely_values(data: Json, role: str) -> Iterator[Any]:
+    for name in filter(data.get, WITHIN[role]):
         inner = data[name]
         if name == "args" and isinstance(inner, list):  # a function's arguments
             yield from inner
@@ -156,7 +168,7 @@ def _flattened(attributes: Json) -> tuple[list[Json], list[Json]]:
     """Read attributes such as `gen_ai.prompt.0.role` as the request's messages and the reply's."""
     sides: dict[bool, dict[int, Json]] = {True: {}, False: {}}
     for name, value in attributes.items():
-        if found := FLATTENED.fullmatch(name):
+        if name.startswith(FLATTENED_PREFIXES) and (found := FLATTENED.fullmatch(name)):
             is_request, field = (found[1] or found[2]) in ("input", "prompt"), found[4]
             empty: Json = {"role": "user" if is_request else "assistant", "content": [], "tool_calls": {}}
             message = sides[is_request].setdefault(int(found[3]), empty)
@@ -214,7 +226,7 @@ def tool_exchange(attributes: Json, events: Events) -> tuple[Any, str | None, bo
         told = (details.get("content") for name, _, details in events if name == "gen_ai.tool.message")
         calls = (call for each in messages_of(parsed(attributes.get("gen_ai.input.messages"))) for call in each.calls)
         given = next((call.input for call in calls), None) or next(told, None)
-    if result is None:
+    if result is None and (events or "gen_ai.output.messages" in attributes):
         for message in messages_of(parsed(attributes.get("gen_ai.output.messages"))):
             result = next((each.text for each in message.results), result)
         result = next((details.get("message") for name, _, details in events if name == CHOICE), result)

@@ -25,7 +25,7 @@ from blueclaw.sources.common import digest, parsed
 from blueclaw.sources.messages import tool_ended, tool_started
 from blueclaw.sources.otlp import content
 from blueclaw.sources.otlp.attributes import count, number, text
-from blueclaw.sources.otlp.content import Exchange
+from blueclaw.sources.otlp.content import NOTHING_SAID, Exchange
 from blueclaw.sources.otlp.decode import UNEXPLAINED, Signal
 from blueclaw.sources.otlp.tokens import counts_of, has_counts
 from blueclaw.sources.steps import error_class_of
@@ -39,7 +39,7 @@ KINDS = (
     "ai.operationId",
     "llm.request.type",
 )
-EMBEDDINGS = ("embeddings", "embedding", "EMBEDDING", "doEmbed")
+EMBEDDINGS = {"embeddings", "embedding", "EMBEDDING", "doEmbed"}
 # Of a kind with dots, as Vercel's `ai.streamText.doStream`, the last word counts.
 ROLES: dict[str, Role] = {
     **dict.fromkeys("chat completion text_completion generate_content LLM doGenerate doStream".split(), "model"),
@@ -67,6 +67,7 @@ SESSIONS = (
 )
 SERVICE_TIERS = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+ROUTES, FAILURES = get_args(Route), get_args(StepStatus)[1:]
 LOG_RANK = 1  # a span says more than the log records within it
 SHORTEST_RANDOM_ID = 12
 
@@ -81,7 +82,7 @@ def span_events(span: Signal) -> Iterator[Event]:
     if span.error == UNEXPLAINED:
         span = replace(span, error=_explanation(span))
     attributes, role = span.attributes, _role(span.attributes)
-    said = Exchange([], None)
+    said = NOTHING_SAID
     if role == "tool":
         yield from _step(span)
     else:
@@ -90,7 +91,7 @@ def span_events(span: Signal) -> Iterator[Event]:
         yield from _call(span, said)
         yield from _inferred_steps(span, said, whole_turn=span.parent_id is None or span.remote_parent)
     elif role != "tool" and has_counts(attributes):
-        yield from _call(span, Exchange([], None))
+        yield from _call(span, NOTHING_SAID)
     for index, (name, at, details) in enumerate(span.events):
         if name == "blueclaw.escalation":
             reason, id = text(details, "reason", "message", "blueclaw.reason") or "", f"{span.span_id}:{index}"
@@ -169,7 +170,7 @@ def _kinds(attributes: Json) -> list[str]:
 
 
 def _role(attributes: Json) -> Role | None:
-    role = next((ROLES[kind] for kind in _kinds(attributes) if kind in ROLES), None)
+    role = next(filter(None, map(ROLES.get, _kinds(attributes))), None)
     # OpenInference takes a graph's node that is named `agent` for one, and the run would end with that node.
     if role == "agent" and "langgraph_node" in str(attributes.get("metadata")):
         return None
@@ -204,14 +205,14 @@ def _call(span: Signal, said: Exchange) -> Iterator[Event]:
         parent=span.parent_id,
         purpose=text(attributes, "blueclaw.purpose") or MAIN_PURPOSE,
         effort=text(attributes, *EFFORTS),
-        route=route if route in get_args(Route) else None,
+        route=route if route in ROUTES else None,
         route_reason=text(attributes, "blueclaw.route_reason"),
     )
     stop = (text(attributes, *STOPS, "ai.response.finishReason") or str(said.stop_reason or "")).lower()
     tier, provider = text(attributes, *SERVICE_TIERS), text(attributes, *PROVIDERS)
     served = text(attributes, "gen_ai.response.model", "ai.response.model")
     reply = tuple(block for block in said.reply.blocks if isinstance(block, Text | Thinking)) if said.reply else ()
-    counts = counts_of(attributes, is_embedding=any(kind in EMBEDDINGS for kind in _kinds(attributes)))
+    counts = counts_of(attributes, is_embedding=not EMBEDDINGS.isdisjoint(_kinds(attributes)))
     if span.error and not (counts or reply):  # a request that is refused is not billed
         counts = {"usage": Usage()}
     yield CallEnded(
@@ -239,7 +240,7 @@ def _step(span: Signal) -> Iterator[Event]:
         text(attributes, "blueclaw.status", "gen_ai.tool.status"),
         span.error or text(attributes, "error.type"),
     )
-    more: Json = {"error": error, "status": stated if stated in get_args(StepStatus)[1:] else None}
+    more: Json = {"error": error, "status": stated if stated in FAILURES else None}
     if type(code := attributes.get("process.exit.code")) is int and abs(code) < 2**32:
         more["exit_code"], has_failed = code, has_failed or code != 0
     yield started

@@ -1,6 +1,6 @@
 """Hands each span and log record to the translation that knows it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -29,7 +29,7 @@ def translate(signals: Signals) -> Batch:
 
     for span in signals.spans:
         events = claude.span_events(span) if claude.is_claudes(span) else genai.span_events(span)
-        add(genai.trace_key(span.trace_id), (_with_resource(event, span, resources) for event in events))
+        add(genai.trace_key(span.trace_id), _with_resource(events, span, resources) if span.resource else events)
     logs_by_span: dict[tuple[str, str], list[Signal]] = {}
     for log in signals.logs:
         if claude.is_claudes(log):
@@ -42,10 +42,9 @@ def translate(signals: Signals) -> Batch:
     return batch
 
 
-def _with_resource(event: Event, span: Signal, resources: Resources) -> Event:
+def _with_resource(events: Iterable[Event], span: Signal, resources: Resources) -> Iterator[Event]:
     """The resource is kept on the spans at which a process or an agent begins."""
-    if type(event) is not Span or not (event.name and span.resource):
-        return event
-    if event.is_agent or event.parent is None or event.remote_parent:
-        return replace(event, attributes={**event.attributes, "resource": resources.to_keep(span.resource)})
-    return event
+    for event in events:
+        if type(event) is Span and event.name and (event.is_agent or event.parent is None or event.remote_parent):
+            event = replace(event, attributes={**event.attributes, "resource": resources.to_keep(span.resource)})
+        yield event

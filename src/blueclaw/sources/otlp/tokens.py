@@ -48,21 +48,24 @@ def has_counts(attributes: Json) -> bool:
 
 def counts_of(attributes: Json, is_embedding: bool = False) -> dict[str, Any]:
     """Return fields of `CallEnded`. There are none if all counts are 0, and `usage` is None if one cannot be true."""
+    stated_prompt, stated_output = first(attributes, *PROMPT), first(attributes, *OUTPUT)
     try:
-        prompt, output, total = (token_count(first(attributes, *names)) for names in (PROMPT, OUTPUT, TOTAL))
-        stated = (first(attributes, *names) for names in (CACHE_READ, CACHE_WRITE, CACHE_WRITE_1H))
-        pairs = zip(stated, _cache_in_raw_reply(attributes), strict=True)
-        read, written, for_an_hour = (token_count(one) or token_count(other) for one, other in pairs)
+        prompt, output = token_count(stated_prompt), token_count(stated_output)
+        total = token_count(first(attributes, *TOTAL))
+        raw_read, raw_written, raw_for_an_hour = _cache_in_raw_reply(attributes)
+        read = token_count(first(attributes, *CACHE_READ)) or token_count(raw_read)
+        written = token_count(first(attributes, *CACHE_WRITE)) or token_count(raw_written)
+        for_an_hour = token_count(first(attributes, *CACHE_WRITE_1H)) or token_count(raw_for_an_hour)
     except ValueError:
         return {"usage": None}
     if not prompt + output + read + written:
         return {}
     if read + written > prompt or _is_known_to_leave_out_the_cache(attributes):  # against the convention
         prompt += read + written
-    has_output = is_embedding or first(attributes, *OUTPUT, *TOTAL) is not None
+    has_output = is_embedding or stated_output is not None or total
     return {
         "usage": usage_with_cache_included(prompt, read, written, output, total),
-        "usage_partial": first(attributes, *PROMPT) is None or not has_output,
+        "usage_partial": stated_prompt is None or not has_output,
         "cache_write_1h_tokens": min(for_an_hour, written),
     }
 
