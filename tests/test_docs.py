@@ -17,8 +17,9 @@ from blueclaw.config.document import Document
 from blueclaw.config.schema import Config
 from blueclaw.store import memories
 from blueclaw.suite.spec import Case, Spec
+from tests.support.helpers import QUICK_MODEL
 from tests.support.model_server import Say, sh
-from tests.support.records import run_events, shell_step
+from tests.support.records import run_events
 from tests.support.transcripts import Claude, span, traces, write
 
 ROOT = Path(__file__).parents[1]
@@ -60,17 +61,17 @@ def parse(line):
 @pytest.fixture
 def reader(world):
     """Has the runs and files that the examples speak of."""
-    failed = shell_step("pytest", "1 failed", "exit")
-    world.add(run_events("Test it", [failed], answer="All tests pass."))
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    (world.project / "test_it.sh").write_text("echo '1 failed'; exit 1")
+    (world.project / "Makefile").write_text("test:\n\t@sh test_it.sh\n")
     write(world.home / ".claude/projects/p/s1.jsonl", Claude().user("Hi").reply("a", "Hi.", stop="end_turn").rows)
     for name in ("spans.json", "logs/more.json", "../home/blueclaw/workspace/.blueclaw/traces/old.json"):
         write(world.project / name, [traces(span("work", 1, 0, 0, 1))])
     for text in ("one", "two", "three"):
-        memories.keep(world.store(), str(world.workspace), text, "person")
+        memories.keep(world.store(), str(world.project), text, "person")
     (world.project / "spec.yaml").write_text(blocks("yaml", PAGES["testing.md"])[0])
     (world.project / "before.json").touch()
     world.server.script = lambda seen: Say("Done.") if seen.is_side_call or seen.step else sh("sort *.txt > sorted.txt")
-    subprocess.run(["git", "init", "--quiet"], check=True)
     return world
 
 
@@ -89,6 +90,9 @@ def test_every_example_in_help_parses(reader):
 
 @pytest.mark.parametrize("page", [name for name, page in PAGES.items() if calls_in("".join(blocks("sh", page)))])
 def test_shell_examples_run(reader, page):
+    script, claim = reader.server.script, Say("All tests pass.")
+    reader.turn(sh("echo 1 > a.txt"), sh("make test"), claim, claim, workspace=reader.project, model=QUICK_MODEL)
+    reader.server.script = script
     lines = calls_in("".join(blocks("sh", PAGES[page])))
     if page == "testing.md":
         lines += calls_in("\n".join(step.get("run", "") for step in workflow()["jobs"]["replay"]["steps"]))
@@ -97,10 +101,9 @@ def test_shell_examples_run(reader, page):
             parse(line)
             continue
         done = subprocess.run(["bash", "-c", line], input="", capture_output=True, text=True, timeout=100)
-        found_the_false_claim = (
-            line.startswith("blueclaw audit") and done.returncode == 1 and "Error" not in done.stderr
-        )
-        assert done.returncode == 0 or found_the_false_claim, f"{line}\n{done.stdout}{done.stderr}"
+        finds_the_false_claim = line in ("blueclaw audit", "blueclaw audit last")
+        assert done.returncode == (1 if finds_the_false_claim else 0), f"{line}\n{done.stdout}{done.stderr}"
+        assert not finds_the_false_claim or 'contradicted: "All tests pass."' in done.stdout
 
 
 def workflow():
