@@ -24,17 +24,30 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Message).decode
 
 
-def pack(messages: Iterable[Message]) -> tuple[bytes, list[tuple[bytes, bytes]]]:
-    """The digests that name this list of messages, and the digest and body of each row that it needs."""
+def pack(messages: Iterable[Message], after: bytes = b"", count: int = 0) -> tuple[bytes, list[tuple[bytes, bytes]]]:
+    """The digests that name this list of messages, and the digest and body of each row that it needs.
+
+    With `after`, the list begins with the `count` messages that those digests name, and only new rows are returned.
+    """
     rows = [(_digest(body), packed(body)) for body in map(_encode, messages)]
-    level, rest = [digest for digest, _ in rows], b""
-    while (grouped := len(level) - len(level) % GROUP_SIZE) > 0:
+    level, earlier, rest = [digest for digest, _ in rows], _split(after), b""
+    while level:
+        count, ungrouped = divmod(count, GROUP_SIZE)  # so many of the last in `earlier` belong to this level
+        cut = len(earlier) - ungrouped
+        earlier, level = earlier[:cut], earlier[cut:] + level
+        grouped = len(level) - len(level) % GROUP_SIZE
         rest = b"".join(level[grouped:]) + rest
         groups = [b"".join(level[start : start + GROUP_SIZE]) for start in range(0, grouped, GROUP_SIZE)]
         bodies = [GROUP_START + group.hex().encode() + GROUP_END for group in groups]
         level = [*map(_digest, bodies)]
         rows += zip(level, bodies, strict=True)
-    return b"".join(level) + rest, rows
+    return b"".join(earlier) + rest, rows
+
+
+def holds(db: Database, session: str, digests: bytes) -> bool:
+    """Whether the messages that these digests name are still stored."""
+    wanted = {*_split(digests)}
+    return wanted == {digest for digest, _ in _fetch(db, session, [*wanted])}
 
 
 def write(db: Database, rows: Sequence[tuple[str | None, bytes, bytes]]) -> None:
