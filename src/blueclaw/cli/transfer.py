@@ -54,9 +54,10 @@ def export(reference: str, form: str | None, output: Path | None, with_content: 
         raise UsageError(f"{settings.env_problem} An export needs it, to take its keys out.")
     found, contract, redactor = store.find(reference), settings.config.contract, settings.redactor()
     events: dict[str, list[Event]] = {}
+    with_requests = form == "json" or (form != "otlp" and not isinstance(found, ConversationKey))
 
     def read(run_id: str) -> Run:
-        run, events[run_id] = store.for_export(run_id, redactor, messages=form != "otlp")
+        run, events[run_id] = store.for_export(run_id, redactor, messages=with_requests)
         return run
 
     runs = readable_runs(store.turns(found), read, warn) if isinstance(found, ConversationKey) else [read(found)]
