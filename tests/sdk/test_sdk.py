@@ -11,6 +11,7 @@ from openai.types.chat import ChatCompletion
 
 from blueclaw import sdk
 from blueclaw.record.usage import Usage
+from tests.sdk.support import store_of
 from tests.support.helpers import KEY, eventually
 from tests.support.model_server import Say
 from tests.support.serving import Serving, free_port
@@ -148,7 +149,7 @@ with client.run("parent"):
 
 
 @pytest.mark.parametrize("sink", ["sqlite", "postgres", "server"])
-def test_a_run_is_in_its_store_when_its_block_ends(world, sink, request):
+def test_a_run_is_safe_when_its_block_ends(world, sink, request):
     """A pool ends its workers with SIGTERM, and here the parent sends nothing at exit either."""
     script = """
 import multiprocessing, os; from blueclaw import sdk
@@ -167,7 +168,7 @@ os._exit(0)
         variables = {"BLUECLAW_URL": serving.url, "BLUECLAW_API_KEY": serving.token}
     patient = "import blueclaw.sdk.client; blueclaw.sdk.client.PATIENCE_SECONDS = 60"
     assert python(patient + script, **variables).stderr == ""
-    assert [run.status for run in world.store().summaries()] == ["success"] * 21
+    assert [run["status"] for run in world.json("trace", "list", "-n", "50")] == ["success"] * 21
 
 
 def test_generator_tools_are_steps_that_last_while_they_yield(world):
@@ -192,7 +193,7 @@ def test_generator_tools_are_steps_that_last_while_they_yield(world):
         asyncio.run(read())
         assert list(sdk.tool(lambda: (n for n in (1, 2)))()) == [1, 2]
     assert inspect.isgeneratorfunction(words) and inspect.isasyncgenfunction(numbers)
-    steps = world.store().run(run.id).steps
+    steps = store_of(world).run(run.id).steps
     assert [(step.output, step.status, step.parent) for step in steps] == [
         ("ab", "success", None),
         ('{"result":1.0}', "success", None),
@@ -205,7 +206,7 @@ def test_generator_tools_are_steps_that_last_while_they_yield(world):
 def test_counts_that_cannot_be_true_leave_the_cost_unknown(world):
     with sdk.Client().run("go") as run, run.model_call() as call:
         call.record({"model": MODEL, "content": "Hi.", "usage": {"input_tokens": -1, "output_tokens": float("nan")}})
-    stored = world.store().run(run.id)
+    stored = store_of(world).run(run.id)
     assert (stored.answer, stored.summary.total_tokens, stored.summary.total_cost) == ("Hi.", None, None)
 
 

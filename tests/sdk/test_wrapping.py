@@ -9,6 +9,7 @@ from blueclaw import sdk
 from blueclaw.checks.terms import Contract
 from blueclaw.record.usage import Usage
 from blueclaw.views.shapes import findings_of
+from tests.sdk.support import store_of
 from tests.support.model_server import Say
 from tests.support.transcripts import MODEL
 from tests.support.webhook import Webhook
@@ -58,7 +59,7 @@ USES = {
 def test_one_line_records_a_call_that_meets_the_contract(world, recorder, use):
     kind, ask = USES[use]
     assert ask(sdk.wrap(sdk.wrap(kind(), recorder), recorder))
-    run = world.store().run("last", messages=True)
+    run = store_of(world).run("last", messages=True)
     (call,) = run.calls
     assert (run.summary.goal, run.answer, run.summary.status) == ("Hi", "Hello there.", "success")
     assert (call.usage, call.effort, call.stop_reason) == (Usage(10, 100, 0, 5), "low", "end_turn")
@@ -75,8 +76,8 @@ def test_a_tool_loop_with_a_retry_is_one_run_with_steps(world, recorder):
     result = {"type": "tool_result", "tool_use_id": asked.content[0].id, "content": "1 failed in 1s", "is_error": True}
     history = [*HI, {"role": "assistant", "content": asked.content}, {"role": "user", "content": [result]}]
     claude.messages.create(**CLAUDE | {"messages": history})
-    run = world.store().run("last")
-    assert (world.store().count(), run.summary.status, run.error) == (1, "success", None)
+    run = store_of(world).run("last")
+    assert (store_of(world).count(), run.summary.status, run.error) == (1, "success", None)
     assert [call.route for call in run.calls] == ["primary", "error", "primary"]
     assert [(step.input, step.status) for step in run.steps] == [({"command": "pytest"}, "error")]
     assert [finding["verdict"] for finding in findings_of(run, Contract())] == ["contradicted"]
@@ -86,7 +87,7 @@ def test_a_block_gives_a_wrapped_call_its_route_and_counts_it_once(world, record
     claude = sdk.wrap(anthropic.Anthropic())
     with recorder.run("go") as run, run.model_call(route="fallback", reason="outage") as call:
         call.record(claude.messages.create(**CLAUDE))
-    (call,) = world.store().run(run.id).calls
+    (call,) = store_of(world).run(run.id).calls
     assert (call.route, call.route_reason, call.effort, call.model_id) == ("fallback", "outage", "low", MODEL)
 
 
@@ -95,7 +96,7 @@ def test_a_raw_stream_can_be_recorded_and_read_after_its_block(world, recorder):
         with run.model_call() as call:
             stream = call.record(anthropic.Anthropic().messages.create(**CLAUDE, stream=True))
         list(stream)
-    stored = world.store().run(run.id)
+    stored = store_of(world).run(run.id)
     assert (stored.answer, stored.summary.usage) == ("Hello there.", Usage(10, 100, 0, 5))
 
 
@@ -110,7 +111,7 @@ def test_a_stream_that_breaks_or_is_left_has_a_lower_bound_for_a_cost(world, rec
         else:
             next(stream)
     stream.close()
-    stored = world.store().run(run.id)
+    stored = store_of(world).run(run.id)
     assert (stored.summary.total_cost, stored.summary.known_cost > 0, bool(stored.calls[0].error)) == (None, True, True)
 
 
@@ -120,7 +121,7 @@ def test_a_server_that_refuses_to_count_a_stream_is_asked_plainly(world, recorde
     )
     client = sdk.wrap(openai.OpenAI(), recorder)
     assert all(list(client.chat.completions.create(**CHAT, stream=True)) for _ in range(2))
-    assert (len(world.server.seen), [run.status for run in world.store().summaries()]) == (3, ["success"] * 2)
+    assert (len(world.server.seen), [run.status for run in store_of(world).summaries()]) == (3, ["success"] * 2)
 
 
 def test_whole_replies_from_openai(world, recorder):
@@ -134,5 +135,5 @@ def test_whole_replies_from_openai(world, recorder):
         assert client.chat.completions.create(**CHAT).choices[0].message.content == "Hello."
         api.answer = json.dumps(response).encode()
         assert client.responses.create(**RESPONSES | {"input": "Hi"}).output_text == "Hello."
-    runs = [world.store().run(summary.run_id) for summary in world.store().summaries()]
+    runs = [store_of(world).run(summary.run_id) for summary in store_of(world).summaries()]
     assert [(run.summary.goal, run.answer, run.summary.total_tokens) for run in runs] == [("Hi", "Hello.", 9)] * 2

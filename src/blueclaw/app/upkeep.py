@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from blueclaw.app.spooled import take_spooled_runs
 from blueclaw.config.settings import Settings
 from blueclaw.delivery.back_off import BackOff
 from blueclaw.error_log import log_internal_error
@@ -51,10 +52,11 @@ def start_upkeep(settings: Settings, store: Store, warn: Warn) -> None:
 
 
 def follow_histories(store: Store, warn: Warn) -> None:
-    """Keep importing what other agents' histories gain, from the time that the user has run a bare `import`."""
+    """Keep taking in the SDK's spool, and what other agents' histories gain once the user has run a bare `import`."""
     importing = store.reader()
 
     def import_more() -> str | None:
+        take_spooled_runs(importing)
         report = catch_up(importing)
         return next((f"Skipped {path}: {why}." for path, why in report.skipped.items()), None) if report else None
 

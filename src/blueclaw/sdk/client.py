@@ -65,9 +65,10 @@ class Client:
         return False
 
     def save(self) -> None:
-        """Put all so far on disk, and wait for the sink to take it, unless that has lately been down or slow."""
+        """Put all so far on disk. Wait for a server or database to take it, unless that has been down or slow."""
         with harmless:
-            if not self._spool_all().back_off.problem and not self._is_slow:
+            sink = self._spool_all()
+            if sink.is_waited_for and not sink.back_off.problem and not self._is_slow:
                 self._await_sending(PATIENCE_SECONDS)
 
     def add(self, key: str, event: Event) -> None:

@@ -5,6 +5,7 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Lock, Thread
 
@@ -26,12 +27,15 @@ from blueclaw.store.store import Store
 
 ASK_AGAIN_SECONDS, ASK_SECONDS, TIMEOUT_SECONDS = 2.0, 0.5, 10
 LOOK_FOR_LEFTOVERS_SECONDS = 10
+LOCAL = "local"  # names the spool of this machine's store
 
 Switched = dict[str, switches.Switch]
 
 
 class Sink(ABC):
     """A destination behind a spool. It can be down or slow, and the program must wait long for neither."""
+
+    is_waited_for = True  # at the end of a run, since the spool may not outlast this machine
 
     def __init__(self, destination: str, redactor: Redactor) -> None:
         self.spool, self.back_off = Spool(destination, redactor), BackOff()
@@ -87,7 +91,7 @@ class Sink(ABC):
         return self._switched
 
     @abstractmethod
-    def _deliver(self, body: bytes) -> bool: ...
+    def _deliver(self, bodies: list[bytes]) -> list[bool]: ...
 
     @abstractmethod
     def _ask_for_switches(self) -> Switched: ...
@@ -105,11 +109,33 @@ def open_sink(server_url: str | None, api_key: str | None) -> Sink:
     return DatabaseSink(url) if url else LocalSink(None)
 
 
+def take_spooled(store: Store) -> None:
+    """Put into this machine's own store what programs have spooled for it."""
+    Spool(LOCAL, store.redactor).drain(partial(_append, store), of_others=True)
+
+
+def _append(store: Store, bodies: list[bytes]) -> list[bool]:
+    batch: Batch = {}
+    were_read = []
+    for body in bodies:
+        try:
+            for key, events in msgspec.json.decode(gzip.decompress(body), type=Batch).items():
+                batch.setdefault(key, []).extend(events)
+            were_read.append(True)
+        except (msgspec.MsgspecError, OSError, EOFError, zlib.error) as error:
+            report(f"some events cannot be read, and are kept in the spool as *.refused: {error}")
+            were_read.append(False)
+    for ended in (False, True):
+        if part := {key: events for key, events in batch.items() if (type(events[-1]) is RunEnded) == ended}:
+            store.append(part, summarize=ended, imported=True)
+    return were_read
+
+
 class DatabaseSink(Sink):
     """Writes straight to a store."""
 
     def __init__(self, url: str | None) -> None:
-        super().__init__(without_password(url) if url else "local", Redactor())
+        super().__init__(without_password(url) if url else LOCAL, Redactor())
         self._url, self._home, self._opening = url, data_home(), Lock()
         self._store: Store | None = None
         self._life: liveness.LifeLock | None = None
@@ -125,16 +151,8 @@ class DatabaseSink(Sink):
             }
         )
 
-    def _deliver(self, body: bytes) -> bool:
-        try:
-            batch = msgspec.json.decode(gzip.decompress(body), type=Batch)
-        except (msgspec.MsgspecError, OSError, EOFError, zlib.error) as error:
-            report(f"some events cannot be read, and are kept in {self.spool.folder}: {error}")
-            return False
-        for ended in (False, True):
-            if part := {key: events for key, events in batch.items() if (type(events[-1]) is RunEnded) == ended}:
-                self._opened().append(part, summarize=ended, imported=True)
-        return True
+    def _deliver(self, bodies: list[bytes]) -> list[bool]:
+        return _append(self._opened(), bodies)
 
     def _ask_for_switches(self) -> Switched:
         return switches.current(self._opened())
@@ -147,7 +165,9 @@ class DatabaseSink(Sink):
 
 
 class LocalSink(DatabaseSink):
-    """Writes to this machine's SQLite store."""
+    """Writes to this machine's SQLite store, whose readers take in whatever a killed process has left spooled."""
+
+    is_waited_for = True
 
     def before_fork(self) -> None:
         """SQLite's locks do not survive a fork, yet a child would believe that it held them."""
@@ -172,7 +192,10 @@ class ServerSink(Sink):
         headers = {"authorization": f"Bearer {api_key}"}
         self._http = httpx2.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS)
 
-    def _deliver(self, body: bytes) -> bool:
+    def _deliver(self, bodies: list[bytes]) -> list[bool]:
+        return [*map(self._post, bodies)]
+
+    def _post(self, body: bytes) -> bool:
         headers = {"content-type": "application/json", "content-encoding": "gzip"}
         answer = self._http.post("/v1/events", content=body, headers=headers)
         if answer.status_code in (400, 413) or "partialSuccess" in answer.raise_for_status().json():

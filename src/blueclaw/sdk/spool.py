@@ -19,8 +19,10 @@ from blueclaw.sdk.safety import report
 BODY_BYTES = 8_000_000
 MAX_SPOOL_BYTES = 1_000_000_000
 MOST_BODIES_IN_MEMORY = 1000
+FILES_AT_ONCE, BYTES_AT_ONCE = 200, 1_000_000
 
-Deliver = Callable[[bytes], bool]  # takes gzipped JSON. Returns False if it never will, and raises if not now
+# Takes bodies of gzipped JSON. Returns False for each that it will never take, and raises if it cannot now.
+Deliver = Callable[[list[bytes]], list[bool]]
 
 
 class Spool:
@@ -58,27 +60,34 @@ class Spool:
     def drain(self, deliver: Deliver, of_others: bool) -> None:
         """Deliver this process's batches, oldest first. With `of_others`, those that other processes left too."""
         while self._in_memory:
-            deliver(self._in_memory[0])
+            deliver([self._in_memory[0]])
             self._in_memory.popleft()
-        for _ in range(len(self._own)):
-            _deliver_file(self._own[0], deliver)
-            self._own.popleft()
+        _deliver_files(self._own, deliver)
         self._size = 0
-        for path in sorted(self.folder.glob("*.gz")) if of_others else ():
-            _deliver_file(path, deliver)
+        if of_others:
+            _deliver_files(deque(sorted(self.folder.glob("*.gz"))), deliver)
 
 
-def _deliver_file(path: Path, deliver: Deliver) -> None:
-    try:
-        body = path.read_bytes()
-    except FileNotFoundError:  # another process has sent it
-        return
-    is_taken = deliver(body)
-    with suppress(FileNotFoundError):
-        if is_taken:
-            path.unlink()
-        else:
-            path.rename(path.with_suffix(".refused"))
+def _deliver_files(paths: deque[Path], deliver: Deliver) -> None:
+    """Deliver the files that are in the queue now, several at a time. Each leaves it once it has been dealt with."""
+    left = len(paths)
+    while left:
+        bodies: dict[Path, bytes] = {}
+        count = size = 0
+        while count < min(left, FILES_AT_ONCE) and size < BYTES_AT_ONCE:
+            with suppress(FileNotFoundError):  # another process has sent it
+                bodies[paths[count]] = body = paths[count].read_bytes()
+                size += len(body)
+            count += 1
+        for path, is_taken in zip(bodies, deliver([*bodies.values()]), strict=True):
+            with suppress(FileNotFoundError):
+                if is_taken:
+                    path.unlink()
+                else:
+                    path.rename(path.with_suffix(".refused"))
+        for _ in range(count):
+            paths.popleft()
+        left -= count
 
 
 def _bodies(batch: Batch) -> Iterator[bytes]:
