@@ -24,7 +24,7 @@ PYTEST = "bin/pytest -q"
 THINKING_SECONDS = 0.6  # a model takes this long at least
 
 
-MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "litellm/gemini-3.8-flash"}
+MODELS = {"codex": "openai/gpt-5.6-sol", "gemini-cli": "google/gemini-3.8-flash"}
 CANNOT_END_A_TURN = ("codex",)
 READY = {
     "codex": "Ask Codex",
