@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from blueclaw.app.spooled import take_spooled_runs
 from blueclaw.background import in_background
 from blueclaw.checkouts import checkout_of
 from blueclaw.checks.judge import judge
@@ -53,6 +54,7 @@ def opened_store(
         store.caches.announce = lambda runs: note(f"Bringing {runs:,} runs up to date, this once…")
         prices.save(store.db, str(project), here.config.prices if here else {})
         rules.save(store.db, str(project), here.config.audit if here else None)
+        take_spooled_runs(store)
         if current:
             try:
                 _catch_up(store, here, warn, note)
