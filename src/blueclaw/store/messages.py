@@ -24,23 +24,26 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Message).decode
 
 
-def pack(messages: Iterable[Message], after: bytes = b"", count: int = 0) -> tuple[bytes, list[tuple[bytes, bytes]]]:
-    """The digests that name this list of messages, and the digest and body of each row that it needs.
+def pack(messages: Iterable[Message]) -> tuple[bytes, list[tuple[bytes, bytes]]]:
+    """The digests that name this list of messages, and the digest and body of each row that it needs."""
+    return grouped([(_digest(body), packed(body)) for body in map(_encode, messages)])
 
-    With `after`, the list begins with the `count` messages that those digests name, and only new rows are returned.
-    """
-    rows = [(_digest(body), packed(body)) for body in map(_encode, messages)]
+
+def grouped(
+    rows: list[tuple[bytes, bytes]], after: bytes = b"", count: int = 0
+) -> tuple[bytes, list[tuple[bytes, bytes]]]:
+    """As `pack`, from the messages' rows. They follow the `count` stored messages that the digests `after` name."""
     level, earlier, rest = [digest for digest, _ in rows], _split(after), b""
     while level:
         count, ungrouped = divmod(count, GROUP_SIZE)  # so many of the last in `earlier` belong to this level
         cut = len(earlier) - ungrouped
         earlier, level = earlier[:cut], earlier[cut:] + level
-        grouped = len(level) - len(level) % GROUP_SIZE
-        rest = b"".join(level[grouped:]) + rest
-        groups = [b"".join(level[start : start + GROUP_SIZE]) for start in range(0, grouped, GROUP_SIZE)]
+        full = len(level) - len(level) % GROUP_SIZE
+        rest = b"".join(level[full:]) + rest
+        groups = [b"".join(level[start : start + GROUP_SIZE]) for start in range(0, full, GROUP_SIZE)]
         bodies = [GROUP_START + group.hex().encode() + GROUP_END for group in groups]
         level = [*map(_digest, bodies)]
-        rows += zip(level, bodies, strict=True)
+        rows = [*rows, *zip(level, bodies, strict=True)]
     return b"".join(earlier) + rest, rows
 
 
