@@ -18,6 +18,7 @@ from blueclaw.record.messages import Message, Text, ToolCall, user
 from blueclaw.record.query import Filter
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.usage import Usage
+from blueclaw.store import reserve
 from blueclaw.store.database import StoreError, UnreadableRun, Unwritable
 from blueclaw.store.store import Store
 from tests.support.records import run_events, shell_step
@@ -162,6 +163,17 @@ def test_an_export_is_audited_afresh_since_a_finding_can_quote_half_a_secret():
         assert run.audit.findings and "plum" not in repr((run, events))
 
 
+def test_a_working_copy_that_was_half_written_back_is_finished_by_the_next_command(tmp_path):
+    for folder in ("data", "copy"):
+        with Store(tmp_path / folder) as store:
+            store.append({"a": run_events(folder)})
+    (tmp_path / "data" / "store.db").write_bytes(b"half")
+    reserve.link_to_copy(tmp_path / "data" / "store.db").symlink_to(tmp_path / "copy" / "store.db")
+    with Store(tmp_path / "data") as store:
+        assert (store.run("last").summary.goal, store.db.damage()) == ("copy", None)
+    assert not list(tmp_path.glob("*/*.next"))
+
+
 ON_A_SMALL_DISK = """
 import os, subprocess, sys; from contextlib import suppress; from pathlib import Path
 from blueclaw.record.query import Filter
@@ -179,6 +191,8 @@ else:
     with Store(home) as store, suppress(Unwritable):  # this fits in the write-ahead log, but not twice
         store.append({"large": run_events("large", [shell_step("ls", os.urandom(20_000).hex()) for _ in range(220)])[:-1]})
         sys.exit("too much was taken")
+    if problem == "full, with no reserve":
+        (home / "reserve").unlink()
     subprocess.run(["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"], capture_output=True)
 with Store(home) as store:
     assert (store.count(Filter(text="goal")), store.run("last").summary.goal) == (60, "goal 59")
@@ -187,14 +201,14 @@ with Store(home) as store:
         sys.exit("a write was taken")
     except Unwritable:
         pass
-    if problem == "full":
+    if problem != "read-only":
         store.delete([run.run_id for run in store.older_than(0, Filter())][1:])
         store.append({"more": run_events("goal 60")})
         assert (store.count(Filter(text="goal")), store.db.damage()) == (2, None)
 """
 
 
-@pytest.mark.parametrize("problem", ["full", "read-only"])
+@pytest.mark.parametrize("problem", ["full", "full, with no reserve", "read-only"])
 def test_on_a_real_disk(tmp_path, problem):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("a small disk needs a mount namespace")

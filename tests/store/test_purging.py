@@ -48,6 +48,23 @@ def test_a_purged_turn_leaves_the_later_turns_and_the_conversation_goes_on(world
     assert "Third answer." in world.cli("run", "--continue", "Third goal.").stdout
 
 
+def test_a_purged_turn_leaves_the_forks_of_later_turns_and_no_other_conversation(world):
+    store, said = world.store(), (user("PRIVATE"), user("second"))
+    runs = [
+        ("first", "s", None, said[:1]),
+        ("second", "s", None, said),
+        ("fork", "f", "second", said),
+        ("fork-of-the-fork", "g", "fork", said),
+        ("another", "h", None, said),
+    ]
+    for name, session, parent, sent in runs:
+        context = Context(at=START, id="x", session_id=session, added=sent)
+        world.add([*run_events(sent[-1].text, run_id=name, session_id=session, parent_run_id=parent), context])
+    store.delete(["first"])
+    openings = [store.run(name, messages=True).messages("x")[0].text for name, *_ in runs[1:]]
+    assert openings == ["(purged)", "(purged)", "(purged)", "PRIVATE"]
+
+
 def test_a_purged_goal_leaves_later_system_prompts(world):
     first = world.turn(prompt="PRIVATE (goal)")
     later = world.turn(prompt="Another conversation.")

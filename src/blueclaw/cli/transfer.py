@@ -12,11 +12,12 @@ from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, run_argument
 from blueclaw.config.settings import load_settings
 from blueclaw.errors import UsageError
+from blueclaw.home import data_home
 from blueclaw.record.events import Event
 from blueclaw.record.query import Filter, Listed
 from blueclaw.record.run import ConversationKey, Run, Summary
 from blueclaw.store.people import this_user
-from blueclaw.store.store import Store
+from blueclaw.store.store import LAST, Store
 from blueclaw.views import text
 from blueclaw.views.listing import list_lines, run_rows
 from blueclaw.views.output import note, show, warn, write_result
@@ -121,7 +122,10 @@ def purge(
     Example:
       blueclaw trace purge --older-than 90 --dry-run
     """
-    store, summaries = open_store(current=False), list[Summary]()
+    from blueclaw.glance.histories import forget_copies
+
+    # Turns that are not imported yet would appear after the purge. But `last` must be the run that the user saw last.
+    store, summaries = open_store(current=LAST not in references), list[Summary]()
     if references or unreadable:
         if source or owner or click.get_current_context().get_parameter_source("days") != ParameterSource.DEFAULT:
             raise UsageError("Choose runs either by id and --unreadable, or by --older-than, --source and --owner.")
@@ -140,6 +144,7 @@ def purge(
             note("Nothing was deleted.")
             return
         store.delete(run_ids)
+        forget_copies(data_home())
 
     def lines(_: object) -> Iterator[str]:
         if dry_run:

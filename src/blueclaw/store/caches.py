@@ -45,6 +45,7 @@ class Caches:
     def __init__(self, db: Database, judge: Judge | None, is_held: Callable[[str], bool]) -> None:
         self.db, self._judge, self._is_held = db, judge, is_held
         self.announce: Callable[[int], None] = lambda _: None  # hears of a wait that is worth explaining
+        self._waiting: dict[int, tuple[int, int]] = {}  # by run: the position at the last look, and the events to spare
 
     def reading(self) -> Reading:
         """The prices and rules of this moment."""
@@ -156,18 +157,24 @@ class Caches:
 
     def _can_wait(self, runs: list[int]) -> set[int]:
         """Long runs that go on and have grown little. Redoing one for each event costs the square of its length."""
-        count = "SELECT count(*) FROM events WHERE run = n"
         sql = (
-            f"SELECT n, indexed_seq, ({count}), ({count} AND seq > indexed_seq) FROM runs JOIN facts ON facts.run = n"
+            "SELECT n, indexed_seq FROM runs JOIN facts ON run = n"
             f" WHERE n IN ? AND status IN ('running', 'unfinished') AND fold_version >= {FOLD_VERSION}"
         )
-        waiting = set()
-        for n, seq, events, new_events in self.db.rows(sql, (runs,)) if runs else ():
-            if events > LONG_RUN and 0 < new_events < events * LITTLE_GROWTH:
-                bodies = self.db.column("SELECT body FROM events WHERE run = ? AND seq > ?", (n, seq))
-                if not any(may_end_a_run(event) for body in bodies if (event := log.decode(body))):
-                    waiting.add(n)
-        return waiting
+        before, self._waiting, position = self._waiting, {}, log.position(self.db)
+        for n, indexed in self.db.rows(sql, (runs,)) if runs else ():
+            if n in before:
+                (seen, room), run = before[n], self.db.unindexed("run")  # few events are newer than the last look
+            else:
+                events = self.db.value("SELECT count(*) FROM events WHERE run = ? AND seq <= ?", (n, indexed))
+                if events <= LONG_RUN:
+                    continue
+                seen, room, run = indexed, round(events * LITTLE_GROWTH), "run"
+            sql = f"SELECT body FROM events WHERE {run} = ? AND seq > ? AND seq <= ? LIMIT ?"
+            new = [event for body in self.db.column(sql, (n, seen, position, room)) if (event := log.decode(body))]
+            if (new or n in before) and len(new) < room and not any(map(may_end_a_run, new)):
+                self._waiting[n] = position, room - len(new)
+        return {*self._waiting}
 
     def _changed_in_silence(self) -> list[int]:
         """Runs that have stopped with no word, and those of this machine that another has wrongly given up on."""

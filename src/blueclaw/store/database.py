@@ -22,6 +22,7 @@ DAMAGE_ADVICE = "If only its caches are damaged, `blueclaw doctor --rebuild` men
 
 T = TypeVar("T")
 Values = Sequence[Any]
+Portions = Callable[["Database"], Iterator[None]]  # deletes from a database, and yields after each portion
 
 
 class StoreError(BlueclawError):
@@ -115,13 +116,9 @@ class Database(ABC):
         """A copy that can be written to when this cannot, or None where the database is too large for that."""
         return None
 
-    def make_room(self) -> bool:
-        """Free enough of a full disk to begin a purge. Says whether that could be tried."""
+    def purge_on_a_full_disk(self, portions: Portions) -> bool:
+        """Find room for these deletions, and make them. False where lack of room is not what stops a write."""
         return False
-
-    def give_back_space(self) -> None:
-        """Return the space of deleted rows to the disk, using little more on the way."""
-        self.scrub()
 
     def rows_meanwhile(self, sql: str, values: Values) -> Callable[[], list[Any]]:
         """May start a long query on another core. Call the result for its rows."""

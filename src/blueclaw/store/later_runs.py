@@ -1,5 +1,6 @@
-"""Takes what purged runs said out of the runs that stay: out of later turns, and out of later system prompts."""
+"""Takes what purged runs said out of the runs that stay: out of later turns, forks and system prompts."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
@@ -23,14 +24,27 @@ def remove_mentions(db: Database, run_ids: list[str]) -> None:
 
 def _remove_from_later_turns(db: Database, runs: list[int]) -> None:
     """Each turn of blueclaw's agent keeps the conversation that it was sent, and so the turns before it."""
-    in_sessions = "SELECT DISTINCT session FROM events WHERE run IN ? AND session IS NOT NULL"
-    for session in db.column(in_sessions, (runs,)):
+    for session, purged in _sessions_that_hold(db, runs).items():
         turns = db.column("SELECT DISTINCT run FROM events WHERE session = ?", (session,))
-        if not (kept := sorted({*turns} - {*runs})):
-            continue
-        gone = _said_in(db, {*turns} & {*runs}) - _said_in(db, kept)
-        for run in kept:
-            log.rewrite(db, run, partial(_without, gone))
+        if kept := sorted({*turns} - {*runs}):
+            gone = _said_in(db, purged) - _said_in(db, kept)
+            for run in kept:
+                log.rewrite(db, run, partial(_without, gone))
+
+
+def _sessions_that_hold(db: Database, runs: list[int]) -> dict[str, set[int]]:
+    """For each session, those of these runs that it has as turns, or that a fork or replay copied into it."""
+    held: dict[str, set[int]] = defaultdict(set)
+    turns = "SELECT DISTINCT n, run_id, session FROM events JOIN runs ON n = run WHERE session IS NOT NULL"
+    for run, _, session in db.rows(f"{turns} AND run IN ?", (runs,)):
+        held[session].add(run)
+    later = sorted(db.rows(f"{turns} AND {db.unindexed('run')} >= ?", (min(runs),))) if held else []
+    session_of = {run_id: session for _, run_id, session in later}
+    starts = log.starts(db, [run for run, _, _ in later])
+    for run, _, session in later:
+        if run in starts and (origin := session_of.get(starts[run].parent_run_id)) in held:
+            held[session] |= held[origin]
+    return held
 
 
 def _said_in(db: Database, runs: Iterable[int]) -> set[str]:

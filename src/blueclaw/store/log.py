@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.record import validation
-from blueclaw.record.events import Context, Event
+from blueclaw.record.events import Context, Event, RunStarted
 from blueclaw.store import messages as message_table
 from blueclaw.store.codec import key_hash, packed, unpacked
 from blueclaw.store.database import LONGEST_NAME, Database
@@ -78,6 +78,13 @@ def read(db: Database, runs: list[int], messages: bool = False, damaged: set[int
         elif damaged is not None:
             damaged.add(run)
     return events
+
+
+def starts(db: Database, runs: list[int]) -> dict[int, RunStarted]:
+    """The event with which each run began, without reading the rest of it."""
+    key = key_hash(RunStarted(at=0, source="").key)
+    rows = db.rows("SELECT run, body FROM events WHERE run IN ? AND key = ?", (runs, key))
+    return {run: event for run, body in rows if isinstance(event := decode(body), RunStarted)}
 
 
 def check(db: Database, runs: list[int], damaged: set[int]) -> None:

@@ -1,6 +1,7 @@
 """Deletes runs for good."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from blueclaw.record.events import OWN_SOURCE, RunStarted, Span
 from blueclaw.record.facts import UNKNOWN_SOURCE
@@ -20,10 +21,8 @@ def purge(db: Database, run_ids: list[str], who: str, why: str) -> None:
             _delete(db, chunk, who, why)
         db.scrub()
     except Unwritable:
-        if not db.make_room():
+        if not db.purge_on_a_full_disk(partial(_delete_in_portions, run_ids, who, why)):
             raise
-        _purge_in_little_room(db, run_ids, who, why)
-        db.scrub()
 
 
 def _delete(db: Database, run_ids: list[str], who: str, why: str) -> None:
@@ -44,17 +43,17 @@ def _delete(db: Database, run_ids: list[str], who: str, why: str) -> None:
         journal.write(db, who, why, "1 run" if len(found) == 1 else f"{len(found)} runs", run_ids=found)
 
 
-def _purge_in_little_room(db: Database, run_ids: list[str], who: str, why: str) -> None:
-    """Delete the smallest runs first, and give back their space before going on to more and larger ones."""
+def _delete_in_portions(run_ids: list[str], who: str, why: str, db: Database) -> Iterator[None]:
+    """Delete the smallest runs first, and yield so that their space can be given back before more and larger ones."""
     with db.transaction():
         search.forget_all(db)  # taking words out of the index would first make it larger
-    db.give_back_space()
+    yield
     later_runs.remove_mentions(db, run_ids)
     sql = "SELECT run_id, sum(length(body)) FROM runs JOIN events ON run = n WHERE run_id IN ? GROUP BY 1 ORDER BY 2"
     waiting, size = [run_id for run_id, _ in db.rows(sql, (run_ids,))], 1
     while waiting:
         _delete(db, waiting[:size], who, why)
-        db.give_back_space()
+        yield
         waiting, size = waiting[size:], min(size * 2, AT_ONCE)
 
 

@@ -44,6 +44,11 @@ def release(database: Path) -> bool:
     return True
 
 
+def link_to_copy(database: Path) -> Path:
+    """The link that names a working copy while that is written back. A link takes no room on the disk."""
+    return database.with_name(f"{database.name}.next")
+
+
 def _spare(size: int) -> int:
     return min(max(LEAST_SPARE_BYTES, _in_steps(size // 8)), MOST_SPARE_BYTES)
 

@@ -20,6 +20,7 @@ from blueclaw.store.database import (
     BUSY_SECONDS,
     DAMAGE_ADVICE,
     Database,
+    Portions,
     StoreError,
     Unwritable,
     Values,
@@ -56,10 +57,11 @@ class Sqlite(Database):
         self._copy: tuple[tuple[int, int], Sqlite] | None = None  # with the state of the file that it was made from
         if self._path:
             _create_private(self._path)
-        try:
-            self._open(self._path or ":memory:")
-        except Unwritable as refusal:
-            self._open_copy(refusal)
+            if reserve.link_to_copy(self._path).exists():
+                from blueclaw.store.working_copy import finish_writing_back
+
+                finish_writing_back(self._path)
+        self._open_or_copy()
 
     def rows(self, sql: str, values: Values = ()) -> list[Any]:
         with self._lock:
@@ -162,26 +164,15 @@ class Sqlite(Database):
                 self._connection.backup(self._copy[1]._connection)
             return self._copy[1]
 
-    def make_room(self) -> bool:
+    def purge_on_a_full_disk(self, portions: Portions) -> bool:
         if not (self._path and reserve.release(self._path)):
             return False
-        self._covered_pages = sys.maxsize  # the reserve is for this purge to use
-        if self._refusal:
-            self._connection.close()
-            self._open(self._path)
-            self._refusal = None
-        # Overwriting each freed page would take as much room again. Those pages are cut off the file instead.
-        self.rows("PRAGMA secure_delete=FAST")
-        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self._lock:
+            try:
+                self._purge_in_the_reserve(self._path, portions)
+            except Unwritable:
+                self._purge_on_another_disk(self._path, portions)
         return True
-
-    def give_back_space(self) -> None:
-        with self._guarded():
-            for _ in range(self.value("PRAGMA freelist_count") // PAGES_A_STEP + 1):
-                self._connection.executescript(
-                    f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA incremental_vacuum({PAGES_A_STEP})"
-                )
-            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def another(self) -> Database:
         return Sqlite(self._home)
@@ -192,12 +183,50 @@ class Sqlite(Database):
         if self._path:
             reserve.trim(self._path)
 
+    def _purge_in_the_reserve(self, path: Path, portions: Portions) -> None:
+        self._covered_pages = sys.maxsize  # the reserve is for this purge to use
+        if self._refusal:
+            self._connection.close()
+            self._open(path)
+            self._refusal = None
+        # Overwriting each freed page would take as much room again. Those pages are cut off the file instead.
+        self.rows("PRAGMA secure_delete=FAST")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        for _ in portions(self):
+            with self._guarded():
+                for _ in range(self.value("PRAGMA freelist_count") // PAGES_A_STEP + 1):
+                    self._connection.executescript(
+                        f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA incremental_vacuum({PAGES_A_STEP})"
+                    )
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.scrub()
+
+    def _purge_on_another_disk(self, path: Path, portions: Portions) -> None:
+        from blueclaw.store.working_copy import on_another_disk
+
+        self._connection.close()
+        try:
+            with on_another_disk(path) as folder, closing(Sqlite(folder)) as copy:
+                for _ in portions(copy):
+                    pass
+                copy.rows("VACUUM")
+                reserve.release(folder / FILE_NAME)
+        finally:
+            self._open_or_copy()
+
     def _cover_growth(self) -> None:
         """Refuse a transaction whose pages would fit in the log, but not afterwards in the database."""
         if self._path and (pages := self.value("PRAGMA page_count")) > self._covered_pages:
             if not reserve.cover(self._path, pages * self.value("PRAGMA page_size")):
                 raise Unwritable(f"Cannot use the store {self.name}. {ADVICE[sqlite3.SQLITE_FULL]}")
             self._covered_pages = pages
+
+    def _open_or_copy(self) -> None:
+        self._refusal, self._covered_pages, self._copy = None, 0, None
+        try:
+            self._open(self._path or ":memory:")
+        except Unwritable as refusal:
+            self._open_copy(refusal)
 
     def _open(self, path: Path | str) -> None:
         with self._guarded():

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
 from blueclaw.errors import UsageError
 from blueclaw.record.clock import DAY, now
-from blueclaw.record.events import Acknowledged, Batch, Event, Process, RunStarted, StepEnded
+from blueclaw.record.events import Acknowledged, Batch, Event, Process, StepEnded
 from blueclaw.record.prices import PriceBook
 from blueclaw.record.query import Filter
 from blueclaw.record.redaction import Redactor
@@ -45,7 +45,6 @@ from blueclaw.store.intake import Arrival
 from blueclaw.store.people import this_user
 from blueclaw.store.reading import Judge
 
-E = TypeVar("E", bound=Event)
 LAST = "last"
 
 
@@ -281,7 +280,10 @@ class Store(Catalogue):
 
     def step_outcome(self, run_id: str, step_id: str) -> StepEnded | None:
         """How one step ended, without reading the rest of its run."""
-        return self._event(run_id, StepEnded(at=0, id=step_id, status="success"))
+        sql = "SELECT body FROM events JOIN runs ON n = run WHERE run_id = ? AND events.key = ?"
+        body = self.db.value(sql, (run_id, key_hash(StepEnded(at=0, id=step_id, status="success").key)))
+        event = log.decode(body) if body else None
+        return event if isinstance(event, StepEnded) else None
 
     def _audited(
         self, runs: list[int], messages: bool, damaged: set[int] | None = None
@@ -298,11 +300,6 @@ class Store(Catalogue):
             else:
                 reading.audit(run, partial(self.earlier, run))
         return {n: (run, events) for n, (run, events, _) in folded.items()}
-
-    def _event(self, run_id: str, like: E) -> E | None:
-        sql = "SELECT body FROM events JOIN runs ON n = run WHERE run_id = ? AND events.key = ?"
-        event = log.decode(body) if (body := self.db.value(sql, (run_id, key_hash(like.key)))) else None
-        return event if isinstance(event, type(like)) else None
 
     # What the store knows about a run
 
@@ -355,12 +352,12 @@ class Store(Catalogue):
 
     def abandoned(self, run_ids: Iterable[str]) -> list[str]:
         """Those of these running runs whose process is gone."""
-        rows = self.db.rows("SELECT run_id, machine, gone FROM runs WHERE run_id IN ?", ([*run_ids],))
+        rows = self.db.rows("SELECT n, run_id, machine, gone FROM runs WHERE run_id IN ?", ([*run_ids],))
+        starts = log.starts(self.db, [row[0] for row in rows])
         return [
             run_id
-            for run_id, machine, was_gone in rows
-            if (started := self._event(run_id, RunStarted(at=0, source="")))
-            and self.caches.is_gone([started], machine, was_gone)
+            for n, run_id, machine, was_gone in rows
+            if n in starts and self.caches.is_gone([starts[n]], machine, was_gone)
         ]
 
     def deletions(self) -> int:
