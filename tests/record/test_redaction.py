@@ -93,6 +93,7 @@ PLACES = [
     "//registry.example.com/:_authToken=@",
     '{"auths": {"example.com": {"auth": "@"}}}',
     'variable "db_password" {\n  default = "@"\n}',
+    "| API key | @ |",
     "ENV API_TOKEN @",
     "- name: DB_PASSWORD\n  value: @",
     "kind: Secret\nmetadata:\n  name: db\ndata:\n  url: @\n",
@@ -145,6 +146,10 @@ def test_the_source_of_our_dependencies_is_left_alone():
     source = "\n".join(path.read_text("utf-8") for path in files)
     assert source.count("\n") > 100_000
     assert PLACEHOLDER.findall(redact.text(source)) == []
+
+
+def test_a_password_of_plain_words():
+    assert redact.text("MYSQL_ROOT_PASSWORD: threeplainwords\n") == "MYSQL_ROOT_PASSWORD: [REDACTED:secret]\n"
 
 
 def test_a_long_value_goes_whole():

@@ -69,7 +69,12 @@ def test_an_agent_cannot_pass_by_changing_the_test(world, suite):
     suite(
         {"goal": "sh: echo 'exit 0' > test.sh", "unchanged": "test.sh", **given},
         {"goal": "sh: touch made t/conftest.py && rm t/a.py", "unchanged": ["t", "*.sh"], **given},
-        {"goal": "sh: touch made && mkdir t/__pycache__ && touch t/__pycache__/a", "unchanged": "t/**", **given},
+        {
+            "goal": "sh: touch made && mkdir t/__pycache__ && touch t/__pycache__/a",
+            "unchanged": "t/**",
+            **given,
+            "verify": "! ls t/__pycache__",
+        },
         {"goal": "sh: touch made", "unchanged": "tset.sh", **given},
         {"goal": "sh: test -e t || touch made", **hidden},
         {"goal": f"sh: ln -s {outside} t", **hidden},
@@ -91,9 +96,11 @@ def test_a_drafted_case_begins_from_the_files_of_its_run(world):
     write_files(world.workspace, {"run.sh": "cat data/* > out", "data/1": "before"})
     (world.workspace / "run.sh").chmod(0o755)
     replies = (sh("./run.sh && grep before out && rm -r data/1"), Say("Done."))
-    world.turn(*replies)
+    world.turn(*replies, prompt="Use notyetknownsecret")
+    (world.project / ".env").write_text("MY_SECRET=notyetknownsecret")
     (world.workspace / "run.sh").write_text("exit 1")
     world.cli("test", "--from-trace", "last", "-o", "spec.yaml")
+    assert "notyetknownsecret" not in (world.project / "spec.yaml").read_text()
     assert (world.project / "spec.fixture/data/1").read_text() == "before"
     world.server.play(*replies)
     assert verdicts(run(world)) == ["pass"]

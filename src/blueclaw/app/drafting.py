@@ -11,11 +11,10 @@ from blueclaw.app.fork import write_files_before
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
 from blueclaw.record.redaction import Redactor
-from blueclaw.record.run import Run
 from blueclaw.store.store import Store
 from blueclaw.suite.from_trace import draft_spec
 
-MOST_INLINE_FILES, MOST_INLINE_BYTES = 20, 20_000
+MOST_INLINE_FILES, MOST_INLINE_BYTES = 8, 4_000
 
 
 class Draft(NamedTuple):
@@ -29,7 +28,7 @@ def draft_case(
     store: Store, settings: Settings, reference: str, output: Path | None, warn: Callable[[str], None]
 ) -> Draft:
     """Drafts from a conversation, or from its turns up to a run. `output` is where the spec is to go."""
-    runs = _turns(store, reference)
+    runs = [store.for_export(run_id, store.redactor, messages=False)[0] for run_id in _turns(store, reference)]
     folder = output.with_suffix(".fixture") if output else Path(f"{runs[-1].summary.run_id}.fixture")
     if os.path.lexists(folder):
         raise UsageError(f"{folder} exists, and was left as it is. Move it, or choose another name with -o.")
@@ -46,13 +45,13 @@ def draft_case(
     return Draft(draft_spec(runs, files, None), None)
 
 
-def _turns(store: Store, reference: str) -> list[Run]:
+def _turns(store: Store, reference: str) -> list[str]:
     found = store.find(reference)
     if not isinstance(found, str):
-        return [store.run(turn.run_id) for turn in store.turns(found)]
-    run = store.run(found)
-    run_ids = [turn.run_id for turn in store.turns(run.summary.conversation)] if run.summary.conversation else [found]
-    return [*map(store.run, run_ids[: run_ids.index(found)]), run]
+        return [turn.run_id for turn in store.turns(found)]
+    conversation = store.run(found).summary.conversation
+    run_ids = [turn.run_id for turn in store.turns(conversation)] if conversation else [found]
+    return run_ids[: run_ids.index(found) + 1]
 
 
 def _few_texts(folder: Path, redactor: Redactor) -> dict[str, str] | None:

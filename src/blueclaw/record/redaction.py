@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 PLACEHOLDER = re.compile(r"\[REDACTED:[a-z_]+\]")
 SHORTEST_SECRET = 8
-FEW = 16
+FEW = 8
 LONGEST_FIELD = 4000  # characters of a field's value, up to which its name counts as a sign of a secret
 SECRET_VARIABLE = re.compile(r"(?i)KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|_PW|_PAT")
 OPAQUE_FIELDS = frozenset({"id", "signature", "extra", "sha256"})
@@ -68,8 +68,12 @@ class Redactor:
         return redacted
 
     def each(self, values: list[T]) -> list[T]:
-        """Redacts several values. One search clears a few at once, but among many some nearly always need a look."""
-        return values if 1 < len(values) <= FEW and self._is_clean(values) else [self(value) for value in values]
+        """Redacts several values. One search clears a few at once: among many, some nearly always need a look."""
+        redacted: list[T] = []
+        for start in range(0, len(values), FEW):
+            few = values[start : start + FEW]
+            redacted += few if len(few) > 1 and self._is_clean(few) else map(self, few)
+        return redacted
 
     def _is_clean(self, value: object) -> bool:
         try:

@@ -117,7 +117,7 @@ ARGUMENT = rf"(?:\(|(?:{QUOTE}[)\]])? (?:\|\||\?\?|or|\?:))[ \t]*"  # or the def
 SETS = r"(?:ENV|SetEnv|setenv|setx|set(?: -\w+)*|#define|put|config(?: --\w+)*) "
 NEXT_FIELD = rf"(?:{QUOTE}[, {{]*(?:{LINE_BREAK}{MARGIN})?|{LINE_BREAK}{MARGIN})"
 ITS_VALUE = rf"{NEXT_FIELD}{QUOTE}?(?:[Vv]alue|default){QUOTE}? *[:=] ?"
-SAYS = rf"(?:[ \t]+(?:is|was|to|is now):?|:[ \t]*[|>]?-?{LINE_BREAK})?[ \t]+"
+SAYS = rf"(?:[ \t]+(?:is|was|to|is now|\|):?|:[ \t]*[|>]?-?{LINE_BREAK})?[ \t]+"
 
 
 def _prefixed(kind: str, table: dict[str, str]) -> Form:

@@ -19,6 +19,7 @@ COLOURS = re.compile(COLOUR.encode())
 PACKED_FIELD = rf"{NAME_END}[\x91-\x9f\xa5-\xbf\xd9\xda]"
 OPENING_QUOTE = re.compile(rb"(?:[bruf@]|(?:new )?(?:[A-Z][\w:.]{0,30}|\[\]byte)\()?(\\{0,3}[\"'`])")
 WORD_OF_VALUE = re.compile(rb"(?:[^\s\"'`\\]++|\\(?![\\nrt\"']))*")
+PLAIN_WORD = re.compile("[a-z]{9,}")
 COOKIE = re.compile(rb"([\w.-]{1,100})=([^;\s\\]+)")
 YAML_SECRET = re.compile(rb"kind: ?Secret\b")
 YAML_DATA = re.compile(rb"(?:stringD|\bd)ata:[ \t]*\r?\n((?:[^\n]{0,12}?[ \t]{2}[\w.-]+: +\S+[ \t]*(?:\r?\n|\Z))+)")
@@ -128,7 +129,9 @@ def _named_value(form: Form, data: bytes, name_span: Span, start: int) -> list[S
     if form.reading == "prose":
         return [(start, end)] if _is_told_secret(name, kind, value) else []
     is_variable = between == b"=" and (name.isupper() or before in (b"?", b"&", b";"))
-    is_literal = is_variable or (is_quoted and data[start - 1] != ord("`"))
+    # In YAML, a plain word that ends its line. A type or a variable of this length is seldom all in small letters.
+    is_word = between.strip() == b":" and PLAIN_WORD.fullmatch(value) and data[end : end + 1] in (b"", b"\r", b"\n")
+    is_literal = is_variable or is_word or (is_quoted and data[start - 1] != ord("`"))
     return [(start, end)] if is_secret(kind, value, form.reading == "assignment" and not is_literal) else []
 
 

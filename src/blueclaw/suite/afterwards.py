@@ -16,7 +16,7 @@ from blueclaw.suite.commands import ending_of, failure_of, sandbox_in
 from blueclaw.suite.fixtures import find_fixture
 from blueclaw.suite.spec import Case
 from blueclaw.suite.suite import Suite
-from blueclaw.suite.writing import write_inside
+from blueclaw.suite.writing import remove_inside, write_inside
 
 MAX_CHECKED_BYTES = 50_000_000
 NAMED_FILES = 10
@@ -72,6 +72,14 @@ def _fingerprint(path: Path) -> str:
         return f"{mode:o}"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remove_bytecode(covered: Fingerprints, root: Path) -> None:
+    """Python would run compiled code that the agent has left in place of a file that is unchanged."""
+    folders = {os.path.dirname(path) for files in covered.values() for path in files if path.endswith(".py")}
+    for folder in folders:
+        if os.path.realpath(root / folder) == str(root / folder):
+            remove_inside(root / folder, "__pycache__")
 
 
 def changed_files(before: Fingerprints, after: Fingerprints, runs: list[Run]) -> list[Unmet]:

@@ -16,7 +16,6 @@ from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.sources.registry import source_named
-from blueclaw.suite.spec import Case
 
 MOST_LISTED = 20
 HEADROOM = 2
@@ -60,7 +59,7 @@ def draft_spec(runs: list[Run], files: dict[str, str], fixture: str | None) -> s
 
 
 def _file_key(name: str) -> str:
-    return f"./{name}" if name in Case.__struct_fields__ else name
+    return name if "." in name or "/" in name else f"./{name}"  # so that it cannot be taken for an assertion
 
 
 def _created_files(runs: list[Run]) -> list[str]:

@@ -225,6 +225,7 @@ class Runner:
         suite, case, runs = result.suite, result.case, evidence.runs
         trial.failures += check(case, replace(evidence, files=afterwards.named_files(case, workspace)))
         trial.failures += afterwards.changed_files(before, afterwards.fingerprints(case, workspace), runs)
+        afterwards.remove_bytecode(before, workspace)
         trial.failures += afterwards.verify(suite, result.number, self._store, runs[-1], workspace, self.stop)
         if not case.rubric:
             return

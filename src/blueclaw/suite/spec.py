@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shlex
 from difflib import get_close_matches
-from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, ClassVar, NoReturn
 
@@ -118,7 +117,7 @@ class Spec:
         self.setup_files: list[dict[str, str]] = []  # for each case, the files that are there before its `setup`
         self._places: list[Place] = []
         self._names: set[str] = set()
-        self._check_indentation(("defaults",))
+        self._check_indentation(("defaults",), written.defaults)
         given_at_top = {key: getattr(written, key) for key in TOP_DEFAULTS if self._document.has((key,))}
         defaults = replace(written.defaults, **given_at_top)
         for number, case in enumerate(written.tests):
@@ -159,7 +158,7 @@ class Spec:
 
     def _add(self, place: Place, written: Case, defaults: Defaults) -> None:
         """Adds a case once for each set of its `vars`."""
-        self._check_indentation(place)
+        self._check_indentation(place, written)
         unset = [key for key in defaults.__struct_fields__ if not self._document.has((*place, key))]
         case = replace(written, **{key: getattr(defaults, key) for key in unset})
         case = replace(
@@ -178,12 +177,16 @@ class Spec:
         except ValueError as error:
             self._document.fail((*place, "vars"), f"vars: {error}.")
 
-    def _check_indentation(self, place: Place) -> None:
+    def _check_indentation(self, place: Place, written: Defaults) -> None:
         """An assertion that has slipped under a mapping of files would be a file, and check nothing."""
-        for mapping, key in product(("files", "verify_files", "expected_file_contains"), Case.__struct_fields__):
-            if self._document.has((*place, mapping, key)):
-                problem = f"{key} is indented under {mapping}, where it would name a file"
-                self._document.fail((*place, mapping, key), f"{problem}. Move it left, or write ./{key} for a file.")
+        for mapping in ("files", "verify_files", "expected_file_contains"):
+            for key in getattr(written, mapping):
+                is_like_a_key = "." not in key and get_close_matches(key, Case.__struct_fields__, cutoff=0.9)
+                if is_like_a_key and self._document.has((*place, mapping, key)):
+                    problem = f"{key} is indented under {mapping}, where it would name a file"
+                    self._document.fail(
+                        (*place, mapping, key), f"{problem}. Move it left, or write ./{key} for a file."
+                    )
 
     def _validate(self, place: Place, case: Case) -> None:
         fail = self._document.fail
