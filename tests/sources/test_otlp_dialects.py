@@ -172,3 +172,10 @@ def test_a_chain_that_repeats_its_input_in_its_output():
     model["output.value"] = json.dumps({"generations": [[{"generation_info": {"finish_reason": "length"}}]]})
     run = run_of(traces(span("chain", 1, 0, 0, 9, chain), span("model", 2, 1, 1, 5, model)))
     assert (run.summary.goal, run.answer, run.calls[0].stop_reason) == ("Revenue?", "$40 billion.", "max_tokens")
+
+
+@pytest.mark.parametrize("bad", [None, {"resource": "x"}, {"scopeSpans": [None]}, {"scopeSpans": [{"spans": 3}]}])
+def test_a_group_of_the_wrong_shape_costs_only_itself(bad):
+    good = traces(span("chat", 1, 0, 0, 1, CHAT))["resourceSpans"]
+    signals = decode.from_json({"resourceSpans": [*good, bad, *good]})
+    assert (len(signals.spans), signals.rejected) == (2, 1)

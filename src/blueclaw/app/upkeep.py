@@ -11,8 +11,11 @@ from blueclaw.config.settings import Settings
 from blueclaw.delivery.back_off import BackOff
 from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
+from blueclaw.glance.collecting import add_observations
+from blueclaw.home import data_home
 from blueclaw.ingest.current import catch_up
 from blueclaw.record.query import Filter
+from blueclaw.store import cursors
 from blueclaw.store.store import Store
 
 PAUSE_SECONDS, HISTORY_SECONDS, RETENTION_SECONDS = 1, 2, 3600
@@ -58,6 +61,8 @@ def follow_histories(store: Store, warn: Warn) -> None:
     def import_more() -> str | None:
         take_spooled_runs(importing)
         report = catch_up(importing)
+        if cursors.following(importing.db) == "on":  # an agent that is killed writes nothing
+            add_observations(importing, data_home())
         return next((f"Skipped {path}: {why}." for path, why in report.skipped.items()), None) if report else None
 
     _start(import_more, HISTORY_SECONDS, warn)

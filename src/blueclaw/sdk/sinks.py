@@ -167,7 +167,7 @@ class DatabaseSink(Sink):
 class LocalSink(DatabaseSink):
     """Writes to this machine's SQLite store, whose readers take in whatever a killed process has left spooled."""
 
-    is_waited_for = True
+    is_waited_for = False
 
     def before_fork(self) -> None:
         """SQLite's locks do not survive a fork, yet a child would believe that it held them."""

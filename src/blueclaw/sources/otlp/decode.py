@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -53,7 +53,7 @@ class Signals(Struct):
 
     def add(self, read: Callable[[Any, Json], Signal], record: Any, resource: Json) -> None:
         """Add what `read` makes of one record, or count the record as rejected."""
-        if len(self.spans) + len(self.logs) + self.rejected == self.most:
+        if self.most and len(self.spans) + len(self.logs) + self.rejected >= self.most:
             raise TooMany
         try:
             signal = read(record, resource)
@@ -92,11 +92,22 @@ def from_json(data: Any, most: int | None = None) -> Signals:
     for item in data if isinstance(data, list) else [data]:
         if _is_flat_span(item):
             signals.add(_flat_span, item, {})
-        for resource, span in _within(item, ("resourceSpans", "batches"), "scopeSpans", "spans"):
-            signals.add(_json_span, span, resource)
-        for resource, log in _within(item, ("resourceLogs",), "scopeLogs", "logRecords"):
-            signals.add(_json_log, log, resource)
+        for group in _either(item, "resourceSpans") or item.get("batches") or ():
+            _add_group(signals, group, "scopeSpans", "spans", _json_span)
+        for group in _either(item, "resourceLogs") or ():
+            _add_group(signals, group, "scopeLogs", "logRecords", _json_log)
     return signals
+
+
+def _add_group(signals: Signals, group: Json, scopes: str, records: str, read: Callable[[Any, Json], Signal]) -> None:
+    """Add the records of one resource. A group of the wrong shape counts as one rejected record."""
+    try:
+        resource = _attributes((group.get("resource") or {}).get("attributes"))
+        for scope in _either(group, scopes) or group.get("instrumentationLibrarySpans") or ():
+            for record in _either(scope, records) or ():
+                signals.add(read, record, resource)
+    except BAD_DATA as error:
+        signals.reject(error)
 
 
 def _json_log(log: Json, resource: Json) -> Signal:
@@ -118,13 +129,6 @@ def _flat_span(span: Json, _: Json) -> Signal:
 
 def _is_flat_span(item: Json) -> bool:
     return "name" in item and ("span_id" in item or "spanId" in item or ("context" in item and "start_time" in item))
-
-
-def _within(item: Json, envelopes: tuple[str, ...], scopes: str, records: str) -> Iterator[tuple[Json, Json]]:
-    for group in (group for envelope in envelopes for group in _either(item, envelope) or ()):
-        resource = _attributes((group.get("resource") or {}).get("attributes"))
-        for scope in _either(group, scopes) or group.get("instrumentationLibrarySpans") or ():
-            yield from ((resource, record) for record in _either(scope, records) or ())
 
 
 def _either(data: Json, camel: str) -> Any:
