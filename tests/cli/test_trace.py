@@ -182,6 +182,7 @@ def test_a_closed_pipe_is_no_error(world):
 
 @pytest.mark.parametrize("view", ["list", "show last", "search wc", "stats"])
 def test_reading_imports_nothing_heavy(world, runs, view):
+    world.store().refresh(index=True)  # auditing a new run may load more
     world.configure(model=QUICK_MODEL)
     command = [sys.executable, "-X", "importtime", *BLUECLAW[1:], "trace", *view.split()]
     imported = {
