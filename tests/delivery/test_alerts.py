@@ -34,7 +34,10 @@ def test_two_servers_post_an_alarm_once_after_retrying(world, webhook):
     world.add(false_claim())  # from before there were alerts
     world.configure(alerts={"webhook": "$HOOK"})
     os.environ["HOOK"], webhook.statuses["/all"] = f"{webhook.url}/all", [500]
-    Serving(world), Serving(world)
+    hurry = "from blueclaw.app import upkeep as u; from blueclaw.delivery import alerts as a\n"
+    (world.root / "sitecustomize.py").write_text(hurry + "u.PAUSE_SECONDS = a.SETTLE_SECONDS = 0.1")
+    for _ in range(2):
+        Serving(world, PYTHONPATH=str(world.root))
     (run_id,) = world.add(false_claim())
     ((_, alarm),) = eventually(lambda: taken(webhook))
     assert (alarm["run_id"], alarm["verdict"], alarm["steps"]) == (run_id, "contradicted", [1])

@@ -137,3 +137,16 @@ def test_whole_replies_from_openai(world, recorder):
         assert client.responses.create(**RESPONSES | {"input": "Hi"}).output_text == "Hello."
     runs = [store_of(world).run(summary.run_id) for summary in store_of(world).summaries()]
     assert [(run.summary.goal, run.answer, run.summary.total_tokens) for run in runs] == [("Hi", "Hello.", 9)] * 2
+
+
+def test_the_turns_of_a_chat_are_one_conversation(world, recorder):
+    client = sdk.wrap(anthropic.Anthropic(), recorder)
+    for customer in "ab":
+        messages = []
+        for turn in "123":
+            messages.append({"role": "user", "content": customer + turn})
+            reply = client.messages.create(model=MODEL, max_tokens=9, system=turn, messages=messages)
+            messages.append({"role": "assistant", "content": reply.content})
+    runs = store_of(world).summaries()
+    assert (len(runs), len({run.session_id for run in runs})) == (6, 2)
+    assert len({(run.goal[0], run.session_id) for run in runs}) == 2

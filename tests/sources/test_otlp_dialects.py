@@ -179,3 +179,9 @@ def test_a_group_of_the_wrong_shape_costs_only_itself(bad):
     good = traces(span("chat", 1, 0, 0, 1, CHAT))["resourceSpans"]
     signals = decode.from_json({"resourceSpans": [*good, bad, *good]})
     assert (len(signals.spans), signals.rejected) == (2, 1)
+
+
+@pytest.mark.parametrize("counts", [{}, {"input_tokens": -1}, {"input_tokens": 10.5, "output_tokens": 1}])
+def test_a_reply_to_claude_code_without_true_counts_has_no_known_cost(counts):
+    run = run_of(traces(span("claude_code.llm_request", 1, 0, 0, 1, {"model": MODEL, "request_id": "r", **counts})))
+    assert (len(run.calls), run.summary.total_cost) == (1, None)

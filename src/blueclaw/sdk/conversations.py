@@ -17,7 +17,7 @@ from blueclaw.sdk.run import Run, place
 from blueclaw.sources.common import digest
 from blueclaw.sources.messages import is_prompt, tool_ended, tool_started
 
-MOST_OPEN_RUNS = 1000
+MOST_OPEN_RUNS, MOST_SESSIONS = 1000, 10_000
 
 
 class _Progress:
@@ -40,12 +40,16 @@ def conversations_of(client: Client | None) -> "Conversations":
 
 
 class Conversations:
-    """Outside any `with` block, a run begins with a prompt and goes on while requests answer its tool calls."""
+    """Outside any `with` block, a run begins with a prompt and goes on while requests answer its tool calls.
+
+    A prompt that follows all the messages of an earlier run goes on with that run's session.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._open: dict[str, Run] = {}  # by the tool call that each waits for
         self._failed: dict[str, Run] = {}  # by the request that the provider's SDK may try again
+        self._sessions: dict[str, str | None] = {}  # by their history so far; None where several have the same
         atexit.register(self._give_up_all)
 
     def begin(self, request: Json, is_embedding: bool, is_retry: bool) -> ModelCall | None:
@@ -69,7 +73,7 @@ class Conversations:
         def after_end(ended: CallEnded) -> bool:
             asked = _start_steps(run, progress, ended, step)
             if not here:
-                self._end_or_keep_open(run, request, ended, asked)
+                self._end_or_keep_open(run, request, messages, ended, asked)
             return not here or run.pid != os.getpid()
 
         call.after_end = after_end
@@ -82,11 +86,14 @@ class Conversations:
         for result in (result for message in messages[prompt:] for result in message.results):
             run = self._open.pop(result.id, run)
         if run is None:
-            run = self._client.run(messages[prompt].text if prompt else "")
+            session = self._sessions.pop(_history_key(messages[:prompt]), None)
+            run = self._client.run(messages[prompt].text if prompt else "", session=session)
             run.begin()
         return run
 
-    def _end_or_keep_open(self, run: Run, request: Json, ended: CallEnded, asked: list[ToolCall]) -> None:
+    def _end_or_keep_open(
+        self, run: Run, request: Json, messages: list[Message], ended: CallEnded, asked: list[ToolCall]
+    ) -> None:
         is_structured_output = get(request, "tool_choice", "name") or get(request, "tool_choice", "function")
         if ended.error:
             run.end("interrupted" if ended.stop_reason == "interrupted" else "error", ended.error)
@@ -95,15 +102,24 @@ class Conversations:
             self._open[asked[0].id] = run
         else:
             run.end("success")
+            history = _history_key([*messages, Message("assistant", ended.reply)])
+            self._sessions[history] = None if history in self._sessions else run.session
         if len(self._open) > MOST_OPEN_RUNS:
             self._open.pop(next(iter(self._open))).end("unfinished")
         if len(self._failed) > MOST_OPEN_RUNS:
             del self._failed[next(iter(self._failed))]
+        if len(self._sessions) > MOST_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
 
     def _give_up_all(self) -> None:
         for run in [*self._open.values()]:
             if run.pid == os.getpid():
                 run.end("unfinished")
+
+
+def _history_key(messages: list[Message]) -> str:
+    """Only the words count, since programs change the system prompt, and often drop thinking and tool calls."""
+    return digest([message.text.strip() for message in messages if message.role != "system" and message.text])
 
 
 def _write_context(run: Run, progress: _Progress, messages: list[Message]) -> str:

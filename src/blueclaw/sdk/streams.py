@@ -56,7 +56,8 @@ class WatchedBody:
         finally:
             rest = self._finish_reading()
             self._call.save_if_due()
-        yield from [rest] if rest else []
+        if rest:
+            yield rest
 
     async def _read_async(self, *arguments: Any, **named: Any) -> AsyncIterator[bytes]:
         try:

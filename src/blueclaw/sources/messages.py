@@ -114,7 +114,8 @@ def tool_ended(at: int, started: StepStarted, output: str | None, failed: bool, 
 
 def _blocks(part: Any) -> Iterator[Block]:
     if not isinstance(part, dict):
-        yield from [Text(as_text(part))] if part not in (None, "") else []
+        if part not in (None, ""):
+            yield Text(as_text(part))
         return
     kind = None if part.get("type") is None else str(part["type"])
     if isinstance(wrapped := first(part, *WRAPPED_CALLS), dict):
@@ -128,7 +129,8 @@ def _blocks(part: Any) -> Iterator[Block]:
         thought = first(part, "thinking", "text", "reasoning") or part.get("summary") or part.get("content")
         if isinstance(thought, list):
             thought = "\n\n".join(str(each.get("text", "")) for each in thought if isinstance(each, dict))
-        yield from [Thinking(as_text(thought))] if thought else []
+        if thought:
+            yield Thinking(as_text(thought))
     elif kind in CALLS:
         yield _call(part)
     elif kind in RESULTS or str(kind).endswith("_call_output"):

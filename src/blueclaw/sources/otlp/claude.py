@@ -64,7 +64,7 @@ def log_events(log: Signal) -> Iterator[Event]:
     """Translate one log record."""
     attributes, at, name = log.attributes, log.start, _event_name(log)
     began = max(0, at - count(attributes, "duration_ms") * MILLISECOND)
-    step: dict[str, Any] = {"part": "log", "rank": LOG_RANK, "shared": True}
+    step = _report("log", LOG_RANK)
     step_id = text(attributes, "tool_use_id") or digest(at, attributes)
     if log.trace_id.strip("0") and "prompt.id" in attributes:
         yield Alias(at=at, id=trace_key(log.trace_id))
@@ -88,19 +88,17 @@ def log_events(log: Signal) -> Iterator[Event]:
             yield step_ended(at, step_id, "denied", None, "Refused.", **step)
         if not _agent(attributes):
             by_person = refused and str(attributes.get("source")).startswith("user")
-            yield _ended(at, LOG_RANK + (0 if by_person else 2), "interrupted" if by_person else "running")
+            yield _ended(at, LOG_RANK, "interrupted") if by_person else _ended(at, LOG_RANK + 2, "running")
     elif name == "compaction":
-        sizes: dict[str, Any] = {
-            "tokens_before": count(attributes, "pre_tokens"),
-            "tokens_after": count(attributes, "post_tokens"),
-        }
+        before, after = count(attributes, "pre_tokens"), count(attributes, "post_tokens")
         yield Compacted(
             at=at,
-            id=f"size:{sizes['tokens_after']}",
+            id=f"size:{after}",
             rank=LOG_RANK,
             strategy="summarize",
             reason=text(attributes, "trigger"),
-            **sizes,
+            tokens_before=before,
+            tokens_after=after,
         )
     elif not name.startswith("hook_") and name != "assistant_response":
         yield log_note(log)
@@ -109,12 +107,12 @@ def log_events(log: Signal) -> Iterator[Event]:
 def span_events(span: Signal) -> Iterator[Event]:
     """Translate one span."""
     attributes, start, end, name = span.attributes, span.start, span.end or span.start, span.name.removeprefix(PREFIX)
-    step: dict[str, Any] = {"part": name, "rank": SPAN_RANK, "shared": True}
+    step = _report(name, SPAN_RANK)
     step_id = text(attributes, "tool_use_id")
     yield kept_span(replace(span, events=[event for event in span.events if event[0] != "tool.output"]))
-    if agent := _agent(attributes) if name == "llm_request" else None:
-        yield Span(at=start, id=agent, part="span", rank=SPAN_RANK, parent=span.parent_id)
     if name == "llm_request":
+        if agent := _agent(attributes):
+            yield Span(at=start, id=agent, part="span", rank=SPAN_RANK, parent=span.parent_id)
         yield from _call(span, start, end, SPAN_RANK)
         if span.error and _is_main(attributes):
             yield _ended(end, SPAN_RANK, "error", error=span.error)
@@ -136,7 +134,8 @@ def span_events(span: Signal) -> Iterator[Event]:
             subject = text(attributes, "tool_name") or ""
             yield ApprovalAsked(at=start, step=step_id, need="permission", subject=subject, **asked)
             yield ApprovalDecided(at=end, granted=granted, by="user", **asked)
-            yield from () if granted else [_ended(end, SPAN_RANK, "interrupted")]
+            if not granted:
+                yield _ended(end, SPAN_RANK, "interrupted")
         if not granted:
             yield step_ended(end, step_id, "denied", None, "Refused.", **step)
 
@@ -198,22 +197,24 @@ def _failure(signal: Signal) -> str | None:
     return message or signal.error or kind
 
 
-def _usage(attributes: Json) -> Usage | None:
+def _usage(attributes: Json, has_failed: bool) -> Usage | None:
+    """Only a request that failed can have used no tokens."""
     names = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens")
     try:
-        return Usage(*(token_count(attributes.get(name)) for name in names))
+        usage = Usage(*(token_count(attributes.get(name)) for name in names))
     except ValueError:
         return None
+    return usage if usage.total or has_failed else None
 
 
 def _call(signal: Signal, start: int, end: int, rank: int) -> Iterator[Event]:
     attributes, request_id = signal.attributes, text(signal.attributes, "request_id")
-    usage = _usage(attributes)
+    asked_by, error = _asked_by(attributes), signal.error or text(attributes, "error")
+    usage = _usage(attributes, has_failed=bool(error))
     call_id = request_key(request_id, usage) or digest(end, attributes)
     call: dict[str, Any] = {"id": call_id, "part": str(rank), "rank": rank, "shared": bool(request_id)}
-    asked_by, error = _asked_by(attributes), signal.error or text(attributes, "error")
     purpose = MAIN_PURPOSE if asked_by.startswith(MAIN_SOURCES) else PURPOSES.get(asked_by, asked_by)
-    status = count(attributes, "status_code")
+    status, written = count(attributes, "status_code"), usage.cache_write_tokens if usage else 0
     yield _started(signal, start, call_id, None)
     yield CallStarted(at=start, purpose=purpose, effort=text(attributes, "effort"), parent=_agent(attributes), **call)
     yield CallEnded(
@@ -224,9 +225,7 @@ def _call(signal: Signal, start: int, end: int, rank: int) -> Iterator[Event]:
         error=error,
         error_class=None if not error else class_of_http_status(status) if status else error_class_of(error),
         usage=usage,
-        cache_write_1h_tokens=min(count(attributes, "cache_creation_1h_tokens"), usage.cache_write_tokens)
-        if usage
-        else 0,
+        cache_write_1h_tokens=min(count(attributes, "cache_creation_1h_tokens"), written),
         variant={"speed": "fast"} if attributes.get("speed") == "fast" else {},
         reported_cost=number(attributes, "cost_usd"),
         **call,

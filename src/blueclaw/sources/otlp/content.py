@@ -137,17 +137,20 @@ def _backwards(value: Any, role: str, depth: int = 0) -> Iterator[Message]:
     if depth > 8:
         return
     if isinstance(value, str):
-        yield from messages_of({"role": role, "content": value}) if value else ()
+        if value:
+            yield from messages_of({"role": role, "content": value})
     elif message := message_of(value):
         yield message
     elif isinstance(value, list):
         for item in reversed(value):
-            yield from _backwards(item, role, depth + 1) if isinstance(item, dict | list) else ()
+            if isinstance(item, dict | list):
+                yield from _backwards(item, role, depth + 1)
     elif isinstance(value, dict):
         if "parts" in value or "toolCalls" in value:
             yield from messages_of(value, role)
         for inner in _likely_values(value, role):
-            if (message := next(found := _backwards(inner, role, depth + 1), None)) is not None:
+            found = _backwards(inner, role, depth + 1)
+            if message := next(found, None):
                 yield message
                 yield from found
                 return

@@ -236,10 +236,8 @@ def _step(span: Signal) -> Iterator[Event]:
     given, output, has_failed = content.tool_exchange(attributes, span.events)
     name = text(attributes, *TOOL_NAMES) or span.name.removeprefix("execute_tool ")
     started = tool_started(span.start, span.span_id, name, given, parent=span.parent_id)
-    stated, error = (
-        text(attributes, "blueclaw.status", "gen_ai.tool.status"),
-        span.error or text(attributes, "error.type"),
-    )
+    stated = text(attributes, "blueclaw.status", "gen_ai.tool.status")
+    error = span.error or text(attributes, "error.type")
     more: Json = {"error": error, "status": stated if stated in FAILURES else None}
     if type(code := attributes.get("process.exit.code")) is int and abs(code) < 2**32:
         more["exit_code"], has_failed = code, has_failed or code != 0
@@ -268,7 +266,8 @@ def _inferred_steps(span: Signal, said: Exchange, whole_turn: bool) -> Iterator[
         for result in message.results if whole_turn or n >= last_reply else ():
             call, at = asked.get(result.id, ToolCall(result.id, "unknown")), min(at + 1, span.end or at)
             started = tool_started(at, _step_id(call), call.name, call.input, **common, **report)
-            yield from [started] if result.id in asked else []
+            if result.id in asked:
+                yield started
             yield tool_ended(at, started, result.text, result.is_error, **report)
 
 
