@@ -147,8 +147,11 @@ def test_an_edit_between_two_steps_survives_the_undo(world):
     assert ("a" in undo(world)["left_alone"], (world.workspace / "a").read_text()) == (True, "mine\n")
 
 
-def test_undo_after_a_crash_in_mid_command(world):
-    shell(world.workspace, "echo 1 | tee a b c")
+def test_undo_after_a_crash_in_mid_command(world, either_way):
+    shell(
+        world.workspace,
+        "echo 1 | tee a b c; git init -q; git add a c; git -c user.name=a -c user.email=a@b commit -qm a",
+    )
     marker = f"600.{os.getpid()}7"
     world.server.play(sh(f"echo 2 | tee a b new; rm c; sleep {marker}"))
     process = world.spawn("run", "-m", QUICK_MODEL, "Go")
@@ -159,7 +162,7 @@ def test_undo_after_a_crash_in_mid_command(world):
     eventually(lambda: not supervisor.is_running() or supervisor.status() == "zombie")
     shell(world.workspace, "sleep 0.02; echo mine > b")
     assert world.json("undo", "-y")["left_alone"] == {"b": "changed since"}
-    assert {path.name: path.read_text() for path in world.workspace.iterdir()} == {
+    assert {path.name: path.read_text() for path in world.workspace.glob("[!.]*")} == {
         "a": "1\n",
         "b": "mine\n",
         "c": "1\n",

@@ -116,7 +116,7 @@ class WorkArea:
         try:
             is_foreign = call.name not in self._own_tools
             if is_foreign:
-                self._tracker.before_unreported_writes()
+                self._tracker.before_unreported_writes(changes)
             outcome = run_it()
             if is_foreign:
                 said = msgspec.json.encode(call.input).decode() + (outcome.output or "")

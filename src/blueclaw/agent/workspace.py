@@ -113,6 +113,11 @@ class Workspace:
         users = [user_folder() / name for name in (CONFIG_FILE, ENV_FILE)]
         return sorted({*secret, *map(_real, (self.data_home, *users, *outside))})
 
+    def without_hidden(self, paths: Iterable[str]) -> list[str]:
+        """Return those of these paths, from the root, that are not hidden."""
+        hidden = tuple(f"{path.relative_to(self.root)}/" for path in self.hidden() if self.root in path.parents)
+        return [path for path in paths if not f"{path}/".startswith(hidden)]
+
     def frozen(self) -> list[Path]:
         """List the paths that are read, but never written. Some may not exist."""
         paths = [path for path in self.settings_files() if path.name == CONFIG_FILE]

@@ -10,11 +10,14 @@ from msgspec import Struct
 
 from blueclaw.agent.changes import Stamp
 from blueclaw.agent.snapshots.files import Reader, write_versions
+from blueclaw.agent.snapshots.recovery import recover_unfinished_scan
 from blueclaw.agent.snapshots.rewind import commit_at
+from blueclaw.agent.workspace import Workspace
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.record import clock
 from blueclaw.record.events import Noted
+from blueclaw.record.run import Run
 from blueclaw.record.writer import short_id
 from blueclaw.store.snapshots import ABSENT, FOLDER, Action, Change, Snapshots, Version
 from blueclaw.store.store import Store
@@ -67,25 +70,15 @@ def plan_undo(
     """
     with closing(open_snapshots(store, settings)) as snapshots:
         action = _find(store, settings, snapshots, reference, session_id)
-        changes, title = snapshots.changes(action.id), f"the undo of run {action.run}"
-        head_moved = False
         if action.id == action.run:
-            run = store.run(action.run)
-            if run.summary.status == "running":
-                raise UsageError(f"Run {action.run} is still going. Stop it first.")
-            if not 0 <= (to_step or 0) <= len(run.steps):
-                raise UsageError(f"--to takes 0 to {len(run.steps)}, the steps of run {action.run}.")
-            staying = {step.id for step in run.steps[: to_step or 0]}
-            changes = [change for change in changes if change.step not in staying]
-            head_moved = commit_at(snapshots, run, to_step or 0) != commit_at(snapshots, run, len(run.steps))
-            title = f"run {action.run} after step {to_step}" if to_step else f"run {action.run}"
-            title += f" ({' '.join(run.summary.goal[:200].split())[:60]})"
-        elif to_step is not None:
+            plan, changes = _begin_for_run(store.run(action.run), settings, snapshots, action, to_step or 0)
+        elif to_step is None:
+            plan, changes = UndoPlan(action, f"the undo of run {action.run}", {}, {}), snapshots.changes(action.id)
+        else:
             raise UsageError(f"The latest change is an undo, which has no steps. Name its run: {action.run}.")
         by_path: dict[str, list[Change]] = {}
         for change in changes:
             by_path.setdefault(change.path, []).append(change)
-        plan = UndoPlan(action, title, {}, {}, head_moved)
         reader, folders = Reader(action.workspace, snapshots), dict[str, bool]()
         for path, history in by_path.items():
             stamp = reader.stamp(path, folders)
@@ -131,6 +124,25 @@ def apply_undo(store: Store, settings: Settings, plan: UndoPlan) -> UndoShape:
             note = Noted(at=clock.now(), id=undo.id, name=UNDO_NOTE, message=notice, attributes={"undo": undo.id})
             store.append({store.key_of(undo.run): [note]}, summarize=True)
     return shape
+
+
+def _begin_for_run(
+    run: Run, settings: Settings, snapshots: Snapshots, action: Action, to_step: int
+) -> tuple[UndoPlan, list[Change]]:
+    """Return an empty plan for a run, and the changes to take back."""
+    if run.summary.status == "running":
+        raise UsageError(f"Run {action.run} is still going. Stop it first.")
+    if not 0 <= to_step <= len(run.steps):
+        raise UsageError(f"--to takes 0 to {len(run.steps)}, the steps of run {action.run}.")
+    if snapshots.unfinished_scan(action.run):
+        with closing(Workspace(action.workspace, settings.project, settings.home)) as workspace:
+            recover_unfinished_scan(snapshots, action.run, workspace)
+    title = f"run {action.run} after step {to_step}" if to_step else f"run {action.run}"
+    title += f" ({' '.join(run.summary.goal[:200].split())[:60]})"
+    head_moved = commit_at(snapshots, run, to_step) != commit_at(snapshots, run, len(run.steps))
+    staying = {step.id for step in run.steps[:to_step]}
+    changes = [change for change in snapshots.changes(action.run) if change.step not in staying]
+    return UndoPlan(action, title, {}, {}, head_moved), changes
 
 
 def _find(

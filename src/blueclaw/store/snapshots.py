@@ -167,11 +167,11 @@ class Snapshots:
         where = f"(project = ? OR workspace = ?) AND {HAS_CHANGES}"
         return self._newest_action(where, os.fsencode(project), os.fsencode(workspace))
 
-    def begin_change(self, action: str, step: str, path: str, old: Version) -> int:
+    def begin_change(self, action: str, step: str, path: str, old: Version, at: int | None = None) -> int:
         """Note what a path was before a step writes it, and return the number to end the change with."""
         with self._lock:
             sql = "INSERT INTO changes (action, step, path, at, old_mode, old_content) VALUES (?, ?, ?, ?, ?, ?)"
-            return self._db.execute(sql, (action, step, os.fsencode(path), now(), *old)).lastrowid or 0
+            return self._db.execute(sql, (action, step, os.fsencode(path), at or now(), *old)).lastrowid or 0
 
     def end_change(self, number: int, new: Version | None) -> None:
         """Note what the step left at that path, or with None that it changed nothing."""
@@ -185,8 +185,13 @@ class Snapshots:
         sql = "SELECT step, path, at, old_mode, old_content, new_mode, new_content FROM changes WHERE action = ?"
         return [
             Change(step, os.fsdecode(path), at, Version(*row[:2]), None if row[2] is None else Version(*row[2:]))
-            for step, path, at, *row in self._rows(f"{sql} ORDER BY rowid", action)
+            for step, path, at, *row in self._rows(f"{sql} AND length(path) ORDER BY rowid", action)
         ]
+
+    def unfinished_scan(self, run: str) -> tuple[int, str, int] | None:
+        """Return the number, step and time of a change with an empty path, which stands for changes not yet seen."""
+        sql = "SELECT rowid, step, at FROM changes WHERE action = ? AND NOT length(path)"
+        return next(iter(self._rows(sql, run)), None)
 
     def set_start(self, run: str, start: Start) -> None:
         """Keep the files as a run began. Runs that began alike share one list."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from blueclaw.agent.changes import UNWATCHED, walk
 from blueclaw.agent.snapshots.files import Reader, not_kept, write_versions
-from blueclaw.agent.snapshots.start import from_workspace, uncommitted
+from blueclaw.agent.snapshots.start import changed_since
 from blueclaw.agent.workspace import Workspace
 from blueclaw.record.run import Run
 from blueclaw.store.snapshots import ABSENT, Snapshots, Start
@@ -97,12 +97,10 @@ def _restore_commit(
         return None
     if not is_copy:
         return None if _check_out(source, start.commit, None, target) is None else set()
-    commit, paths = uncommitted(source)
-    options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules")
-    between = source.repository.run("diff-tree", *options, start.commit, commit) if commit else None
-    if between is None:
+    differing = changed_since(source, start.commit)
+    if differing is None:
         return None
-    differing = {*paths, *from_workspace(source, filter(None, os.fsdecode(between).split("\0")))} - known
+    differing -= known
     written = _check_out(source, start.commit, differing, target) if differing else set()
     return None if written is None else differing - written
 

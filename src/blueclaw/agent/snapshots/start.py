@@ -32,8 +32,7 @@ class StartReader:
         """Keep these files, the smallest first, up to a limit. The user's secrets are left out."""
         root = self._workspace.root
         reader, folders = Reader(root, self._snapshots, MAX_NEW_BYTES), dict[str, bool]()
-        hidden = tuple(f"{path.relative_to(root)}/" for path in self._workspace.hidden() if root in path.parents)
-        stamps = {path: reader.stamp(path, folders) for path in paths if not f"{path}/".startswith(hidden)}
+        stamps = {path: reader.stamp(path, folders) for path in self._workspace.without_hidden(paths)}
         versions, unread = {}, []
         for path, stamp in stamps.items():
             known_stamp, version = self._known.get(path, (None, None))
@@ -60,11 +59,23 @@ def uncommitted(workspace: Workspace) -> tuple[str | None, list[str]]:
     status = repository.status(str(root)) if repository else None
     if not (status and status.commit):
         return None, [path for path, _ in islice(walk(str(root)), MAX_PATHS + 1)]
-    paths = from_workspace(workspace, status.paths)
+    paths = _from_workspace(workspace, status.paths)
     return status.commit, [path for path in paths if UNWATCHED.isdisjoint(path.split("/"))]
 
 
-def from_workspace(workspace: Workspace, paths: Iterable[str]) -> list[str]:
+def changed_since(workspace: Workspace, commit: str) -> set[str] | None:
+    """Return the paths that may differ from an earlier commit, or None if git cannot say."""
+    latest, paths = uncommitted(workspace)
+    if not (workspace.repository and latest):
+        return None
+    options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules")
+    between = workspace.repository.run("diff-tree", *options, commit, latest)
+    if between is None:
+        return None
+    return {*paths, *_from_workspace(workspace, filter(None, os.fsdecode(between).split("\0")))}
+
+
+def _from_workspace(workspace: Workspace, paths: Iterable[str]) -> list[str]:
     """Turn paths from the repository's root into paths from the workspace's."""
     prefix = "" if workspace.root == workspace.top else f"{workspace.root.relative_to(workspace.top)}/"
     return [path.removeprefix(prefix).rstrip("/") for path in paths if path.startswith(prefix)]

@@ -52,6 +52,7 @@ class StepChanges:
         self._written: dict[str, Written] = {}
         self._moved: set[str] = set()
         self._warn = warn
+        self._scan: int | None = None
         self._partial = False
         self._reader: Reader | None = None
         self._lock = threading.RLock()
@@ -69,6 +70,10 @@ class StepChanges:
                         for below in self._below(path):
                             self._keep(below)
                         self._moved.add(path)
+
+    def begin_scan(self) -> None:
+        """Leave word that this step's changes will be seen only afterwards, in case blueclaw does not live to."""
+        self._scan = self._snapshots.begin_change(self._run, self._step, "", ABSENT)
 
     def after_write(self, path: str, old: Version, stamp: Stamp | None, uncertain: bool) -> None:
         """Note a change that was seen only afterwards."""
@@ -102,6 +107,9 @@ class StepChanges:
 
     def _compare(self) -> Compared:
         with self._lock:
+            if self._scan is not None:
+                self._snapshots.end_change(self._scan, None)
+                self._scan = None
             if not self._written:
                 return Compared((), self._partial)
             reader, folders = self._files(), dict[str, bool]()

@@ -68,11 +68,12 @@ class ChangeTracker:
         """Let go of a step."""
         del self._steps[step]
 
-    def before_unreported_writes(self) -> None:
+    def before_unreported_writes(self, changes: StepChanges) -> None:
         """Look at every file, ahead of a step whose writes nothing reports."""
         with self._lock, suppress(sqlite3.Error):
             self._scanner = self._scanner or _Scanner(self._workspace, self.snapshots)
             self._scanner.catch_up()
+            self._background.submit(changes.begin_scan).result()  # after the run's start is kept
 
     def after_unreported_writes(self, changes: StepChanges, said: str) -> None:
         """Give a step all that has changed since. It is certain only of the files that `said` names."""
@@ -131,15 +132,11 @@ class _Scanner:
         self._stale = set()
 
     def changed(self) -> list[tuple[str, Version, Stamp | None]]:
-        root = self._workspace.root
         found = self.watcher.look()
         self._stale |= found.keys()
-        hidden = tuple(f"{path.relative_to(root)}/" for path in self._workspace.hidden() if root in path.parents)
-        return [
-            (path, self._old_version(path, stamp), stamp)
-            for path, stamp in found.items()
-            if stamp is None or not f"{path}/".startswith(hidden)
-        ]
+        # A new .env file is hidden until it is known to be the step's own.
+        paths = {*self._workspace.without_hidden(found), *(path for path in found if found[path] is None)}
+        return [(path, self._old_version(path, found[path]), found[path]) for path in paths]
 
     def _old_version(self, path: str, stamp: Stamp | None) -> Version:
         if stamp is None:

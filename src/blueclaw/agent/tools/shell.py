@@ -110,7 +110,7 @@ class Commands:
         changes = self._tracker.of(scope.step)
         must_scan = not (sandbox.reports_writes or scope.read_only)
         if must_scan:
-            self._tracker.before_unreported_writes()
+            self._tracker.before_unreported_writes(changes)
         set_aside = self._guard_absent_files(changes, lambda path: must_scan and path.name in command)
         observer = Observer(scope.show_output, changes.before_write)
         finished = sandbox.run(
