@@ -1,6 +1,7 @@
 """Each sandbox that works on this machine, held to the same promises."""
 
 import os
+import re
 import shlex
 import signal
 import socket
@@ -12,9 +13,13 @@ import psutil
 import pytest
 
 from blueclaw.agent.sandbox import landlock, system_calls
+from blueclaw.agent.sandbox.policy import base_policy, with_guards
 from blueclaw.agent.sandbox.sandbox import Sandbox
+from blueclaw.agent.sandbox.seatbelt import seatbelt_command
 from blueclaw.agent.workspace import Workspace
+from blueclaw.app.diagnose import sandbox as diagnose
 from blueclaw.config.schema import SandboxConfig
+from blueclaw.config.settings import load_settings
 from tests.support.helpers import BLUECLAW, KEY, PEAK_MEMORY, QUICK_MODEL, eventually, started_by_us
 from tests.support.model_server import Say, call, sh
 
@@ -284,3 +289,27 @@ def test_a_gigabyte_of_output_needs_little_memory(world):
     step = world.store().run("last").steps[0]
     assert step.output.startswith("first\n") and step.output.endswith("last\n")
     assert len(step.output) < 4_000_100 and step.dropped_bytes > 995_000_000
+
+
+@linux_only
+def test_doctor_names_apparmor_where_that_stops_bubblewrap(world, monkeypatch):
+    (world.root / "bwrap").write_text("#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1")
+    (world.root / "bwrap").chmod(0o755)
+    (world.root / "switch").write_text("1\n")
+    monkeypatch.setattr(diagnose, "APPARMOR_SWITCH", world.root / "switch")
+    os.environ["PATH"] = f"{world.root}:{os.environ['PATH']}"
+    world.configure(sandbox={"kind": "bubblewrap"})
+    (found,) = diagnose.check_sandbox(load_settings())
+    assert (found.ok, "uid map" in found.detail, "apparmor_parser" in found.fix) == (False, True, True)
+
+
+def test_the_seatbelt_profile_is_balanced_and_gets_each_path_as_a_parameter(world):
+    (world.project / ".env").touch()
+    with closing(Workspace(world.project, world.project, world.data)) as workspace:
+        policy = with_guards(base_policy(workspace, SandboxConfig(), world.root / "temp"), workspace, read_only=False)
+    _, _, profile, *words = seatbelt_command(policy)
+    parameters = dict(word.split("=", 1) for word in words[1::2])
+    assert profile.count("(") == profile.count(")") and str(world.project) not in profile
+    assert set(re.findall(r'\(param "(\w+)"', profile)) == parameters.keys()
+    (hidden,) = [name for name, path in parameters.items() if path == str(world.project / ".env")]
+    assert f'(deny file-read-data file-write* (subpath (param "{hidden}")))' in profile

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from blueclaw.app.replay import replay_exactly
+from blueclaw.config.settings import load_settings
 from tests.support.helpers import QUICK_MODEL
 from tests.support.model_server import Say, call, sh
 from tests.support.records import run_events, shell_step
@@ -153,3 +155,14 @@ def test_explain_fits_a_long_run_to_the_model_and_is_costed(world):
     assert "Step 700 [error]" in world.server.seen[-1].prompts[0]
     (after,) = world.json("trace", "list")
     assert after["total_cost"] > before["total_cost"] and after["end_time"] == before["end_time"]
+
+
+def test_a_change_in_blueclaws_own_prompt_or_tools_is_a_note(world, monkeypatch):
+    monkeypatch.setattr("blueclaw.agent.prompt.BASE", "An older wording.")
+    monkeypatch.setattr("blueclaw.agent.tools.files.FileRead.__doc__", "An older description.")
+    run = world.turn(sh("true"))
+    monkeypatch.undo()
+    report = replay_exactly(load_settings(world.project), run)
+    assert (report["result"], len(report["notes"]), report["notes"][1][-10:]) == ("MATCH", 2, "file_read.")
+    run.started.inputs["instructions"] = "The user's own words"
+    assert replay_exactly(load_settings(world.project), run)["result"] == "DIVERGED"

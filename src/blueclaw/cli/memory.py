@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 import click
 
-from blueclaw.app.memory import BackgroundMemory as BackgroundMemory
-from blueclaw.app.memory import memory_of
-from blueclaw.app.memory import update_memory as update_memory
+from blueclaw.app.memory import memory_of, update_memory
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, workspace_option
 from blueclaw.config.settings import load_settings

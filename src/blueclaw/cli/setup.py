@@ -21,7 +21,7 @@ OPENAI_MODEL = "gpt-5.4"
 @click.command()
 @click.option("-y", "--yes", is_flag=True, help="Take the local model that is offered, without asking.")
 def init(yes: bool) -> None:
-    """Write a commented blueclaw.yaml here, and make the workspace.
+    """Write a commented blueclaw.yaml for this project, and make the workspace.
 
     Nothing is overwritten.
 
@@ -33,16 +33,16 @@ def init(yes: bool) -> None:
 
     settings = load_settings()
     settings.export_keys()
-    path = Path(CONFIG_FILE)
+    path = settings.project / CONFIG_FILE
     if os.path.lexists(path):
-        note(f"{CONFIG_FILE} is already here, and was left as it is.")
+        note(f"{os.path.relpath(path)} is already here, and was left as it is.")
         model = settings.config.model.name
     else:
-        model = _first_model(yes)
+        model = settings.config.model.name if settings.config_files else _first_model(yes)
         template = files("blueclaw.config").joinpath("template.yaml").read_text("utf-8")
         with path.open("x", encoding="utf-8") as file:
             file.write(template.replace("PROVIDER", model.provider).replace("MODEL_ID", json.dumps(model.model_id)))
-        note(f"Wrote {CONFIG_FILE}, for {model}.")
+        note(f"Wrote {os.path.relpath(path)}, for {model}.")
     workspace = settings.workspace()
     workspace.mkdir(parents=True, exist_ok=True)
     note(f"The workspace is {workspace}.")
@@ -107,6 +107,7 @@ def trust(spec: Path | None, yes: bool, revoke: bool) -> None:
 
 
 def ask_for_trust(home: Path, place: Path, sensitive: list[consent.Sensitive], assume_yes: bool = False) -> bool:
+    """Show the settings that lack consent, ask, and record a yes."""
     note(f"These settings in {place} need your consent:")
     for setting in consent.untrusted(home, place, sensitive):
         note(f"  {describe_setting(setting)}", "yellow")
@@ -120,9 +121,11 @@ def ask_for_trust(home: Path, place: Path, sensitive: list[consent.Sensitive], a
 
 
 def warn_untrusted(pending: list[consent.Sensitive]) -> None:
+    """Warn of each setting that is left out for want of consent."""
     for setting in pending:
         warn(f"Not in effect until you run `blueclaw trust`: {describe_setting(setting)}")
 
 
 def describe_setting(setting: consent.Sensitive) -> str:
+    """Say in one line where a setting is, and what it would do."""
     return f"{setting.file}: {setting.name} = {setting.shown} ({setting.effect})"

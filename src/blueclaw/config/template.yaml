@@ -11,13 +11,13 @@ model:
 workspace:
   # The only folder that the agent may change. By default this git repository, or else ~/blueclaw/workspace.
   # path: .  # such as
-  trace_retention_days: 0  # above 0, this folder's older runs are deleted at start
+  # trace_retention_days: 0  # above 0, this folder's older runs are deleted at start
 
 # Add MCP servers as "mcp:<url>" or "mcp:<command with arguments>".
-tools: [web, shell, files, pdf, task]
+# tools: [web, shell, files, pdf, task]
 
 # http_request asks before it contacts any other domain. Subdomains are included.
-allowlist_domains: []
+# allowlist_domains: []
 
 # context: {strategy: mask, mask_after: 10}  # or summarize, or hybrid
 # limits: {max_steps: 100, max_cost: 5.00}  # for each run; max_duration_s too

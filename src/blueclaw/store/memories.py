@@ -11,6 +11,8 @@ Author = Literal["person", "agent", "restore"]
 
 
 class Version(Struct, frozen=True):
+    """The notes as someone left them."""
+
     version: int
     at: int
     author: Author
@@ -19,13 +21,13 @@ class Version(Struct, frozen=True):
 
 
 def versions(store: Store, workspace: str) -> list[Version]:
-    """Oldest first."""
+    """List a workspace's versions, oldest first."""
     sql = "SELECT version, at, author, run_id, text FROM memories WHERE machine = ? AND workspace = ? ORDER BY 1"
     return [Version(*row) for row in store.db.rows(sql, (store.db.machine, workspace))]
 
 
 def keep(store: Store, workspace: str, text: str, author: Author, run_id: str | None = None) -> None:
-    """Adds a version, unless the text is that of the latest."""
+    """Add a version, unless the text is that of the latest."""
     text = store.redactor(text)
     with store.db.transaction():
         sql = "SELECT version, text FROM memories WHERE machine = ? AND workspace = ? ORDER BY version DESC LIMIT 1"
