@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,7 @@ from blueclaw.store import journal, memories, prices, rules, switches, tokens
 from blueclaw.store.outbox import Outbox
 from blueclaw.store.store import Store
 from blueclaw.views.stats import stats_shape
-from tests.support.helpers import eventually
+from tests.support.helpers import QUICK_MODEL, eventually
 from tests.support.model_server import sh
 from tests.support.records import run_events, shell_step
 from tests.support.transcripts import Claude, load, use, write
@@ -198,6 +199,7 @@ for n in range(8):
         writing = any(writer.poll() is None for writer in writers)
         position, grown = store.follow(position)
         followed.update(grown)
+        time.sleep(0.002)
     assert [writer.wait() for writer in writers] == [0] * 5
     totals = store.aggregates().totals
     assert (totals.runs, totals.steps, totals.timed_runs, len(followed)) == (48, 120, 48, 48)
@@ -290,7 +292,7 @@ def test_the_agent_records_resumes_and_is_seen_to_crash(world):
     first = world.turn(sh("echo hello"), prompt="Greet.")
     assert first.steps[0].output.strip() == "hello" and first.messages(first.calls[-1].context)
     world.server.play(sh("sleep 60"))
-    process = world.spawn("run", "--continue", "Wait.")
+    process = world.spawn("run", "--continue", "-m", QUICK_MODEL, "Wait.")
     store = world.store()
     eventually(lambda: store.count() == 2 and store.run("last").steps)
     assert store.summaries()[0].status == "running"

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from blueclaw.app.diagnose import rebuild
 from blueclaw.checks.judge import judge
 from blueclaw.record.events import CallEnded, Context, StepStarted
 from blueclaw.record.findings import Audit, Finding
@@ -19,7 +20,7 @@ from blueclaw.record.query import Filter
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.usage import Usage
 from blueclaw.store import reserve
-from blueclaw.store.database import StoreError, UnreadableRun, Unwritable
+from blueclaw.store.database import AT_ONCE, StoreError, UnreadableRun, Unwritable
 from blueclaw.store.store import Store
 from tests.support.records import run_events, shell_step
 
@@ -137,6 +138,18 @@ def test_a_rebuild_replaces_a_cache_table_whose_pages_are_damaged(tmp_path, tabl
     with Store(tmp_path) as store:
         store.rebuild()
         assert (store.count(Filter(text="goal")), store.aggregates().spend.calls, store.db.damage()) == (1, 1, None)
+
+
+def test_a_rebuild_is_shared_between_processes(world, monkeypatch):
+    world.add(*(run_events(f"goal {n}", at=START + n) for n in range(AT_ONCE + 10)), summarize=True)
+    store, left_over = world.store(), []
+    before = store.summaries()
+    monkeypatch.setattr(rebuild, "RUNS_A_PROCESS", AT_ONCE // 2)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr(store, "refresh", lambda index: left_over.append(store.db.value("SELECT max(stale) FROM runs")))
+    rebuild.rebuild(store, lambda _: None)
+    assert left_over == [0]
+    assert (store.summaries(), store.count(Filter(text="goal"))) == (before, len(before))
 
 
 def test_a_store_that_refuses_writes_is_read_whole_and_loses_none_in_silence(tmp_path):

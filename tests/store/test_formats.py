@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from blueclaw.record.query import Filter
-from blueclaw.store import journal, memories, switches, tokens
+from blueclaw.store import cursors, journal, memories, switches, tokens
 from blueclaw.store.migrations import postgres, sqlite
 from blueclaw.store.outbox import Outbox
 from blueclaw.views.shapes import run_shape
@@ -44,7 +44,8 @@ def test_it_opens_whole(world, name):
             events = json.loads(msgspec.json.encode(store.events(run["run_id"])[1]))
             found = run_shape(store.run(run["run_id"])) | {"events": events}
             assert {key: found[key] for key in run} == run
-        assert store.aggregates().spend.cost == pytest.approx(sum(run["total_cost"] for run in expected))
+        costs = [store.run(run["run_id"]).summary.known_cost for run in expected]
+        assert store.aggregates().spend.cost == pytest.approx(sum(costs))
         assert [store.count(Filter(text=text)) for text in ("cafe", "invoice", "readme")] == [1, 1, 1]
         store.rebuild()
     own = store.run(expected[-1]["run_id"], messages=True)
@@ -53,7 +54,7 @@ def test_it_opens_whole(world, name):
     assert [version.text for version in memories.versions(store, "/code/app")] == ["Prices are in euros."]
     assert switches.current(store)["openai/gpt-4.1"].disabled
     assert journal.entries(store.db, None)[-1].detail == {"reason": "costly"}
-    assert len(Outbox(store.db, "http://localhost:4318/v1/traces").due()) == 1
+    assert len(Outbox(store.db, "http://localhost:4318/v1/traces").due()) == len(expected) - 3
     if name != "sqlite-1":
         assert tokens.holder_of(store.db, tokens.PREFIX + "0" * 48).name == "ci"
         assert (store.rules().eliciting, [ack.note for ack in own.acks.values()]) == (["bot"], ["Known."])
@@ -61,6 +62,17 @@ def test_it_opens_whole(world, name):
 
 def test_it_takes_new_runs_and_purges_old_ones(world, name):
     store = world.store()
+    before = store.count()
     store.delete([summary.run_id for summary in store.summaries(Filter(text="cafe"))])
     world.add(run_events("A new café"), summarize=True)
-    assert (store.count(), store.count(Filter(text="cafe")), store.db.damage()) == (4, 1, None)
+    assert (store.count(), store.count(Filter(text="cafe")), store.db.damage()) == (before, 1, None)
+
+
+@pytest.mark.parametrize("name", ["sqlite-3", "postgres-2"], indirect=True)
+def test_it_keeps_what_later_formats_added(world, name):
+    store = world.store()
+    wanted = (Filter(file="/code/app/tax.py"), Filter(commit="1a2b"), Filter(branch="tax"), Filter(text="vat"))
+    assert [[summary.run_id for summary in store.summaries(where)] for where in wanted] == [["every-field"]] * 4
+    assert len(store.run("every-field", messages=True).messages("x1")) == 35
+    assert cursors.following(store.db) == "off"
+    assert store.append({"purged": run_events(), "other": run_events(run_id="purged-long-ago")}, imported=True) == {}

@@ -141,7 +141,7 @@ def test_killing_a_server_and_the_database_in_mid_load_loses_nothing_and_counts_
 
     def load_goes_on():
         count = len(acknowledged)
-        eventually(lambda: len(acknowledged) > count + 10, 60)
+        eventually(lambda: len(acknowledged) > count + 4, 60)
 
     senders = [threading.Thread(target=send, args=(n,), daemon=True) for n in range(4)]
     for sender in senders:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from blueclaw.record.events import Alias, Context, Noted, RunStarted
 from blueclaw.record.messages import user
 from blueclaw.store import intake
+from tests.support.helpers import QUICK_MODEL
 from tests.support.model_server import Say, sh
 from tests.support.records import run_events, shell_step
 
@@ -45,7 +46,7 @@ def test_a_purged_turn_leaves_the_later_turns_and_the_conversation_goes_on(world
     kept = store.run(second.summary.run_id, messages=True)
     assert [message.text for message in kept.messages(kept.calls[0].context)][-2:] == ["(purged)", "Second goal."]
     world.server.play(Say("Third answer."))
-    assert "Third answer." in world.cli("run", "--continue", "Third goal.").stdout
+    assert "Third answer." in world.cli("run", "--continue", "-m", QUICK_MODEL, "Third goal.").stdout
 
 
 def test_a_purged_turn_leaves_the_forks_of_later_turns_and_no_other_conversation(world):

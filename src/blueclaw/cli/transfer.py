@@ -126,6 +126,7 @@ def purge(
 
     # Turns that are not imported yet would appear after the purge. But `last` must be the run that the user saw last.
     store, summaries = open_store(current=LAST not in references), list[Summary]()
+    store.warn = lambda _: None  # it would say that unreadable runs are left out, but a purge takes them too
     if references or unreadable:
         if source or owner or click.get_current_context().get_parameter_source("days") != ParameterSource.DEFAULT:
             raise UsageError("Choose runs either by id and --unreadable, or by --older-than, --source and --owner.")

@@ -7,13 +7,14 @@ from msgspec import Struct
 from msgspec.structs import astuple, fields
 
 from blueclaw.record.clock import now
-from blueclaw.record.events import CallEnded, Event, Noted, Time
+from blueclaw.record.events import CallEnded, Event, Noted, RunStarted, Span, StepStarted, Time
 from blueclaw.record.messages import Json, Message, nests_too_deep
 from blueclaw.record.usage import MOST_TOKENS, Usage
 
 MENDED = "mended"  # the name of the note that says what was wrong with an event
 UNKNOWN = "unknown"  # in place of a name that is required and missing
 INVALID = (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError)
+WITH_ATTRIBUTES = (RunStarted, Span, Noted)
 
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Event).decode
@@ -44,8 +45,9 @@ def mended_message(body: bytes) -> Message:
 
 def is_too_deep(event: Event) -> bool:
     """Whether the event holds data nested so deeply that a reader could not recurse through it."""
-    data = getattr(event, "input", None) or getattr(event, "attributes", None)
-    return bool(data) and nests_too_deep(data)
+    if type(event) is StepStarted:
+        return nests_too_deep(event.input)
+    return isinstance(event, WITH_ATTRIBUTES) and nests_too_deep(event.attributes)
 
 
 def valid(event: Event) -> Event:

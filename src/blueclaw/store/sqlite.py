@@ -184,6 +184,7 @@ class Sqlite(Database):
             reserve.trim(self._path)
 
     def _purge_in_the_reserve(self, path: Path, portions: Portions) -> None:
+        """Give each portion's space back to the disk, a few pages at a time, before the next portion needs it."""
         self._covered_pages = sys.maxsize  # the reserve is for this purge to use
         if self._refusal:
             self._connection.close()
@@ -207,8 +208,7 @@ class Sqlite(Database):
         self._connection.close()
         try:
             with on_another_disk(path) as folder, closing(Sqlite(folder)) as copy:
-                for _ in portions(copy):
-                    pass
+                list(portions(copy))
                 copy.rows("VACUUM")
                 reserve.release(folder / FILE_NAME)
         finally:
