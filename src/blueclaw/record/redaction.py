@@ -20,7 +20,6 @@ T = TypeVar("T")
 
 PLACEHOLDER = re.compile(r"\[REDACTED:[a-z_]+\]")
 SHORTEST_SECRET = 8
-FEW = 8
 LONGEST_FIELD = 4000  # characters of a field's value, up to which its name counts as a sign of a secret
 SECRET_VARIABLE = re.compile(r"(?i)KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|_PW|_PAT")
 OPAQUE_FIELDS = frozenset({"id", "signature", "extra", "sha256"})
@@ -68,12 +67,8 @@ class Redactor:
         return redacted
 
     def each(self, values: list[T]) -> list[T]:
-        """Redacts several values. One search clears a few at once: among many, some nearly always need a look."""
-        redacted: list[T] = []
-        for start in range(0, len(values), FEW):
-            few = values[start : start + FEW]
-            redacted += few if len(few) > 1 and self._is_clean(few) else map(self, few)
-        return redacted
+        """Redacts several values."""
+        return [value if self._is_clean(value) else self._walk(value) for value in values]
 
     def _is_clean(self, value: object) -> bool:
         try:
