@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import time
 from collections.abc import Iterator
 
@@ -84,11 +85,13 @@ def one_more_span(scratch: Bench, spans: int) -> float:
 
     with Store(scratch.home / "data", judge=judge) as store:
         store.append({"trace": [event for number in range(spans) for event in events(number)]}, summarize=True)
-        began = time.perf_counter()
+        seconds = []
         for number in range(spans, spans + 20):
+            began = time.perf_counter()
             store.append({"trace": events(number)})
             store.refresh(index=True)
-        return (time.perf_counter() - began) / 20
+            seconds.append(time.perf_counter() - began)
+        return statistics.median(seconds)
 
 
 def main() -> None:
@@ -102,9 +105,11 @@ def main() -> None:
         for command in (
             *("list", "list --status error", "show last", "search word19999", "search common"),
             *("stats", "stats --since 7", "stats --by day", "stats --by model", "stats --by project"),
-            *("stats --by block", "stats --by tool", "list --by session", "list --sort cost", "list --since today"),
+            *("stats --by block", "stats --by tool", "stats --by session"),
+            *("list --by session", "list --sort cost", "list --since today"),
         ):
             report(f"`trace {command}`, 100,000 runs", ours.median("trace", *command.split()))
+        report("`trace waste`, 100,000 runs", ours.run("trace", "waste"))
         report("`doctor --rebuild`, 100,000 runs", ours.run("doctor", "--rebuild"))
     for spans in (1000, 10_000):
         with bench(OURS) as ours:

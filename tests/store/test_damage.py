@@ -104,6 +104,15 @@ def test_doctor_names_a_damaged_run_and_purge_takes_it_with_its_words(world):
 
 
 @both
+def test_the_reader_that_meets_damage_first_names_it_for_all(world):
+    damaged, sound = world.add(run_events(at=START), run_events(at=START + 1), summarize=True)
+    store, warnings = world.store(), []
+    store.warn = warnings.append
+    store.db.rows("UPDATE events SET body = ? WHERE seq = 1", (b"\xff",))
+    assert [run.summary.run_id for turns in store.conversation_runs(Filter()) for run in turns] == [sound]
+    assert damaged in warnings[0] and (store.unreadable(), store.count()) == ([damaged], 1)
+
+
 def test_a_damaged_summary_or_message_hides_no_run(world):
     context = Context(at=START, id="x", session_id="s", added=(user("one"), Message("assistant", (Text("two"),))))
     world.add([*run_events("goal", at=START), context], summarize=True)

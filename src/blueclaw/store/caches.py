@@ -97,8 +97,12 @@ class Caches:
         damaged: set[int] = set()
         for runs in self._portions(self.db.column("SELECT n FROM runs ORDER BY n"), quiet=True):
             log.check(self.db, runs, damaged)
-        if changed := damaged ^ {*self.db.column("SELECT n FROM runs WHERE unreadable = 1")}:
-            self._rewrite(sorted(changed), log.position(self.db), None, messages=True)
+        self.recheck(damaged ^ {*self.db.column("SELECT n FROM runs WHERE unreadable = 1")})
+
+    def recheck(self, runs: set[int]) -> None:
+        """Read these runs whole, and record for every later query which of them are unreadable."""
+        if runs:
+            self._rewrite(sorted(runs), log.position(self.db), None, messages=True)
 
     def fold(
         self, runs: list[int], reading: Reading, messages: bool = False, damaged: set[int] | None = None

@@ -120,11 +120,14 @@ class Catalogue:
                 caches.audit(Sql("run IN ?", [runs]))
 
         caches = self._refreshed(refresh)
-        if run_ids := _unreadable(caches.db):
+        self._name_unreadable(caches.db)
+        return caches
+
+    def _name_unreadable(self, db: Database) -> None:
+        if run_ids := _unreadable(db):
             named = ", ".join(run_ids[:NAMED_RUNS])
             more = f" and {len(run_ids) - NAMED_RUNS:,} more" if len(run_ids) > NAMED_RUNS else ""
             self._warn_once(f"Left out as unreadable: {named}{more}. `blueclaw doctor` says what to do.")
-        return caches
 
     def _refreshed(self, refresh: Callable[[Caches], None]) -> Caches:
         """Where the store is full or read-only, the caches are brought up to date in a copy in memory."""

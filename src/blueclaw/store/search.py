@@ -15,7 +15,8 @@ from blueclaw.store.database import Database
 
 MOST_CHARACTERS = 2000
 # These scripts put no spaces between words, so each character is indexed as a word.
-UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+UNSPACED_LETTER = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+UNSPACED = re.compile(f"{UNSPACED_LETTER}{UNSPACED_LETTER}*")  # `re` finds this several times as fast as with `+`
 
 
 class Document(Struct):

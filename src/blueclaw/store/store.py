@@ -242,6 +242,7 @@ class Store(Catalogue):
             found = self._audited(runs, messages=False)
             if turns := [found[n][0] for n in runs if n in found]:
                 yield turns
+        self._name_unreadable(self.db)
 
     def for_export(self, reference: str, redactor: Redactor, messages: bool = True) -> tuple[Run, list[Event]]:
         """A run and its events, redacted again. The audit is made afresh, since a finding can quote half a secret."""
@@ -288,9 +289,11 @@ class Store(Catalogue):
     def _audited(
         self, runs: list[int], messages: bool, damaged: set[int] | None = None
     ) -> dict[int, tuple[Run, log.Numbered]]:
-        reading = self.caches.reading()
+        reading, damaged = self.caches.reading(), set() if damaged is None else damaged
         with self.db.transaction(write=False):
             cached, folded = queries.cached_audits(self.db, runs), self.caches.fold(runs, reading, messages, damaged)
+        with suppress(Unwritable):
+            self.caches.recheck(damaged)
         # One that seems to have crashed may have ended just after the moment that the transaction saw.
         if doubtful := [n for n, each in folded.items() if each.gone and n not in cached]:
             folded.update(self.caches.fold(doubtful, reading, messages))
