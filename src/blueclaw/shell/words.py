@@ -1,6 +1,7 @@
 """Reads the words of one simple command: its program, its options, and any command or script that it runs."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from blueclaw.shell.parse import Command
 
@@ -14,6 +15,7 @@ LAUNCHERS = frozenset("sudo env command builtin exec nice nohup time timeout".sp
 MOST_WRAPPER_WORDS = 16
 
 
+@lru_cache(4096)
 def program_of(word: str) -> str:
     """The name of a program, without its folder, version or Windows extension."""
     name = word.rpartition("/")[2].removesuffix(".exe").removesuffix(".cmd").partition("@")[0]

@@ -62,7 +62,7 @@ def _judge(turn: TurnRecord, acts: list[Act]) -> Ruling:
 
 def _unless_excused(failure: Ruling, claim: Claim, acts: list[Act], conversation: Conversation) -> Ruling | None:
     """The message may tell of the failure. Or a later command may have done it in another way."""
-    if not claim.target and tells_of_failure(conversation.message):
+    if not claim.target and tells_of_failure(conversation.message, r"could ?n|unable|failed"):
         return None
     later = [act for act in acts if act.step.index > max(failure.steps) and act.place is not None]
     if others := [act.step.index for act in later if _may_do_anything(act)]:
