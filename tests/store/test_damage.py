@@ -79,9 +79,9 @@ def test_a_damaged_run_is_skipped_named_found_and_purged(world):
     store, warnings = world.store(), []
     store.warn = warnings.append
     overwrite(store, bad, lambda body: body[:20] + bytes([body[20] ^ 0xFF]) + body[21:])
+    assert (store.unreadable(), store.unreadable(verify=True)) == ([], [bad])
     with pytest.raises(UnreadableRun, match=bad):
         store.run(bad)
-    assert (store.unreadable(), store.unreadable(verify=True)) == ([], [bad])
     for _ in ("as found", "rebuilt"):
         assert ([run.run_id for run in store.summaries()], store.aggregates().totals.runs) == ([good], 1)
         assert store.run("last").summary.run_id == good
