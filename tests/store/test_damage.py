@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from blueclaw.app.diagnose import rebuild
 from blueclaw.checks.judge import judge
-from blueclaw.record.events import CallEnded, Context, StepStarted
+from blueclaw.record.events import CallEnded, Context, StepEnded, StepStarted
 from blueclaw.record.findings import Audit, Finding
 from blueclaw.record.messages import Message, Text, ToolCall, user
 from blueclaw.record.query import Filter
@@ -183,6 +183,17 @@ def test_an_export_is_audited_afresh_since_a_finding_can_quote_half_a_secret():
         run, events = store.for_export("last", Redactor(["plum-orchard-4821"]))
         assert "plum" in store.run("last").audit.findings[0].message
         assert run.audit.findings and "plum" not in repr((run, events))
+
+
+@pytest.mark.parametrize("secret", ["ghp_" + "a1B2c3D4e5F6" * 3, "plum orchard 4821 by the river"])
+def test_an_error_that_was_cut_through_a_secret_keeps_no_half(secret):
+    output = f"Refused {secret} today"
+    with Store(None) as store:
+        store.append(
+            {"a": [*run_events(), StepEnded(at=START, id="s", status="error", output=output, error=output[:26])]}
+        )
+        run, _ = store.for_export("last", Redactor([secret]))
+        assert run.steps[0].error == "Refused "
 
 
 def test_a_working_copy_that_was_half_written_back_is_finished_by_the_next_command(tmp_path):

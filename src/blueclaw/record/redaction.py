@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from blueclaw.record.events import StepEnded
 from blueclaw.record.messages import Image, Thinking
 
 if TYPE_CHECKING:
@@ -97,6 +99,9 @@ class Redactor:
         )
         if isinstance(redacted, Thinking) and redacted != value:
             return replace(redacted, signature="")
+        if isinstance(redacted, StepEnded) and redacted.error and fields["error"] in fields.get("output", ""):
+            # The error was cut from the output, perhaps through a secret, whose first half no search would know.
+            return replace(redacted, error=_start_found_in(redacted.error, redacted.output or "") or None)
         return redacted
 
     def _field(self, name: str, value: str) -> str:
@@ -113,6 +118,11 @@ class Redactor:
         from blueclaw.record.secret_search import SecretSearch
 
         return SecretSearch([value.encode(errors="replace") for value in self.known], self._published)
+
+
+def _start_found_in(part: str, whole: str) -> str:
+    """The longest beginning of `part` that stands in `whole`."""
+    return part[: bisect_left(range(len(part)), True, key=lambda end: part[: end + 1] not in whole)]
 
 
 def _is_a_name(text: str) -> bool:
