@@ -141,6 +141,12 @@ def test_the_example_of_a_python_check_runs(world):
     assert list(names["looks_before_refunding"](run)) == ["step 1 refunds an order that was never looked up"]
 
 
+def test_the_files_that_contributors_are_sent_to_exist():
+    named = re.findall(r"`(\w+/[\w/.]+)`", PAGES["architecture.md"] + PAGES["CONTRIBUTING.md"])
+    assert len(named) > 20
+    assert [name for name in named if not (ROOT / name).exists() and not (ROOT / "src/blueclaw" / name).exists()] == []
+
+
 def test_links_lead_somewhere_and_every_page_is_linked():
     linked = set()
     for path in FILES:

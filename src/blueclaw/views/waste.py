@@ -9,6 +9,7 @@ from blueclaw.analysis.waste import LARGE_OUTPUT, Cause, Waste, waste_in
 from blueclaw.record.clock import MILLISECOND
 from blueclaw.record.run import Run
 from blueclaw.views import text
+from blueclaw.views.columns import cost_cells
 
 MOST_EXAMPLES = 3
 TITLE_AND_ADVICE: dict[Cause, tuple[str, str]] = {
@@ -114,13 +115,13 @@ def waste_lines(causes: list[WasteShape]) -> Iterator[str]:
     """The report for a terminal."""
     cost, share = sum(cause["cost"] for cause in causes), sum(cause["share"] for cause in causes)
     yield f"{text.money(cost)} was avoidable, {text.percent(share)} of the cost of these runs."
+    amounts = [one["cost"] for cause in causes for one in (cause, *cause["examples"])]
+    costs = iter(cost_cells([(amount, amount) for amount in amounts]))
     for cause in causes:
-        figures = [text.money(cause["cost"]), text.percent(cause["share"]), text.count(cause["count"], "time")]
+        figures = [next(costs), text.percent(cause["share"]), text.count(cause["count"], "time")]
         yield ""
         yield text.joined([text.paint(cause["title"], "bold"), *figures])
-        rows: list[list[text.Cell]] = [
-            [text.money(one["cost"]), (_place(one), "dim"), one["text"]] for one in cause["examples"]
-        ]
+        rows: list[list[text.Cell]] = [[next(costs), (_place(one), "dim"), one["text"]] for one in cause["examples"]]
         yield from text.table([], rows, "rlf", "  ")
         yield from text.wrapped(cause["advice"], "  ", "cyan")
 
