@@ -116,7 +116,7 @@ def test_at_the_step_limit_the_user_may_allow_as_many_again(world, converse):
 
 
 def test_a_check_that_breaks_costs_no_answer(world, converse, monkeypatch):
-    monkeypatch.setattr("blueclaw.agent.assemble.challenge_to", lambda *_: [][0])
+    monkeypatch.setattr("blueclaw.agent.challenge.challenge_to", lambda *_: [][0])
     ended = converse().send("Go", Stop()).ended
     assert (ended.status, ended.answer) == ("success", "Done.")
     assert "IndexError" in (world.data / "errors.log").read_text()

@@ -19,9 +19,9 @@ from blueclaw.config.agent import Limits
 from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
 from blueclaw.record.events import Noted, RunEnded, RunStarted
-from blueclaw.record.messages import Message, system, user
+from blueclaw.record.messages import Message, Text, system, user
 from blueclaw.record.writer import new_id
-from blueclaw.store.recorder import Listener, Recorder
+from blueclaw.store.recorder import Listener, Recorder, StoredHistory
 from blueclaw.store.store import Store
 
 SUBAGENT_PROMPT = (
@@ -40,7 +40,7 @@ class Hooks(Struct, frozen=True, kw_only=True):
     begin_run: Callable[[str, str], None]  # given the ids of a run that has just started and of its conversation
     get_ready: Callable[[], Toolbox]  # the slow part of starting
     take_notes: Callable[[], list[Noted]]  # such as warnings, for the record; each is given once
-    challenge: Callable[[str, str], Noted | None]  # given an answer and its run's id, why it should go back
+    challenge: Callable[[str, Turn], Noted | None]  # given an answer, why it should go back
     go_on: Callable[[int, Stop], bool] | None = None  # given the steps taken, whether to pass the step limit
     listener: Listener | None = None
 
@@ -61,6 +61,7 @@ class Agent:
         self.session_id, self.history = session_id, history
         self.notices: list[Message] = []  # these join the history before the next prompt
         self._originals: dict[str, str] = {}
+        self._stored = StoredHistory()
 
     def turn(
         self, prompt: str, stop: Stop, preface: Preface | None = None, playback: Playback | None = None
@@ -108,7 +109,7 @@ class Agent:
         self.history = [system(self._system_prompt, toolbox.specs), *self.history[1:], *self.notices]
         self.notices = []
         history = [*self.history, *(preface(turn, toolbox) if preface else ()), user(started.goal)]
-        turn.recorder.context(self.session_id, history)
+        turn.recorder.first_context(self.session_id, history, self._stored)
         self.context.measured([], 0)
         return Loop(turn, self.context, toolbox, history, self.interjections)
 
@@ -124,20 +125,22 @@ class Agent:
 
     def _send_back_if_challenged(self, loop: Loop) -> None:
         """Give the model one more go at an answer that is challenged. If no second answer comes, the first stands."""
-        first, recorder = loop.answer, loop.turn.recorder
-        challenge = loop.turn.playback.challenge(lambda: self._challenge(first, recorder.run_id))
+        first, turn, recorder = loop.answer, loop.turn, loop.turn.recorder
+        challenge = turn.playback.challenge(lambda: self._challenge(first, turn))
         if challenge is None:
             return
         recorder.write(replace(challenge, at=recorder.now(), attributes={**challenge.attributes, "answer": first}))
-        loop.history.append(user(challenge.attributes["prompt"]))
+        stored = challenge.attributes["prompt"]
+        real = turn.originals.pop(challenge.id, None)
+        loop.history.append(Message("user", (Text(real, redacted=stored),)) if real else user(stored))
         try:
             loop.run()
         finally:
             loop.answer = loop.answer or first
 
-    def _challenge(self, answer: str, run_id: str) -> Noted | None:
+    def _challenge(self, answer: str, turn: Turn) -> Noted | None:
         try:
-            return self.hooks.challenge(answer, run_id) if answer else None
+            return self.hooks.challenge(answer, turn) if answer else None
         except Exception as error:  # a check may never fail a run
             log_internal_error("checking an answer", error)
             return None

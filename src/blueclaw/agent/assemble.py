@@ -13,7 +13,6 @@ from msgspec import Struct
 
 from blueclaw.agent.agent import Agent, Hooks
 from blueclaw.agent.approval import Approvals, Asker
-from blueclaw.agent.challenge import challenge_to
 from blueclaw.agent.context import UNKNOWN_WINDOW, ContextKeeper
 from blueclaw.agent.history import SKILL_TOOL
 from blueclaw.agent.models.base import Model
@@ -27,6 +26,7 @@ from blueclaw.agent.tools.recall import recall_tool
 from blueclaw.agent.tools.task import task_tool
 from blueclaw.agent.tools.toolbox import Toolbox
 from blueclaw.agent.tools.web import web_tools
+from blueclaw.agent.turn import Turn
 from blueclaw.agent.workarea import WorkArea
 from blueclaw.config.agent import McpServer, ModelName, mcp_json_entries
 from blueclaw.config.paths import MCP_FILE
@@ -93,7 +93,7 @@ class Assembly:
             begin_run=self.area.begin_run,
             get_ready=self._get_ready,
             take_notes=self._take_notes,
-            challenge=lambda answer, run_id: challenge_to(answer, store, run_id),
+            challenge=_challenge,
             go_on=options.go_on,
             listener=self._on_event,
         )
@@ -259,6 +259,12 @@ class Assembly:
         self._notes.append(Noted(at=0, name="warning", message=message))
         if self.options.warn:
             self.options.warn(message)
+
+
+def _challenge(answer: str, turn: Turn) -> Noted | None:
+    from blueclaw.agent.challenge import challenge_to  # the first request need not wait for the checks to load
+
+    return challenge_to(answer, turn)
 
 
 def recorded_window(run: Run) -> int | None:

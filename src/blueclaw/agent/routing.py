@@ -170,7 +170,7 @@ class Router:
             model_id=endpoint.model_id,
             provider=endpoint.provider,
             served_model=None if draft.served_model == endpoint.model_id else draft.served_model,
-            reply=_with_unique_ids(draft.reply, request, turn.call_ids),
+            reply=_with_unique_ids(draft.reply, request, turn.calls),
             stop_reason=draft.stop_reason,
             error=failure.message if failure else None,
             error_class=failure.error_class if failure and draft.stop_reason != "interrupted" else None,
@@ -203,8 +203,10 @@ def _estimated_usage(request: Request, draft: Draft) -> Usage:
     return replace(known, output_tokens=output) if known.prompt else Usage(tokens_of(request.messages), 0, 0, output)
 
 
-def _with_unique_ids(reply: tuple[Block, ...], request: Request, in_run: set[str]) -> tuple[Block, ...]:
+def _with_unique_ids(reply: tuple[Block, ...], request: Request, in_run: dict[str, ToolCall]) -> tuple[Block, ...]:
     """The reply with an id of its own for each tool call. Some servers leave the ids out, or reuse them."""
+    if not any(isinstance(block, ToolCall) for block in reply):
+        return reply
     taken = {b.id for message in request.messages for b in message.blocks if isinstance(b, ToolCall)}
     blocks = []
     for block in reply:
@@ -212,7 +214,7 @@ def _with_unique_ids(reply: tuple[Block, ...], request: Request, in_run: set[str
             # A short id is probably a counter, which may come round again once the history is compacted.
             if block.id in taken or block.id in in_run or len(block.id) < 8:
                 block = replace(block, id=f"call_{os.urandom(12).hex()}")
-            in_run.add(block.id)
+            in_run[block.id] = block
         blocks.append(block)
     return tuple(blocks)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.record.events import Noted
+from blueclaw.record.messages import ToolCall
 from blueclaw.record.writer import short_id
 from blueclaw.store.recorder import Recorder
 
@@ -51,7 +52,7 @@ class Turn:
         self.steps, self.max_cost = steps or StepAllowance(), max_cost
         self.read_only = False
         self.originals: dict[str, str] = {}  # by step id, the outputs that redaction changes; never stored
-        self.call_ids: set[str] = set()  # of the tool calls that models have asked for
+        self.calls: dict[str, ToolCall] = {}  # by id, as the models asked for them
         self.parent: str | None = None  # in a subagent's copy, the step that started it
 
     def for_subagent(self, step_id: str, read_only: bool) -> Turn:

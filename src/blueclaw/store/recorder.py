@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -14,9 +15,52 @@ from blueclaw.record.prices import with_list_rates
 from blueclaw.record.run import Run
 from blueclaw.record.usage import Usage
 from blueclaw.record.writer import EventWriter, short_id
+from blueclaw.store import intake
+from blueclaw.store import messages as message_table
+from blueclaw.store.database import ConnectionLost
+from blueclaw.store.identity import Origin
+from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 
 Listener = Callable[[Event], None]
+
+
+class StoredHistory:
+    """The messages that a conversation's latest run began with, and the digests that name them in the store.
+
+    Each run's record holds the whole conversation so far. This spares it redacting and storing that again.
+    """
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._digests = b""
+
+    def write(self, store: Store, key: str, context: Context, messages: list[Message]) -> None:
+        """Commit a context that follows from no other, with these messages."""
+        if messages[: len(self._messages)] == self._messages:
+            with suppress(ConnectionLost):
+                if self._extend(store, key, context, messages):
+                    return
+        self._messages, self._digests = [], b""
+        self._extend(store, key, context, messages)
+
+    def _extend(self, store: Store, key: str, context: Context, messages: list[Message]) -> bool:
+        """Returns False, and stores nothing, if a purge has taken any of the earlier messages."""
+        count = len(self._messages)
+        added = tuple(map(as_recorded, messages[count:]))
+        arrivals = intake.prepare({key: [replace(context, added=added)]}, store.redactor, None)
+        row = arrivals[0].rows[0]
+        digests, row.messages = message_table.grouped(row.messages[: len(added)], self._digests, count)
+        row.digests = digests
+        if not count:
+            store.commit(arrivals, imported=False)
+        else:
+            with store.db.transaction():
+                if not message_table.holds(store.db, row.session or "", self._digests):
+                    return False
+                intake.commit(store.db, arrivals, Origin(this_user(), False))
+        self._messages, self._digests = list(messages), digests
+        return True
 
 
 class Recorder(EventWriter):
@@ -65,6 +109,12 @@ class Recorder(EventWriter):
         estimated = self._prices.cost(with_list_rates(replace(call, usage=usage))) or 0.0
         with self._counting:
             self.cost += max(0.0, estimated - counted)
+
+    def first_context(self, session_id: str, messages: list[Message], stored: StoredHistory) -> None:
+        """Record the messages that the run begins with."""
+        context = Context(at=self.now(), id=short_id(), session_id=session_id)
+        stored.write(self.store, self.key, context, messages)
+        self._latest[None] = (context.id, list(messages))
 
     def context(self, session_id: str, messages: list[Message], side: bool = False, parent: str | None = None) -> str:
         """Record a list of messages as its difference from the same agent's last one, and return its id.

@@ -1,5 +1,6 @@
 """The Chat Completions API, which Ollama, LiteLLM and most compatible servers speak."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -18,6 +19,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 DETAIL_FIELDS = ("reasoning_details", "thinking_blocks")  # signed reasoning, from OpenRouter and from LiteLLM
 DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}  # by a detail's type
 MISTRAL = re.compile(r"mistral|mixtral|magistral|devstral|codestral|ministral|pixtral", re.I)
+MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 DONE = object()
 
 
@@ -64,14 +66,12 @@ class ChatModel(Model):
         for index, message in enumerate(request.messages):
             wires += [{"role": "tool", "tool_call_id": each.id, "content": each.text} for each in message.results]
             if wire := self._wire(message):
-                if wire["role"] == "user" and wires[-1]["role"] == "tool" and MISTRAL.search(model_id):
-                    wires.append({"role": "assistant", "content": "…"})  # it refuses a user right after a tool
                 if wire["role"] == "assistant" and "deepseek" in model_id and message.calls:
                     wire.setdefault("reasoning_content", "")  # it refuses a call without one
                 wires.append(wire)
             if index in request.cache_points and "claude" in model_id:  # other models cache unasked
                 _mark_for_caching(wires)
-        return wires
+        return _for_mistral(wires) if MISTRAL.search(model_id) else wires
 
     def _wire(self, message: Message) -> Json | None:
         """A message without its tool results. Their images come here, as a tool's message can hold only text."""
@@ -127,6 +127,24 @@ def _chunks(response: Any) -> Iterator[Any]:
             return
         if event.data.strip():
             yield event.json()
+
+
+def _for_mistral(wires: list[Json]) -> list[Json]:
+    """Mistral refuses a user's message right after a tool's, and a call id that is not nine letters or digits."""
+
+    def accepted(call_id: str) -> str:
+        return call_id if MISTRAL_ID.fullmatch(call_id) else hashlib.sha256(call_id.encode()).hexdigest()[:9]
+
+    adapted: list[Json] = []
+    for wire in wires:
+        if wire["role"] == "user" and adapted[-1]["role"] == "tool":
+            adapted.append({"role": "assistant", "content": "…"})
+        elif wire["role"] == "tool":
+            wire["tool_call_id"] = accepted(wire["tool_call_id"])
+        for call in wire.get("tool_calls", ()):
+            call["id"] = accepted(call["id"])
+        adapted.append(wire)
+    return adapted
 
 
 def _mark_for_caching(wires: list[Json]) -> None:
