@@ -39,7 +39,7 @@ class ContextKeeper:
         self.config, self.router = config, router
         self.use_window(lambda: UNKNOWN_WINDOW)
         self._sent: list[Message] = []
-        self._counted: tuple[list[Message], int] = ([], 0)  # a history and its estimated tokens
+        self._tally = masking.Tally()
         self._undercount = 0  # how far the estimate fell short of the provider's count on the last call
 
     def use_window(self, look_up: Callable[[], int], at_least: int = 0) -> None:
@@ -61,22 +61,24 @@ class ContextKeeper:
         """The request for this history, with the points at which to cache it."""
         # The cache is read back only from points that an earlier request marked. These four are the
         # system prompt, what this request shares with the last, what masking will leave, and the end.
-        points = {0, shared_prefix(self._sent, history) - 1, masking.settled(history), len(history) - 1}
+        outputs = self._tally.of(history).outputs
+        points = {0, shared_prefix(self._sent, history) - 1, masking.settled(history, outputs), len(history) - 1}
         self._sent = list(history)
-        return Request(self._sent, MAIN_PURPOSE, tuple(sorted(points - {-1})), masking.kept_out(history))
+        return Request(self._sent, MAIN_PURPOSE, tuple(sorted(points - {-1})), masking.kept_out(outputs))
 
     def measured(self, history: list[Message], tokens: int) -> None:
         """Learn the provider's own count of this history's tokens."""
-        self._undercount = max(0, tokens - self._tokens_of(history)) if self._fills(tokens, ROOMY) else 0
+        self._undercount = max(0, tokens - self._tally.of(history).tokens) if self._fills(tokens, ROOMY) else 0
 
     def tidied(self, turn: Turn, history: list[Message], task: str) -> list[Message]:
         """The history to send next: masked, summarised or compacted, if it is time for that."""
         config = self.config
         if config.strategy != "summarize":
-            history = self._noted(turn, "mask", "old output", history, masking.masked(history, config.mask_after))
-        if config.strategy != "mask" and len(masking.outputs(history)) > config.mask_after + config.summarize_after:
+            history = self._masked(turn, history, "old output")
+        outputs = len(self._tally.of(history).outputs)
+        if config.strategy != "mask" and outputs > config.mask_after + config.summarize_after:
             history = self._summarized(turn, history, task, "summarize_after", self.window)
-        if self._fills(self._tokens_of(history) + self._undercount, NEARLY_FULL):
+        if self._fills(self._tally.of(history).tokens + self._undercount, NEARLY_FULL):
             history = self.compacted(turn, history, task, "near the window", self.window - self._undercount)
         return history
 
@@ -84,8 +86,7 @@ class ContextKeeper:
         """Make room by the gentlest means that is enough."""
         window = max(window, tokens_of(history[:1]) * 2)
         if self.config.strategy != "summarize":
-            bare = masking.masked(history, self.config.mask_after, force=True)
-            history = self._noted(turn, "mask", reason, history, bare)
+            history = self._masked(turn, history, reason, force=True)
         if tokens_of(history) > window * ROOMY:
             history = self._summarized(turn, history, task, reason, window)
         if tokens_of(history) > window * NEARLY_FULL:
@@ -101,13 +102,9 @@ class ContextKeeper:
     def _fills(self, tokens: int, share: float) -> bool:
         return tokens > self._least_window * share and tokens > self.window * share
 
-    def _tokens_of(self, history: list[Message]) -> int:
-        """Estimate a history's tokens. Where it has only grown since the last time, only the new part is counted."""
-        before, tokens = self._counted
-        if history[: len(before)] != before:
-            before, tokens = [], 0
-        self._counted = (list(history), tokens + tokens_of(history[len(before) :]))
-        return self._counted[1]
+    def _masked(self, turn: Turn, history: list[Message], reason: str, force: bool = False) -> list[Message]:
+        masked = masking.masked(history, self._tally.of(history).outputs, self.config.mask_after, force)
+        return self._noted(turn, "mask", reason, history, masked)
 
     def _summarized(self, turn: Turn, history: list[Message], task: str, reason: str, window: int) -> list[Message]:
         cut = _tail_start(history, self.config.mask_after, int(window * TAIL_SHARE))

@@ -1,5 +1,7 @@
 """Replaces old tool output with placeholders, when that saves more than the cache that it breaks."""
 
+from typing import Self
+
 from msgspec.structs import replace
 
 from blueclaw.record.messages import Block, Image, Message, Text, Thinking, ToolCall, ToolResult
@@ -9,6 +11,8 @@ TOKENS_AN_IMAGE = 1600  # about what the APIs count for a screenshot
 WORTH_MASKING = 400  # bytes; a placeholder is about a quarter of this
 # A token written to the cache costs 1.25 times the input price, and one read from it 0.1 times.
 REWRITE_IN_READS = (1.25 - 0.1) / 0.1
+
+Outputs = list[tuple[int, ToolResult]]  # each tool result of a history, with the index of its message
 
 
 def tokens_in(block: Block) -> int:
@@ -32,14 +36,28 @@ def tokens_of(messages: list[Message]) -> int:
     return sum(tokens_in(block) for message in messages for block in message.blocks)
 
 
-def kept_out(history: list[Message]) -> int:
+class Tally:
+    """A history's estimated tokens and its tool results. Where it has only grown, only the new part is read."""
+
+    def __init__(self) -> None:
+        self._history: list[Message] = []
+        self.tokens = 0
+        self.outputs: Outputs = []
+
+    def of(self, history: list[Message]) -> Self:
+        """Bring the tally up to date with this history."""
+        if history[: len(self._history)] != self._history:
+            self._history, self.tokens, self.outputs = [], 0, []
+        start, added = len(self._history), history[len(self._history) :]
+        self._history += added
+        self.tokens += tokens_of(added)
+        self.outputs += [(n, result) for n, message in enumerate(added, start) for result in message.results]
+        return self
+
+
+def kept_out(outputs: Outputs) -> int:
     """Estimate the tokens that masking has taken out."""
-    return sum(max(0, r.size - len(r.text)) // BYTES_A_TOKEN for _, r in outputs(history) if r.masked)
-
-
-def outputs(history: list[Message]) -> list[tuple[int, ToolResult]]:
-    """Each tool result, with the index of its message."""
-    return [(n, block) for n, m in enumerate(history) for block in m.blocks if type(block) is ToolResult]
+    return sum(max(0, result.size - len(result.text)) // BYTES_A_TOKEN for _, result in outputs if result.masked)
 
 
 def is_maskable(result: ToolResult) -> bool:
@@ -47,15 +65,14 @@ def is_maskable(result: ToolResult) -> bool:
     return not (result.masked or result.pinned) and (result.size >= WORTH_MASKING or bool(result.images))
 
 
-def masked(history: list[Message], keep: int, force: bool = False) -> list[Message]:
+def masked(history: list[Message], outputs: Outputs, keep: int, force: bool = False) -> list[Message]:
     """The same list, unless it is time to mask all but the newest `keep` outputs.
 
     Carrying old output costs a little on every call, and masking costs one rewrite of all that follows
     it. Not knowing how long the work will last, it is best to mask once the first has added up to the
     second: that never costs more than twice what hindsight would have chosen.
     """
-    results = outputs(history)
-    old = [(n, result, results[k + keep][0]) for k, (n, result) in enumerate(results[:-keep]) if is_maskable(result)]
+    old = [(n, result, outputs[k + keep][0]) for k, (n, result) in enumerate(outputs[:-keep]) if is_maskable(result)]
     # The model has not seen the results in the last message yet.
     old = [entry for entry in old if entry[0] < len(history) - 1]
     if not old:
@@ -73,6 +90,6 @@ def masked(history: list[Message], keep: int, force: bool = False) -> list[Messa
     return changed
 
 
-def settled(history: list[Message]) -> int:
+def settled(history: list[Message], outputs: Outputs) -> int:
     """The index of the last message that no later masking will change."""
-    return next((n for n, result in outputs(history) if is_maskable(result)), len(history)) - 1
+    return next((n for n, result in outputs if is_maskable(result)), len(history)) - 1

@@ -195,10 +195,8 @@ class Conversation:
         agent = self._agent
         agent.read_only = self.plan
         agent.notices += map(user, self.assembly.area.notices(self.session_id))
-        told = (message for message in reversed([*agent.history, *agent.notices]) if message in (PLAN_ON, PLAN_OFF))
-        mode = PLAN_ON if self.plan else PLAN_OFF
-        if next(told, PLAN_OFF) != mode:
-            agent.notices.append(mode)
+        if self.plan != _is_planning([*agent.history, *agent.notices]):
+            agent.notices.append(PLAN_ON if self.plan else PLAN_OFF)
 
 
 class _OneCommand(Playback):
@@ -213,6 +211,12 @@ class _OneCommand(Playback):
 
     def reply(self, request: Request) -> CallEnded | None:
         return self._replies.pop(0) if request.purpose == MAIN_PURPOSE else None
+
+
+def _is_planning(messages: list[Message]) -> bool:
+    """Whether the model was last told that plan mode is on."""
+    newest_first = messages[::-1]
+    return PLAN_ON in newest_first and PLAN_OFF not in newest_first[: newest_first.index(PLAN_ON)]
 
 
 def _last_turn(store: Store, settings: Settings, reference: str | None) -> Run:

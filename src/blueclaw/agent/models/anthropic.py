@@ -10,7 +10,7 @@ from blueclaw.agent.models.base import NOT_IN_NAMES, Draft, Endpoint, Model, Req
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.sdk import post_streaming, sdk_client
 from blueclaw.providers.responses import billing_terms, get
-from blueclaw.record.messages import Block, Image, Json, Message, Text, Thinking, ToolCall, ToolResult
+from blueclaw.record.messages import Block, Image, Json, Message, Text, Thinking, ToolCall, ToolResult, shared_prefix
 
 MAX_TOKENS = 32_000
 # Gateways add to either end of a name, and some write the version with a dot.
@@ -32,8 +32,8 @@ class AnthropicModel(Model):
         self._bound = self._version is not None and self._version >= FIRST_BOUND
         self._max_tokens = endpoint.max_tokens or MAX_TOKENS
         self.effort = self._nearest(endpoint.effort)
-        # The last request's messages by their `id`, each with its JSON: a long history changes only at its end.
-        self._encoded: dict[int, tuple[Message, msgspec.Raw | None]] = {}
+        # The last request's messages, and the JSON of each: a long history changes only at its end.
+        self._encoded: tuple[list[Message], list[msgspec.Raw | None]] = ([], [])
 
     def _nearest(self, effort: str | None) -> str | None:
         """The closest effort that this model takes."""
@@ -63,7 +63,7 @@ class AnthropicModel(Model):
             "model": self.endpoint.model_id,
             "max_tokens": self._max_tokens,
             "system": [{"type": "text", "text": system.text}],
-            "messages": [],
+            "messages": self._messages(request),
         }
         if system.tools:
             parameters["tools"] = [
@@ -72,15 +72,16 @@ class AnthropicModel(Model):
             ]
         if 0 in request.cache_points:
             parameters["system"][0]["cache_control"] = CACHE
-        earlier, self._encoded = self._encoded, {}
-        for index, message in enumerate(request.messages[1:], 1):
-            if index in request.cache_points:
-                wire = _encode(message, mark=True)
-            else:
-                _, wire = self._encoded[id(message)] = earlier.get(id(message)) or (message, _encode(message))
-            if wire:
-                parameters["messages"].append(wire)
         return parameters | self._thinking()
+
+    def _messages(self, request: Request) -> list[msgspec.Raw]:
+        messages, (earlier, encoded) = request.messages[1:], self._encoded
+        same = shared_prefix(earlier, messages)
+        encoded = [*encoded[:same], *map(_encode, messages[same:])]
+        self._encoded = (messages, list(encoded))
+        for point in filter(None, request.cache_points):
+            encoded[point - 1] = _encode(request.messages[point], mark=True)
+        return list(filter(None, encoded))
 
     def _thinking(self) -> Json:
         if self.effort and self._budgeted:
