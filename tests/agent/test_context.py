@@ -11,7 +11,7 @@ from blueclaw.record.messages import Message, ToolCall, ToolResult, system, user
 from tests.support.model_server import Say, call, sh
 
 
-def outputs(history):
+def results_in(history):
     return masking.Tally().of(history).outputs
 
 
@@ -92,11 +92,11 @@ def test_masking_spares_the_newest_and_the_unseen(replies, keep):
     for number, sizes in enumerate(replies):
         results = tuple(ToolResult(f"{number}-{n}", "x" * size, size=size) for n, size in enumerate(sizes))
         history += [Message("assistant", tuple(ToolCall(r.id, "t") for r in results)), Message("user", results)]
-        before, settled = history, masking.settled(history, outputs(history))
-        history = masking.masked(history, outputs(history), keep)
+        before, settled = history, masking.settled(history, results_in(history))
+        history = masking.masked(history, results_in(history), keep)
         assert history[: settled + 1] == before[: settled + 1]
-        assert [r.id for _, r in outputs(history)] == [r.id for _, r in outputs(before)]
-        assert not any(r.masked for _, r in outputs(history)[-max(keep, len(sizes)) :])
+        assert [r.id for _, r in results_in(history)] == [r.id for _, r in results_in(before)]
+        assert not any(r.masked for _, r in results_in(history)[-max(keep, len(sizes)) :])
 
 
 @given(st.lists(st.tuples(st.integers(0, 5000), st.booleans()), min_size=1, max_size=300), st.integers(600, 20_000))

@@ -39,3 +39,11 @@ def test_summaries_and_shortened_outputs(world):
     summarised = next(seen for seen in world.server.seen if seen.is_side_call).prompts[0]
     assert TOKEN in summarised and "REDACTED" not in str([seen.body for seen in world.server.seen])
     assert leaked(world) == []
+
+
+def test_the_evidence_that_sends_an_answer_back(world):
+    failing = sh(f"pytest -q --token {TOKEN} 2>/dev/null; echo 'FAILED test_a - {TOKEN} was refused'; exit 1")
+    world.turn(failing, Say("All tests pass."), Say("A test fails."))
+    challenge = world.server.turns[-1].prompts[-1]
+    assert "contradicts" in challenge and "REDACTED" not in challenge and f"test_a - {TOKEN}" in challenge
+    assert leaked(world) == []

@@ -5,6 +5,7 @@ from blueclaw.app.conversation import Conversation
 from blueclaw.config.settings import load_settings
 from blueclaw.record import clock
 from blueclaw.record.events import USER_MESSAGE, StepStarted
+from blueclaw.store import recorder
 from tests.support.model_server import Say, call, sh
 
 
@@ -120,3 +121,17 @@ def test_a_check_that_breaks_costs_no_answer(world, converse, monkeypatch):
     ended = converse().send("Go", Stop()).ended
     assert (ended.status, ended.answer) == ("success", "Done.")
     assert "IndexError" in (world.data / "errors.log").read_text()
+
+
+def test_each_run_of_a_long_chat_has_all_its_messages_but_only_new_ones_are_redacted(world, converse, monkeypatch):
+    conversation, store, recorded = converse(), world.store(), []
+    as_recorded = recorder.as_recorded
+    monkeypatch.setattr(recorder, "as_recorded", lambda message: recorded.append(message) or as_recorded(message))
+    prompts = [f"Question {number}" for number in range(20)]
+    run_ids = [conversation.send(prompt, Stop()).run_id for prompt in prompts]
+    assert len(recorded) <= 3 * len(prompts)
+    store.delete(run_ids[10:])  # this takes away messages that the conversation has stored
+    for prompt in ("After", "And again"):
+        prompts.append(prompt)
+        run = store.run(conversation.send(prompt, Stop()).run_id, messages=True)
+        assert [each.text for each in run.messages(run.calls[0].context) if each.role == "user"] == prompts

@@ -146,6 +146,7 @@ class ModelServer(ThreadingHTTPServer):
         self.seen, self.refused, self.cached = [], [], set()
         self.hung_up = threading.Event()
         self.side = Say("NONE")
+        self.is_strict = True  # without its checks and counts it answers at once, for timing a client
         self.capabilities = ["completion", "tools"]  # as Ollama lists them
         self.loaded, self.window = [], 128_000  # the models that Ollama has loaded, and their window
         self.script = lambda _: Say("Done.")
@@ -167,6 +168,8 @@ class ModelServer(ThreadingHTTPServer):
 
     def count(self, seen):
         body = seen.body
+        if not self.is_strict:
+            return {"fresh": 100, "read": 0, "written": 0}
         if not seen.path.endswith("/messages"):
             return {"fresh": len(json.dumps(body)) // 4, "read": 0, "written": 0}
         parts = [*body.get("tools", ()), *_blocks(body.get("system"))]
@@ -214,7 +217,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         seen = Seen(self.path.partition("?")[0], json.loads(raw), headers, time.perf_counter())
         server.seen.append(seen)
-        if flaw := seen.flaw():
+        if flaw := server.is_strict and seen.flaw():
             server.refused.append(flaw)
         say = Say(flaw, status=400) if flaw else server.script(seen)
         time.sleep(say.delay)

@@ -61,6 +61,7 @@ class Agent:
         self.session_id, self.history = session_id, history
         self.notices: list[Message] = []  # these join the history before the next prompt
         self._originals: dict[str, str] = {}
+        self._calls = {call.id: call for message in history for call in message.calls}
         self._stored = StoredHistory()
 
     def turn(
@@ -72,7 +73,7 @@ class Agent:
         go_on = self.hooks.go_on
         steps = StepAllowance(self.limits.max_steps, (lambda taken: go_on(taken, stop)) if go_on else None)
         turn = Turn(recorder, self.session_id, stop, playback or self.playback, steps, self.limits.max_cost)
-        turn.read_only, turn.originals = self.read_only, self._originals
+        turn.read_only, turn.originals, turn.calls = self.read_only, self._originals, self._calls
         loop, ended = None, RunEnded(at=0, status="success")
         try:
             self.hooks.begin_run(recorder.run_id, self.session_id)

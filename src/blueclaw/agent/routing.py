@@ -20,7 +20,6 @@ from blueclaw.record.clock import to_datetime
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Route
 from blueclaw.record.messages import Block, Message, Text, ToolCall, system, text_of
 from blueclaw.record.usage import Usage
-from blueclaw.record.writer import short_id
 from blueclaw.store import switches
 
 OVERFLOW = "context_overflow"
@@ -50,21 +49,15 @@ class Router:
         self._on_text = on_text or _ignore
         self._throttle = throttle or Throttle()
         self._resting: dict[Model, tuple[float, str]] = {}
+        self._loaded: set[Model] = set()
 
     def call(self, turn: Turn, request: Request) -> CallEnded:
         """Get a reply. Returns the last attempt, which has an `error` if no model gave one."""
         turn.stop.check()
         turn.check_cost()
-        side = request.purpose != MAIN_PURPOSE
-        started = CallStarted(
-            at=0,
-            purpose=request.purpose,
-            context=turn.recorder.context(turn.session_id, request.messages, side, turn.parent),
-            masked_tokens=request.masked_tokens,
-            parent=turn.parent,
-        )
+        started = CallStarted(at=0, purpose=request.purpose, masked_tokens=request.masked_tokens, parent=turn.parent)
         if played := turn.playback.reply(request):
-            return self._play(turn, started, played)
+            return self._play(turn, request, started, played)
         passed_over: list[str] = []
         ended = None
         for model in self.models:
@@ -135,22 +128,16 @@ class Router:
         self, turn: Turn, model: Model, request: Request, started: CallStarted
     ) -> tuple[CallEnded, Failure | None]:
         recorder, endpoint = turn.recorder, model.endpoint
-        turn.stop.call(model.load)  # before the clock starts: loading an SDK is not the model's time
-        started = recorder.write(
-            replace(
-                started,
-                at=recorder.now(),
-                id=short_id(),
-                model_id=endpoint.model_id,
-                provider=endpoint.provider,
-                effort=model.effort,
-            )
-        )
+        if model not in self._loaded:  # before the clock starts: loading an SDK is not the model's time
+            turn.stop.call(model.load)
+        started = replace(started, model_id=endpoint.model_id, provider=endpoint.provider, effort=model.effort)
+        started = recorder.start_call(turn.session_id, request.messages, started)
         draft = Draft(self._text_listener(started))
         failure = None
         try:
             turn.stop.call(lambda: model.complete(request, draft), endpoint.timeout, lambda: draft.progressed_at)
             failure = None if draft.stop_reason else CUT_SHORT
+            self._loaded.add(model)
         except Stopped as stopped:
             draft.abandon()
             draft.stop_reason, failure = "interrupted", Failure(stopped.reason, "unknown", "none")
@@ -170,7 +157,7 @@ class Router:
             model_id=endpoint.model_id,
             provider=endpoint.provider,
             served_model=None if draft.served_model == endpoint.model_id else draft.served_model,
-            reply=_with_unique_ids(draft.reply, request, turn.calls),
+            reply=_with_unique_ids(draft.reply, turn.calls),
             stop_reason=draft.stop_reason,
             error=failure.message if failure else None,
             error_class=failure.error_class if failure and draft.stop_reason != "interrupted" else None,
@@ -189,11 +176,12 @@ class Router:
         """Only the main agent's words are shown as they come."""
         return self._on_text if started.purpose == MAIN_PURPOSE and not started.parent else _ignore
 
-    def _play(self, turn: Turn, started: CallStarted, played: CallEnded) -> CallEnded:
-        recorder, call_id = turn.recorder, short_id()
-        recorder.write(replace(started, at=recorder.now(), id=call_id, model_id=played.model_id, route="primary"))
+    def _play(self, turn: Turn, request: Request, started: CallStarted, played: CallEnded) -> CallEnded:
+        recorder, started = turn.recorder, replace(started, model_id=played.model_id, route="primary")
+        started = recorder.start_call(turn.session_id, request.messages, started)
         self._text_listener(started)(text_of(played.reply))
-        return recorder.write(replace(played, at=recorder.now(), id=call_id, recorded=True))
+        turn.calls |= {block.id: block for block in played.reply if isinstance(block, ToolCall)}
+        return recorder.write(replace(played, at=recorder.now(), id=started.id, recorded=True))
 
 
 def _estimated_usage(request: Request, draft: Draft) -> Usage:
@@ -203,18 +191,15 @@ def _estimated_usage(request: Request, draft: Draft) -> Usage:
     return replace(known, output_tokens=output) if known.prompt else Usage(tokens_of(request.messages), 0, 0, output)
 
 
-def _with_unique_ids(reply: tuple[Block, ...], request: Request, in_run: dict[str, ToolCall]) -> tuple[Block, ...]:
+def _with_unique_ids(reply: tuple[Block, ...], calls: dict[str, ToolCall]) -> tuple[Block, ...]:
     """The reply with an id of its own for each tool call. Some servers leave the ids out, or reuse them."""
-    if not any(isinstance(block, ToolCall) for block in reply):
-        return reply
-    taken = {b.id for message in request.messages for b in message.blocks if isinstance(b, ToolCall)}
     blocks = []
     for block in reply:
         if isinstance(block, ToolCall):
             # A short id is probably a counter, which may come round again once the history is compacted.
-            if block.id in taken or block.id in in_run or len(block.id) < 8:
+            if block.id in calls or len(block.id) < 8:
                 block = replace(block, id=f"call_{os.urandom(12).hex()}")
-            in_run[block.id] = block
+            calls[block.id] = block
         blocks.append(block)
     return tuple(blocks)
 

@@ -52,7 +52,7 @@ class Turn:
         self.steps, self.max_cost = steps or StepAllowance(), max_cost
         self.read_only = False
         self.originals: dict[str, str] = {}  # by step id, the outputs that redaction changes; never stored
-        self.calls: dict[str, ToolCall] = {}  # by id, as the models asked for them
+        self.calls: dict[str, ToolCall] = {}  # the conversation's, by id, as the models asked for them
         self.parent: str | None = None  # in a subagent's copy, the step that started it
 
     def for_subagent(self, step_id: str, read_only: bool) -> Turn:

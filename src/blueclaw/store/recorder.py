@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from blueclaw.record.events import CallEnded, Context, Event, RunEnded, RunStarted
+from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Context, Event, RunEnded, RunStarted
 from blueclaw.record.messages import Message, as_recorded, shared_prefix
 from blueclaw.record.prices import with_list_rates
 from blueclaw.record.run import Run
@@ -73,7 +73,8 @@ class Recorder(EventWriter):
         self._counting = threading.Lock()
         self._prices = store.price_book(project)
         self._listener = listener
-        self._latest: dict[str | None, tuple[str, list[Message]]] = {}  # each agent's last context, by its step
+        # The last context's id and messages, by the step that started its agent and by whether it is a side call's:
+        self._latest: dict[tuple[str | None, bool], tuple[str, list[Message]]] = {}
 
     @classmethod
     def start(cls, store: Store, started: RunStarted, listener: Listener | None = None) -> Recorder:
@@ -94,12 +95,12 @@ class Recorder(EventWriter):
         recorder.latest = run.last_seen
         return recorder
 
-    def _commit(self, event: Event) -> None:
+    def _commit(self, event: Event, *before: Event) -> None:
         if isinstance(event, CallEnded):
             event = with_list_rates(event)
             with self._counting:
                 self.cost += self._prices.cost(event) or 0.0
-        self.store.append({self.key: [event]}, summarize=isinstance(event, RunEnded))
+        self.store.append({self.key: [*before, event]}, summarize=isinstance(event, RunEnded))
         if self._listener:
             self._listener(event)
 
@@ -114,17 +115,34 @@ class Recorder(EventWriter):
         """Record the messages that the run begins with."""
         context = Context(at=self.now(), id=short_id(), session_id=session_id)
         stored.write(self.store, self.key, context, messages)
-        self._latest[None] = (context.id, list(messages))
+        self._latest[None, False] = (context.id, list(messages))
 
-    def context(self, session_id: str, messages: list[Message], side: bool = False, parent: str | None = None) -> str:
-        """Record a list of messages as its difference from the same agent's last one, and return its id.
+    def context(self, session_id: str, messages: list[Message]) -> None:
+        """Record the conversation as it is now."""
+        for context in self._new_context(session_id, messages, False, None)[1]:
+            self._commit(context)
 
-        `side` is for a side call, which follows from no other. `parent` is the step that started a subagent.
+    def start_call(self, session_id: str, messages: list[Message], started: CallStarted) -> CallStarted:
+        """Record the start of a model call together with its messages. Returns the event as it was written."""
+        is_side_call = started.purpose != MAIN_PURPOSE
+        context_id, contexts = self._new_context(session_id, messages, is_side_call, started.parent)
+        started = replace(started, at=self.now(), id=short_id(), context=context_id)
+        self._commit(started, *contexts)
+        return started
+
+    def _new_context(
+        self, session_id: str, messages: list[Message], is_side_call: bool, parent: str | None
+    ) -> tuple[str, list[Context]]:
+        """The id of these messages, and the event to write unless they are the same agent's last ones.
+
+        The event holds only their difference from those. `parent` is the step that started a subagent.
         """
-        base, before = (None, []) if side else self._latest.get(parent, (None, []))
+        base, before = self._latest.get((parent, is_side_call), (None, []))
         keep = shared_prefix(before, messages)
         if base and keep == len(messages) == len(before):
-            return base
+            return base, []
+        if is_side_call:  # it follows from no other
+            keep = 0
         context = Context(
             at=self.now(),
             id=short_id(),
@@ -132,9 +150,7 @@ class Recorder(EventWriter):
             base=base if keep else None,
             keep=keep,
             added=tuple(map(as_recorded, messages[keep:])),
-            side=side or parent is not None,
+            side=is_side_call or parent is not None,
         )
-        self.write(context)
-        if not side:
-            self._latest[parent] = (context.id, list(messages))
-        return context.id
+        self._latest[parent, is_side_call] = (context.id, list(messages))
+        return context.id, [context]

@@ -353,3 +353,13 @@ def test_claude_behind_litellm_uses_the_cache_and_gets_its_thinking_back(world):
 def test_a_claude_that_is_not_on_the_price_list_is_named_in_the_same_run(world):
     run = world.turn(model="anthropic/claude-unheard-of")
     assert ["cost limit" in note.message for note in run.notes] == [True]
+
+
+def test_mistral_gets_a_history_that_its_validator_takes(world):
+    world.configure(model={"provider": "openai", "model_id": "devstral-small", "base_url": f"{world.server.url}/v1"})
+    (world.workspace / "a.png").write_bytes(PNG)
+    world.turn(call("file_read", path="a.png"))
+    messages = world.server.turns[-1].body["messages"]
+    assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "assistant", "user"]
+    call_id = messages[2]["tool_calls"][0]["id"]
+    assert (call_id.isalnum(), len(call_id), messages[3]["tool_call_id"]) == (True, 9, call_id)
