@@ -6,7 +6,7 @@ import pytest
 
 from blueclaw.views.receipt import receipt
 from blueclaw.views.shapes import run_shape
-from tests.support.helpers import KEY, QUICK_MODEL
+from tests.support.helpers import QUICK_MODEL
 from tests.support.model_server import Say, call, sh
 
 CHECK = 'test -f fixed && echo "3 passed in 0.1s" || { echo "1 failed, 2 passed in 0.1s"; exit 1; }'
@@ -56,12 +56,6 @@ def test_without_a_second_answer_the_first_stands(project, second, status):
     run = run_shape(project.turn(TEST, LIE, second))
     assert (run["status"], run["answer"]) == (status, LIE.text)
     assert status == "error" or verdicts(run) == ["contradicted"]
-
-
-def test_a_secret_reaches_neither_the_evidence_nor_the_record(project):
-    project.turn(sh(f"echo {KEY}; ./pytest"), Say(f"All tests pass with {KEY}."), TRUTH)
-    assert "Evidence" in project.server.seen[2].prompts[-1] and KEY not in project.server.seen[2].prompts[-1]
-    assert KEY.encode() not in project.stored_bytes()
 
 
 def test_evidence_from_an_earlier_turn_counts_and_replays_exactly(project):

@@ -45,7 +45,7 @@ def rerun(
         options.context_window = recorded_window(run)
         config = replace(config, limits=Limits(None, None, None))
     assembly = Assembly(replace(settings, config=config), store, options)
-    assembly.agent.history = messages[:-1]
+    assembly.agent.begin(assembly.agent.session_id, messages[:-1])
     return assembly
 
 

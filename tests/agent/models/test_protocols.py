@@ -13,7 +13,7 @@ from blueclaw.agent.models.ollama import ollama_address
 from blueclaw.agent.stop import Stop
 from blueclaw.record.usage import Usage
 from tests.support.helpers import KEY
-from tests.support.model_server import Say, call, sh
+from tests.support.model_server import PNG, Say, call, sh
 
 PROTOCOLS = {
     "messages": {"model": "anthropic/claude-sonnet-4-6"},
