@@ -150,4 +150,6 @@ def test_partial_usage_makes_the_cost_a_lower_bound_until_a_whole_report_comes()
 
 def test_work_with_no_recorded_call_has_no_known_cost():
     assert fold("id", [RunStarted(at=START, source="sdk"), *step(MS)]).summary.total_cost is None
+    answered = RunEnded(at=START, status="success", answer="Four.")
+    assert fold("id", [RunStarted(at=START, source="sdk"), answered]).summary.total_cost is None
     assert other_agent(*step(MS)).summary.total_cost == 0

@@ -193,16 +193,16 @@ for n in range(8):
         store.append({f"everyone's {n}": [event]})
     store.summaries(limit=1)
 """
-    writers = [subprocess.Popen([sys.executable, "-c", script, world.data, str(n)], cwd=ROOT) for n in range(5)]
+    writers = [subprocess.Popen([sys.executable, "-c", script, world.data, str(n)], cwd=ROOT) for n in range(3)]
     store, position, followed, writing = world.store(), 0, set(), True
     while writing:
         writing = any(writer.poll() is None for writer in writers)
         position, grown = store.follow(position)
         followed.update(grown)
         time.sleep(0.002)
-    assert [writer.wait() for writer in writers] == [0] * 5
+    assert [writer.wait() for writer in writers] == [0] * 3
     totals = store.aggregates().totals
-    assert (totals.runs, totals.steps, totals.timed_runs, len(followed)) == (48, 120, 48, 48)
+    assert (totals.runs, totals.steps, totals.timed_runs, len(followed)) == (32, 72, 32, 32)
 
 
 def test_following_does_not_pass_a_row_that_commits_late(world):

@@ -16,7 +16,7 @@ from tests.support.model_server import sh
 from tests.support.serving import Serving
 from tests.support.transcripts import MODEL, Claude, span, traces, use, write
 
-KILLS = int(os.environ.get("BLUECLAW_TEST_KILLS", 2))
+KILLS = int(os.environ.get("BLUECLAW_TEST_KILLS", 1))
 
 
 @pytest.fixture

@@ -121,7 +121,7 @@ def _ending(facts: Facts, gone: bool, silent: bool) -> RunEnded | None:
 def _calls_went_unrecorded(facts: Facts, steps: list[Step]) -> bool:
     """A transcript and our own agent hold every call. Any other sender that shows work may have left them out."""
     holds_every_call = facts.started.reader or facts.started.source == OWN_SOURCE
-    return not holds_every_call and bool(steps or facts.of(Span))
+    return not holds_every_call and bool(steps or facts.of(Span) or (facts.ended and facts.ended.answer))
 
 
 def _steps(facts: Facts, approvals: list[Approval], still_running: bool) -> list[Step]:
