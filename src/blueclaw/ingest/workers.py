@@ -17,6 +17,7 @@ from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
 from blueclaw.ingest.jobs import Files, Job
 from blueclaw.ingest.repositories import Repositories
+from blueclaw.record.prices import load_price_list
 from blueclaw.sources.base import ReadResult, Unreadable
 from blueclaw.store import intake
 from blueclaw.store.store import Store
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 MOST_WORKERS = 4
-PIECES_AHEAD = 6  # that a worker makes while the parent is busy with another worker's file
+PIECES_AHEAD = 64  # that a worker makes while the parent commits, or waits for another worker's long file
 
 
 class Piece(Struct):
@@ -94,28 +95,39 @@ def in_other_processes(preparer: Preparer, jobs: list[Job]) -> Iterator[tuple[Jo
     import multiprocessing
 
     workers = min(os.cpu_count() or 1, MOST_WORKERS, len(jobs))
+    worker_of = _shared_out(jobs, workers)
     decode, pipes = msgspec.msgpack.Decoder(Piece).decode, []
     with ExitStack() as stack:
         # Events hold no cycles, and looking for some takes a tenth of the time. The workers inherit this.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(200_000)
+        load_price_list()  # once, and not in each worker
         for number in range(workers):
             ours, theirs = multiprocessing.Pipe(duplex=False)
             pipes.append(stack.enter_context(ours))
-            work = (theirs, pipes, preparer, jobs[number::workers])
+            work = (theirs, pipes, preparer, [job for job in jobs if worker_of[job.path] == number])
             worker = multiprocessing.get_context("fork").Process(target=_work, args=work, daemon=True)
             worker.start()
             theirs.close()
             stack.callback(worker.join)
             stack.callback(worker.kill)
-        for number, job in enumerate(jobs):
+        for job in jobs:
             piece = Piece()
             while not piece.is_last:
                 try:
-                    piece = decode(pipes[number % workers].recv_bytes())
+                    piece = decode(pipes[worker_of[job.path]].recv_bytes())
                 except EOFError:
                     raise BlueclawError(f"The process that was reading {job.path} has died.") from None
                 yield job, piece
+
+
+def _shared_out(jobs: list[Job], workers: int) -> dict[str, int]:
+    """Give each path in turn to the worker that has the fewest bytes so far."""
+    sizes, worker_of = [0] * workers, {}
+    for job in jobs:
+        worker = worker_of[job.path] = sizes.index(min(sizes))
+        sizes[worker] += job.size
+    return worker_of
 
 
 def _work(pipe: Connection, others: list[Connection], preparer: Preparer, jobs: list[Job]) -> None:

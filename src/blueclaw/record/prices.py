@@ -95,6 +95,13 @@ def list_rates(
     return next((rates for start, rates in tiers if prompt_tokens > start), None)
 
 
+def load_price_list() -> None:
+    """Load the published list now, which takes a quarter of a second, and not at the first look-up."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()
+
+
 def context_window(provider: str, model_id: str) -> int | None:
     """Return the most tokens that a model takes, if the list says."""
     model = None if provider == "ollama" else _listed(provider, model_id)
