@@ -144,3 +144,8 @@ def test_branch_and_title(tmp_path):
     talk.row("custom-title", customTitle="Mine").row("ai-title", aiTitle="Made up again")
     runs = runs_of(tmp_path, talk.rows)
     assert [(run.summary.branch, run.summary.title) for run in runs] == [("fix", "Made up"), ("fix", "Mine")]
+
+
+def test_a_plan_that_claude_code_put_into_a_call_is_no_sign_of_a_first_count(tmp_path):
+    talk = Claude().user("Plan it").reply("a", use("p", "ExitPlanMode", plan="word " * 2000), stop="tool_use")
+    assert runs_of(tmp_path, talk.rows)[0].summary.total_cost == pytest.approx(Claude.COST)

@@ -201,3 +201,14 @@ def test_a_compressed_rollout_is_the_same_runs_and_a_damaged_one_is_named(tmp_pa
         report = load(store, tmp_path)
         assert (len(report.changed), list(report.skipped)) == (2, [str(tmp_path / "b.jsonl.zst")])
         assert not load(store, write(tmp_path / "a.jsonl", FILES["main.jsonl"])).changed
+
+
+def test_a_prompt_that_comes_with_a_fork_is_the_forks_own(tmp_path):
+    answer = item("message", role="assistant", content="Ok.")
+    first = META, event("user_message", message="One"), answer, count(1)
+    fork = ("session_meta", {"id": uuid(20), "forked_from_id": uuid(0)})
+    forked = rollout(20, fork, *first, event("user_message", message="Two")) + rollout(25, answer, count(2))
+    assert [
+        (run.summary.goal, run.summary.session_id, run.summary.status, run.summary.total_tokens)
+        for run in runs_of(tmp_path, rollout(0, *first), forked)
+    ] == [("One", uuid(0), "success", 1010), ("Two", uuid(20), "success", 1010)]

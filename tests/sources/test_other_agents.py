@@ -274,3 +274,45 @@ def test_a_row_of_the_wrong_shape_costs_only_itself(tmp_path, agent):
     with Store(None, judge=judge) as store:
         report = load(store, tmp_path / "odd.jsonl")
         assert report.damaged and not report.skipped and runs_in(store)
+
+
+def test_each_call_of_a_pi_script_is_a_step_and_its_failure_counts(tmp_path):
+    calls = [
+        {"id": "t/1", "name": "write", "arguments": {"path": "a.py", "content": "b"}, "status": "ok"},
+        {"id": "t/2", "name": "bash", "arguments": {"command": "pytest"}, "status": "error", "durationMs": 5},
+    ]
+    calls[1]["error"] = f"{FAILED}\n\nCommand exited with code 1"
+    rows = pi()[:2] + pi()[4:7]
+    rows[2]["message"] = pi_reply({"type": "toolCall", "id": "t", "name": "codemode", "arguments": {"code": "…"}})
+    rows[3]["message"] = {"role": "toolResult", "toolCallId": "t", "content": "Done", "nestedCalls": {"calls": calls}}
+    with Store(None, judge=judge) as store:
+        load(store, write(tmp_path / "pi.jsonl", rows))
+        (run,) = runs_in(store)
+    _, edit, command = run.steps
+    assert ([each.path for each in edit.changes], command.exit_code) == (["/code/app/a.py"], 1)
+    assert [finding.verdict for finding in run.audit.findings] == ["contradicted"]
+
+
+def test_tool_calls_that_gemini_writes_apart_from_their_reply_are_no_call(tmp_path):
+    apart = {**gemini_reply("g2", "", gemini_tool("read_file", {}, "Text.")), "tokens": None}
+    notice = {"id": "i", "type": "info", "content": "Mode changed."}
+    (run,) = runs_of(tmp_path, gemini()[:3] + timed([gemini_reply("g1", "Looking."), notice, apart], 10))
+    assert ([call.id for call in run.calls], run.steps[0].call, run.summary.status) == (["g1"], "g1", "unfinished")
+    assert run.summary.total_cost > 0
+
+
+def test_the_subtask_of_an_opencode_command_is_no_call(tmp_path):
+    task = {"type": "tool", "tool": "task", "callID": "c", "state": {"status": "completed", "output": "Fine."}}
+    messages = [({"role": "user"}, [{"type": "subtask", "prompt": "Review"}]), ({"role": "assistant"}, [task])]
+    with write_opencode(tmp_path / "opencode.db", [*messages, opencode()[3]]), Store(None) as store:
+        load(store, tmp_path / "opencode.db")
+        (run,) = runs_in(store)
+    assert (run.summary.step_count, run.summary.call_count, run.summary.usage) == (1, 1, EACH_CALL)
+    assert run.summary.total_cost > 0
+
+
+def test_totals_that_lack_a_rewound_copilot_call_are_a_lower_bound(tmp_path):
+    *rows, shutdown = copilot(records=False)[:-4]
+    shutdown["data"] = {"modelMetrics": {"gpt-5.4": {"usage": COPILOT_TOKENS}}}
+    (run,) = runs_of(tmp_path, [*rows, shutdown])
+    assert (run.summary.total_cost, run.summary.total_tokens) == (None, 1090)

@@ -64,14 +64,22 @@ class Thread(Struct):
             result.add(self.key, CallStarted(at=asked_at, effort=effort, parent=self.parent, **self._named(call_id)))
             self.call, self.call_characters, self.answer = None, 0, ""
         uses = [part for part in message.parts if part.type == "tool_use"]
-        self.call_characters += len(text) + sum(_characters(use.input) for use in uses)
+        self.call_characters += len(text) + sum(map(_characters_written, uses))
         self.call = self._grown_call(call_id, row, message, text)
         if message.usage and message.usage.iterations:
             self._add_extra_calls(self.call, message.usage.iterations, result)
         for use in uses:
             self.latest += 1
             step = step_started(
-                self.latest, use.id, use.name, use.input, TOOLS, call=call_id, parent=self.parent, **self._copyable
+                self.latest,
+                use.id,
+                use.name,
+                use.input,
+                TOOLS,
+                call=call_id,
+                parent=self.parent,
+                shared=True,
+                rank=self.rank,
             )
             if step.kind == "command":
                 step = replace(step, time_limit=tools.time_limit(step))
@@ -120,7 +128,7 @@ class Thread(Struct):
         """Read a tool's result."""
         step = self.open_steps.pop(part.tool_use_id, None)
         step = step or OpenStep(StepStarted(at=self.latest, id=part.tool_use_id, tool_name=""))
-        *others, ended = tools.outcome(self.latest, row, part, step, **self._copyable)
+        *others, ended = tools.outcome(self.latest, row, part, step, shared=True, rank=self.rank)
         assert isinstance(ended, StepEnded)
         result.add(self.key, *others, ended)
         if tools.was_refused_by_user(ended) and step.started.kind != "question":
@@ -182,14 +190,13 @@ class Thread(Struct):
             RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=self.answer or None, error=error),
         )
 
-    @property
-    def _copyable(self) -> dict[str, Any]:
-        """Forks and subagents' files repeat calls and steps under the same ids."""
-        return {"shared": True, "rank": self.rank}
-
     def _named(self, call_id: str) -> dict[str, Any]:
+        """Return what identifies a call, which forks and subagents' files repeat under the same id."""
         return {"id": call_id, "shared": True, "rank": self.rank}
 
 
-def _characters(given: Any) -> int:
-    return sum(len(value) for value in given.values() if isinstance(value, str)) if isinstance(given, dict) else 0
+def _characters_written(use: Part) -> int:
+    """Count the text of a tool call that is surely the model's. Claude Code itself puts the plan into a question."""
+    if not isinstance(use.input, dict) or TOOLS.get(use.name) == "question":
+        return 0
+    return sum(len(value) for value in use.input.values() if isinstance(value, str))

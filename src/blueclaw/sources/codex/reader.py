@@ -96,9 +96,12 @@ class CodexRollout(Struct):
         """Add one row's events."""
         row = decode_row(line)
         at = clock.checked(clock.from_datetime(row.timestamp)) if row.timestamp else 0
-        self.copying = self.copying and at < self.latest + COPYING_PAUSE
-        self.latest = max(self.latest + 1, at)
         payload, kind = row.payload, str(row.payload.get("type"))
+        if self.copying and at >= self.latest + COPYING_PAUSE:
+            self.copying = False
+            if row.type == "response_item" and payload.get("role") in (None, "assistant"):
+                self._take_as_own(result)
+        self.latest = max(self.latest + 1, at)
         if row.ordinal and row.ordinal < self.heading.first_own_row:
             return
         if row.type == "response_item":
@@ -237,6 +240,12 @@ class CodexRollout(Struct):
             self._add(result, Alias(at=turn.began, id=own_key, replaces=True))
         self._report_start(turn, "(no prompt)", 2, result)
         return turn
+
+    def _take_as_own(self, result: ReadResult) -> None:
+        """Correct a turn that was taken for a copy because its prompt came with the fork. A copy waits for no model."""
+        if (turn := self.turn) and turn.is_copy and not turn.has_id:
+            turn.is_copy, self.session = False, self.heading.thread
+            self._report_start(turn, "", 0, result)
 
     def _present_turn(self, result: ReadResult) -> Turn:
         return self.turn or self._begin(None, result)

@@ -234,6 +234,7 @@ class CopilotEvents(Struct):
     def _settle_totals(self, row: Row, result: ReadResult) -> None:
         """Give the last run what the totals hold beyond the calls' output. They cannot be split between runs."""
         run, calls, self.uncounted = self.run, self.uncounted, []
+        is_whole = bool(row.data.get("modelMetrics")) and all(key == run.key for key, _ in calls)
         for model, metrics in (row.data.get("modelMetrics") or {}).items():
             total, before = msgspec.convert(metrics["usage"], Tokens).usage, self.totals.get(model, Usage())
             self.totals[model] = total
@@ -241,6 +242,8 @@ class CopilotEvents(Struct):
             rest = Usage(*grown) if min(grown) >= 0 else total  # some versions count afresh on resuming
             own = [call for _, call in calls if call.model_id in (model, None)]
             output = sum(call.usage.output_tokens for call in own if call.usage)
+            if output > rest.output_tokens:  # the totals leave out the calls that were rewound
+                is_whole = False
             rest = replace(rest, output_tokens=max(0, rest.output_tokens - output))
             if rest.total:
                 # A sum of prompts must not be taken for one long prompt, which has a higher rate.
@@ -249,7 +252,7 @@ class CopilotEvents(Struct):
                     at=run.latest, id=f"{row.id}:{model}", model_id=model, provider=PROVIDER, usage=rest, rates=rates
                 )
                 run.call(ended, run.latest, result, purpose="totals")
-        if calls and row.data.get("modelMetrics") and all(key == run.key for key, _ in calls):
+        if calls and is_whole:
             run.add(result, *(replace(call, part="settled", usage_partial=False) for _, call in calls))
 
     def _tool(self, row: Row, result: ReadResult) -> None:

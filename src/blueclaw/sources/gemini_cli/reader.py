@@ -105,6 +105,7 @@ class GeminiChat(Struct):
     folder_name: str
     agent: str | None = None  # the subagent whose file it is
     reply: str | None = None  # the id of the latest
+    counted_reply: str | None = None  # that of the run's latest with tokens
     asked_at: int = 0
     ended_steps: list[str] = []  # of that reply
     is_restating: bool = False  # a compaction is writing the messages that it keeps, under new ids
@@ -176,6 +177,7 @@ class GeminiChat(Struct):
         elif run.key and is_from_guard(text):
             run.note(id, "hook", text, result)
         elif text and not re.match(NO_PROMPT, text) and not (self.agent and run.key):
+            self.counted_reply = None
             run.begin(_agent_key(self.agent) if self.agent else f"gemini:{id}", text, result)
 
     def _summary(self, text: str, result: ReadResult) -> bool:
@@ -205,9 +207,14 @@ class GeminiChat(Struct):
             reply=(*reply, Text(text)) if text else tuple(reply),
             usage=counts.usage if counts else None,
         )
-        run.call(ended, self.asked_at, result)
+        if counts:
+            self.counted_reply = id
+        # Where a notice came between a reply and its tool calls, those are written as a message of their own.
+        call = self.counted_reply if self.counted_reply and row.tool_calls and not text else id
+        if call == id:
+            run.call(ended, self.asked_at, result)
         for number, tool in enumerate(row.tool_calls or ()):
-            self._tool(id, at + number + 1, tool, result)
+            self._tool(f"{id}:{tool.id}", call, at + number + 1, tool, result)
         if is_of_earlier_run or (run.status in ("interrupted", "error") and self.ended_steps):
             return
         tools = row.tool_calls or []
@@ -218,8 +225,8 @@ class GeminiChat(Struct):
         else:
             run.stand("success" if text and not tools else "running", None if tools else text)
 
-    def _tool(self, call: str, at: int, tool: ToolCall, result: ReadResult) -> None:
-        run, id = self.run, f"{call}:{tool.id}"
+    def _tool(self, id: str, call: str, at: int, tool: ToolCall, result: ReadResult) -> None:
+        run = self.run
         if id in self.ended_steps:
             return
         if id not in run.open_steps:

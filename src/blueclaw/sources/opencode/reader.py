@@ -199,6 +199,9 @@ class _SessionReader:
             "purpose": "summary" if message.summary is True else "agent",
             "effort": message.variant,
         }
+        if _is_commands_subtask(message, parts):
+            run.stand("running")
+            return
         if times.completed is None and not message.error:
             started = CallStarted(at=began, id=id, model_id=message.model_id, parent=run.parent, **about)
             run.add(result, started)
@@ -255,6 +258,11 @@ class _SessionReader:
         if status == "denied" and FEEDBACK in output:
             run.note(f"refusal:{id}", USER_MESSAGE, output.partition(FEEDBACK)[2], result)
         return "error" if status == "denied" and (FEEDBACK in output or "a rule" in output) else status
+
+
+def _is_commands_subtask(message: Message, parts: list[Json]) -> bool:
+    """Tell whether OpenCode itself wrote this reply, to start the subagent of a slash command. No model was called."""
+    return message.tokens == Tokens() and not message.error and [part.get("tool") for part in parts] == ["task"]
 
 
 def _outcome(name: str, is_command: bool, state: Json, about: Json) -> tuple[StepStatus, str, dict[str, Any]]:

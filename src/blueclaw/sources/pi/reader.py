@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from blueclaw.record import clock
-from blueclaw.record.events import USER_MESSAGE, CallEnded, Compacted, StepStatus
+from blueclaw.record.events import USER_MESSAGE, CallEnded, Compacted, StepStarted, StepStatus
 from blueclaw.record.messages import Block, Json, Text, Thinking
 from blueclaw.record.usage import Count, Price, Usage
 from blueclaw.sources.base import ReadResult
@@ -57,6 +57,23 @@ class Tokens(Struct, rename="camel"):
         }
 
 
+class NestedCall(Struct, rename="camel"):
+    """A call that a tool, such as a script in code mode, made to another. Its output is kept only if it failed."""
+
+    id: str
+    name: str
+    status: str
+    arguments: Any = None
+    duration_ms: Price | None = None
+    error: str | None = None
+
+
+class NestedCalls(Struct):
+    """A result's `nestedCalls`."""
+
+    calls: list[NestedCall] = []
+
+
 class Message(Struct, rename="camel"):
     """A row's `message`."""
 
@@ -73,6 +90,7 @@ class Message(Struct, rename="camel"):
     is_error: bool = False
     details: Any = None
     duration_ms: Price | None = None
+    nested_calls: NestedCalls | None = None
     command: str = ""
 
 
@@ -196,6 +214,35 @@ class PiSession(Struct):
             run.stand("success", text)
 
     def _result(self, id: str, message: Message, result: ReadResult) -> None:
+        run = self.run
+        for nested in message.nested_calls.calls if message.nested_calls else ():
+            self._nested_call(nested, run.open_steps.get(message.tool_call_id), result)
+        self._end_step(message, result)
+        if message.usage and (counts := message.usage.fields())["usage"]:  # the tool has called a model itself
+            ended = CallEnded(at=run.latest, id=id, shared=True, **counts)
+            run.call(ended, run.latest, result, parent=message.tool_call_id)
+        run.stand("running")
+        self.last_result = run.latest
+
+    def _nested_call(self, nested: NestedCall, caller: StepStarted | None, result: ReadResult) -> None:
+        """Make it a step of its own, since a script succeeds whatever its commands do."""
+        run, call = self.run, caller.call if caller else None
+        run.start_step(
+            step_started(run.advance(None), nested.id, nested.name, nested.arguments, TOOLS, call=call), result
+        )
+        if nested.status == "unfinished":
+            run.end_step(nested.id, "interrupted", None, result)
+            return
+        outcome = Message(
+            "toolResult",
+            nested.error,
+            tool_call_id=nested.id,
+            is_error=nested.status != "ok",
+            duration_ms=nested.duration_ms,
+        )
+        self._end_step(outcome, result)
+
+    def _end_step(self, message: Message, result: ReadResult) -> None:
         run, output = self.run, as_text(message.content)
         step = run.open_steps.get(message.tool_call_id)
         status: StepStatus = "error" if message.is_error else "success"
@@ -208,18 +255,12 @@ class PiSession(Struct):
             more["output_file"] = text_at(message.details, "fullOutputPath")
             if not message.is_error:
                 more["exit_code"] = 0
-            elif ending := re.compile(ENDING).search(output, max(0, len(output) - 100)):
+            elif ending := re.compile(ENDING).search(output, max(0, len(output) - 300)):
                 output, more["error"] = output[: ending.start()], ending[0].strip()
                 more["exit_code"] = int(ending[1]) if ending[1] else None
                 status = "interrupted" if ending[2] else "error"
             output = "" if output == "(no output)" else output
-        run.end_step(message.tool_call_id, status, output, result, **more)
-        if message.usage and (counts := message.usage.fields())["usage"]:  # the tool has called a model itself
-            run.call(
-                CallEnded(at=run.latest, id=id, shared=True, **counts), run.latest, result, parent=message.tool_call_id
-            )
-        run.stand("running")
-        self.last_result = run.latest
+        run.end_step(message.tool_call_id, status, None if message.content is None else output, result, **more)
 
     def _side_call(self, id: str, row: Row, result: ReadResult) -> None:
         run = self.run
