@@ -25,7 +25,7 @@ from benchmarks.queries import WORDS
 from tests.support.helpers import PEAK_MEMORY
 from tests.support.transcripts import Claude, lines, use
 
-FILE_BYTES = 1_230_000
+FILE_BYTES, SMALL_MB = 1_230_000, 20
 IDS = re.compile(rb'((?:[uU]uid|promptId|agentId)": ?"|"(?:msg|req|toolu)_)')
 SESSION = re.compile(rb'"sessionId": ?"[^"]*"')
 
@@ -93,27 +93,32 @@ def import_memory(ours: Bench) -> float:
     return most / 1e6
 
 
+def compare_first_imports(ours: Bench, size: int) -> None:
+    """Write a history of this many megabytes, and report its first import beside agentsview's."""
+    write_history(ours.home / ".claude/projects", size * 10**6)
+    agentsview = Bench(peer("agentsview==0.46.1", "agentsview"), ours.home, ours.server)
+    wholes: list[float] = []
+
+    def first_import(program: str) -> float:
+        if program != OURS:
+            shutil.rmtree(ours.home / ".agentsview", ignore_errors=True)
+            return agentsview.run("sync")
+        shutil.rmtree(ours.home / "data", ignore_errors=True)
+        seconds = ours.run("import")
+        wholes.append(seconds + finishing(ours))
+        return seconds
+
+    report(f"First import of {size} MB", *side_by_side(3, first_import, agentsview.program))
+    report("Until it is audited and indexed too", median(wholes))
+
+
 def main() -> None:
     size = int(os.environ.get("BLUECLAW_BENCH_MB", 336))
     with bench(OURS) as ours:
-        write_history(ours.home / ".claude/projects", size * 10**6)
-        agentsview = Bench(peer("agentsview==0.46.1", "agentsview"), ours.home, ours.server)
+        compare_first_imports(ours, SMALL_MB)
+    with bench(OURS) as ours:
+        compare_first_imports(ours, size)
         usage = Bench(ccusage(), ours.home, ours.server)
-
-        wholes: list[float] = []
-
-        def first_import(program: str) -> float:
-            reader, command, store = (
-                (ours, "import", "data") if program == OURS else (agentsview, "sync", ".agentsview")
-            )
-            shutil.rmtree(ours.home / store, ignore_errors=True)
-            seconds = reader.run(command)
-            if program == OURS:
-                wholes.append(seconds + finishing(ours))
-            return seconds
-
-        report(f"First import of {size} MB", *side_by_side(3, first_import, agentsview.program))
-        report("Until it is audited and indexed too", median(wholes))
         report("On disk", megabytes(ours.home / "data"), megabytes(ours.home / ".agentsview"), "MB")
         report("Its processes together", import_memory(ours), unit="MB")
         report("Import with nothing new", ours.median("import"))

@@ -316,3 +316,12 @@ def test_totals_that_lack_a_rewound_copilot_call_are_a_lower_bound(tmp_path):
     shutdown["data"] = {"modelMetrics": {"gpt-5.4": {"usage": COPILOT_TOKENS}}}
     (run,) = runs_of(tmp_path, [*rows, shutdown])
     assert (run.summary.total_cost, run.summary.total_tokens) == (None, 1090)
+
+
+def test_copilots_autopilot_begins_no_run_and_a_refused_completion_ends_none(tmp_path):
+    more = [
+        {"type": "user.message", "id": "a", "data": {"content": "Keep going.", "isAutopilotContinuation": True}},
+        {"type": "session.task_complete", "id": "b", "data": {"summary": "Done.", "success": False}},
+    ]
+    (run,) = runs_of(tmp_path, copilot()[:8] + more)
+    assert (run.summary.status, run.answer) == ("unfinished", None)

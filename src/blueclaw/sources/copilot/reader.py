@@ -135,7 +135,7 @@ class CopilotEvents(Struct):
     def _user(self, row: Row, result: ReadResult) -> None:
         run, text = self.run, as_text(row.data.get("content"))
         is_copilots = (text_at(row.data, "source") or "").startswith(("agent", "autopilot", "skill", "system"))
-        if run.key and (not text or is_copilots or is_from_guard(text)):
+        if run.key and (not text or is_copilots or row.data.get("isAutopilotContinuation") or is_from_guard(text)):
             return
         if run.key and row.data.get("delivery") == "steering":
             run.note(row.id, USER_MESSAGE, text, result)
@@ -160,7 +160,7 @@ class CopilotEvents(Struct):
         elif row.type == "session.error" and run.key and not row.agent_id:
             status = data.get("statusCode") if type(data.get("statusCode")) is int else None
             run.fail(row.id, text_at(data, "message") or "API error", status, result)
-        elif row.type == "session.task_complete":
+        elif row.type == "session.task_complete" and data.get("success") is not False:  # false: it was not accepted
             run.stand("success", text_at(data, "summary"))
         elif row.type == "session.shutdown":
             if not self.has_records:
