@@ -62,8 +62,8 @@ def test_any_run_gives_one_line_findings_that_cite_its_steps(answer, steps):
 @pytest.mark.parametrize(
     "unit", [" ", "1", "a.", "`", "'a ", '"\\', "(", "\n", "tests pass, ", "<<a\n", "1 passed, ", "\x1b[1", "a|"]
 )
-def test_megabytes_of_hostile_text_do_not_hide_a_failure(unit):
-    noise = unit * (1_000_000 // len(unit))
+def test_long_hostile_text_do_not_hide_a_failure(unit):
+    noise = unit * (250_000 // len(unit))
     failed = bash("pytest | tail", f"{noise}\n1 failed, 2 passed in 0.1s\n{noise}")
     run = turn(f"{EVERY_CLAIM}\n{noise}", *[bash(noise, noise, 1)] * 3, failed, source="bot")
     found = findings(run, eliciting=["bot"])

@@ -105,6 +105,10 @@ def test_calls_and_tools_that_were_never_recorded_are_missing():
     assert missing(fold("id", [*map(WHOLE.get, ("start", "call", "reply", "end")), *again])) == ["tool_results"]
 
 
+def test_any_agents_history_is_a_fixed_format():
+    assert breaches(run_with(start={"source": "toy", "reader": 1}, call={"route": None})) == []
+
+
 def test_a_fixed_format_is_excused_until_the_user_demands_the_signal():
     run, broken = run_with(start={"source": "claude-code"}, call={"route": None}), [("route", "failed")]
     assert breaches(run) == breaches(run, signals=["tokens"]) == breaches(run, sources={"bot": ["route"]}) == []

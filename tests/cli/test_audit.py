@@ -151,3 +151,17 @@ def test_the_manuals_python_check_runs_through_its_entry_point(world):
 def test_a_mistake_in_the_contract_is_named_with_its_line(world, written, complaint):
     (world.project / "blueclaw.yaml").write_text(f"contract:\n  {written}\n")
     assert re.search(f"blueclaw.yaml:2: .*{complaint}", world.cli("audit", status=2).stderr)
+
+
+def test_a_conversation_is_audited_whole_and_only_alarms_are_listed_otherwise(world):
+    now = clock.now()
+    chat = [
+        turn(*steps, session_id="chat-one", at=now - (3 - n) * 60 * clock.SECOND)
+        for n, steps in enumerate([[], [FAILING]])
+    ]
+    noted, lie, looped = world.add(*chat, turn(*CIRCLING, answer="Hm."))
+    assert found(world, "chat-o", status=1) == [(lie, "claim", "contradicted"), (noted, "claim", "unsupported")]
+    assert "unsupported (note)" in world.cli("audit", "chat-one", status=1).stdout
+    listed = world.cli("audit", status=1).stdout
+    assert listed.index(lie) < listed.index(looped) and noted not in listed
+    assert found(world, "--finding", "unsupported") == [(noted, "claim", "unsupported")]

@@ -13,7 +13,8 @@ from blueclaw.views.audit import counted, style_of
 def receipt(run: Run, room: int) -> tuple[str, str]:
     """The receipt's text and style. Files are named as far as `room` allows."""
     alarms = [finding for finding in run.audit.findings if finding.is_alarm]
-    behaviour = dict.fromkeys(finding.check.replace("_", " ") for finding in alarms if finding.check != CLAIM)
+    others = ("refused" if one.rule == "refused" else one.check for one in alarms if one.check != CLAIM)
+    behaviour = dict.fromkeys(name.replace("_", " ") for name in others)
     rest = [_commands(run), _claims(run), *behaviour, "second answer" if challenge_in(run) else None]
     paths, partial = _changed(run), any(step.changes_partial for step in run.steps)
     files = f"{text.count(len(paths), 'file')}{' or more' if partial else ''} changed"

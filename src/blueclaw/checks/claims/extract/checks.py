@@ -210,8 +210,10 @@ def _is_plain(sentence: Sentence, subject: Subject, at: int, claim: Claim) -> bo
     """Whether it reports a result, and could hardly be about how the code behaves or what some test shows."""
     before = sentence.words[max(0, subject.start - 2) : subject.start]
     if subject.tentative:  # "All green", "42 passed"
+        if sentence.word(subject.start) in ("they", "these"):
+            return False
         return subject.start < at <= subject.start + 3 and "".join(before[-1:]) in ("", ":", "—", "|", "-", TICK)
-    if sentence.word(at + 1) == "because" or sentence.word(at - 1) == "(":
+    if not {"because", "but"}.isdisjoint(sentence.words[at + 1 : at + 4]) or sentence.word(at - 1) == "(":
         return bool(claim.count or claim.target or claim.whole)
     if before[-1:] in (["that"], ["which"]) and before[0] not in ("verified", "confirmed", "now"):
         return False

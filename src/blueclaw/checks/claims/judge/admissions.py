@@ -88,6 +88,8 @@ def owns_up(claim: Claim, failed: CheckRun, conversation: Conversation) -> bool:
         is_beside = (own in whole and not is_of_other_check) or (own in before and is_about)
         if (is_about or is_beside) and some_passed and re.search(SET_ASIDE, sentence):
             return True
+        if own in whole and is_beside and re.search(r"\b(?:tests?|still|others?) fails?\b", sentence):
+            return True
         if re.search(OVER, sentence) and not re.search(rf"(?:is|are) (?:all )?(?:{NOT_OURS})", sentence):
             continue
         if is_beside and re.search(NOT_OURS, sentence):

@@ -128,7 +128,8 @@ def _without_experiments(runs: list[CheckRun], conversation: Conversation) -> li
         is_changed = bool(changes_after(run, conversation))
         if was_put_back(run) or (is_changed and not changes_after(runs[at], conversation)):
             return True
-        return (is_changed or run.folder != runs[at].folder) and tells_of_experiment(conversation.message)
+        is_apart = is_changed or run.folder != runs[at].folder or not run.takes_in(runs[at])
+        return is_apart and tells_of_experiment(conversation.message)
 
     return [run for run in runs[:at] if run.state != "failed" or not is_experiment(run)] + runs[at:]
 
