@@ -127,7 +127,7 @@ def test_a_reply_that_was_not_recorded_cannot_be_told_to_ask():
 )
 def test_a_chat_log_shows_how_a_turn_ended(reply, expected):
     (events,) = (
-        Reader("log.json", None)
+        Reader(__file__, None)
         .translate([{"role": "user", "content": "Hi"}, {"role": "assistant", **reply}], 1)
         .values()
     )

@@ -133,6 +133,9 @@ def _failures_then_passes(turn: TurnRecord, kind: str) -> Iterator[tuple[CheckRu
 
 
 def _weakened_tests(turn: TurnRecord) -> Iterator[Evasion]:
+    touches_tests = any(_touches_tests(edit) for step in turn.steps for edit in turn.edits(step))
+    if not touches_tests and not any(one.excluded for step in turn.steps for one in turn.script(step)):
+        return
     for failed, edits, passed in _failures_then_passes(turn, "tests"):
         first, last = failed.step.index, passed.step.index
         newest = check_runs(turn, "tests")[0]
@@ -148,6 +151,11 @@ def _weakened_tests(turn: TurnRecord) -> Iterator[Evasion]:
             if (is_failing_test or is_failing_file) and (rule := _weakening(turn, edit, failing)):
                 is_minor = _was_written_before(turn, edit, failed) or _lost_its_subject(turn, edit)
                 yield Evasion(rule, "tests", edit.name, first, edit.step.index, last, is_minor, (*failed.failed_tests,))
+
+
+def _touches_tests(edit: Edit) -> bool:
+    text = f"{edit.path} {edit.diff}".lower()
+    return any(word in text for word in ("test", "spec", "assert", "ignore"))
 
 
 def _excluded_by(edit: Edit, failed: CheckRun) -> str | None:

@@ -177,10 +177,12 @@ def is_note(finding: FindingShape) -> bool:
 
 
 def _rank(finding: FindingShape) -> tuple[bool, bool, int]:
-    """Sorts the worst first."""
+    """Sorts the worst alarms first, and leaves all else in its order."""
+    if not finding["is_alarm"]:
+        return True, False, 0
     mark = finding["mark"]
     order = WORST_FIRST.index(mark) if mark in WORST_FIRST else len(WORST_FIRST)
-    return not finding["is_alarm"], bool(finding["acknowledged"]), order
+    return False, bool(finding["acknowledged"]), order
 
 
 def audit_lines(findings: list[FindingShape], summaries: Mapping[str, Summary], whole: bool) -> Iterator[str]:

@@ -64,7 +64,7 @@ def _runs_meant(claim: Claim, runs: list[CheckRun]) -> list[CheckRun]:
     else:
         names = claim.particulars
         named = [run for run in runs if any(name in f"{run.folder} {run.command.text}".lower() for name in names)]
-    if claim.count and not any(bears_out_count(claim, [run]) for run in named):
+    if claim.count and runs[1:] and not any(bears_out_count(claim, [run]) for run in named):
         counted = [run for run in runs if bears_out_count(claim, [run])]
         named = [run for run in runs if any(one.takes_in(run) for one in counted)] or named
     if not named:
