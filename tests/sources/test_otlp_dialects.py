@@ -6,11 +6,13 @@ from itertools import permutations
 import pytest
 
 from blueclaw.checks.judge import judge
+from blueclaw.checks.terms import Contract
 from blueclaw.record import clock
 from blueclaw.record.timing import time_split
 from blueclaw.record.usage import Usage
 from blueclaw.sources.otlp import decode, mapping
 from blueclaw.store.store import Store
+from blueclaw.views.shapes import findings_of
 from tests.support.transcripts import MODEL, START, attributes, span, traces
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": MODEL}
@@ -185,3 +187,9 @@ def test_a_group_of_the_wrong_shape_costs_only_itself(bad):
 def test_a_reply_to_claude_code_without_true_counts_has_no_known_cost(counts):
     run = run_of(traces(span("claude_code.llm_request", 1, 0, 0, 1, {"model": MODEL, "request_id": "r", **counts})))
     assert (len(run.calls), run.summary.total_cost) == (1, None)
+
+
+def test_a_stock_sender_breaks_only_a_contract_that_names_what_it_lacks():
+    run = run_of(traces(span("chat", 1, 0, 0, 1, CHAT | TOKENS)))
+    assert [finding for finding in findings_of(run, Contract()) if finding["is_alarm"]] == []
+    assert [each["subject"] for each in findings_of(run, Contract(signals=["route"])) if each["is_alarm"]] == ["route"]

@@ -64,6 +64,7 @@ SUPPLY: dict[Signal, tuple[str, str, str]] = {
     ),
 }
 OF_THE_RUN = ("tool_results", "errors", "escalations")
+SELDOM_ON_SPANS = ("route", "effort", "stop_reason")  # which common OpenTelemetry libraries leave out
 OTHER_ADVICE = {
     ("chat-log", "tokens"): "Keep `usage` on each assistant message.",
     ("chat-log", "model"): "Keep `model` on the log, or on each assistant message.",
@@ -89,8 +90,8 @@ def all_findings(summary: Summary, audit: Audit, contract: Contract, load_run: C
     findings, source = list(audit.findings), summary.source
     if summary.status == "running":
         return findings
-    if contract.demands_of(source) or not _is_fixed(source, audit):
-        findings += [_missing(name) for name in contract.listed(source) if audit.signals.get(name) is False]
+    missing = [name for name in contract.listed(source) if audit.signals.get(name) is False]
+    findings += [_missing(name) for name in missing if _is_demanded(name, source, _is_fixed(source, audit), contract)]
     invariants = [invariant for invariant in contract.invariants if invariant.covers(source)]
     if invariants or contract.checks:
         run = load_run()
@@ -120,10 +121,16 @@ def coverage(audits: Iterable[tuple[str, Audit]], contract: Contract) -> list[Co
             carried, missing = counts[source][signal, True], counts[source][signal, False]
             row = Coverage(source, signal, carried + missing, carried, "met" if carried else "no_occasion", None)
             if missing:
-                row.verdict = "cannot_tell" if source in fixed and not contract.demands_of(source) else "failed"
+                row.verdict = "failed" if _is_demanded(signal, source, source in fixed, contract) else "cannot_tell"
                 row.how = _advice(source, signal, source in fixed)
             rows.append(row)
     return rows
+
+
+def _is_demanded(signal: Signal, source: str, is_fixed: bool, contract: Contract) -> bool:
+    """Whether a gap is a breach. The default contract asks for nothing that the user has no ready way to supply."""
+    is_excused = is_fixed or (source == "otlp" and signal in SELDOM_ON_SPANS)
+    return contract.demands_of(source) or not is_excused
 
 
 def _is_fixed(source: str, audit: Audit) -> bool:
