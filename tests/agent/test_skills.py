@@ -1,6 +1,6 @@
 import pytest
 
-from blueclaw.agent.skills import find_skills, listing
+from blueclaw.agent.skills import Skill, find_skills, listing
 from tests.support.model_server import Say, call, sh
 
 USUAL = "---\nname: release\ndescription: Cut a release, when asked\n---\n# Steps\nTag $ARGUMENTS first.\n"
@@ -57,3 +57,9 @@ def test_a_projects_link_cannot_open_another_folder(world):
     (world.project / ".claude/skills").mkdir(parents=True)
     (world.project / ".claude/skills/release").symlink_to(elsewhere)
     assert (find_skills([world.project], warn=warned.append), len(warned)) == ([], 1)
+
+
+def test_a_skill_written_for_claude_code_gets_its_arguments_and_folder(tmp_path):
+    skill = Skill("fix", "Fix", "${CLAUDE_SKILL_DIR}/fix $0 $ARGUMENTS[1] $2, from $ARGUMENTS", tmp_path)
+    assert skill.text('"a $1" b').endswith(f'{tmp_path}/fix a $1 b $2, from "a $1" b')
+    assert skill.text("don't").endswith("fix don't $ARGUMENTS[1] $2, from don't")

@@ -30,7 +30,8 @@ class Say:
     stop: str | None = None
     status: int = 200
     headers: dict = field(default_factory=dict)
-    fault: str | None = None  # drop, end (cleanly, too early), event (an error in the stream), hang or pings
+    # drop, end (cleanly, too early), event (an error in the stream), hang, pings, no_done or page (of HTML):
+    fault: str | None = None
     usage: dict | None = None
     delay: float = 0
     call_id: str | None = None
@@ -242,7 +243,11 @@ class _Handler(BaseHTTPRequestHandler):
             say.edit(event)
         if say.fault == "pings":
             return self._ping(events[0], protocol is _anthropic)
-        if say.fault:
+        if say.fault == "page":
+            return self._send(200, "text/html; charset=utf-8", say.text, {})
+        if say.fault == "no_done":
+            events.remove("[DONE]")
+        elif say.fault:
             events = events[: -3 if protocol is _chat else -2]
         if say.fault == "event":
             events.append({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})

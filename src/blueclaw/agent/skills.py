@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -17,6 +18,7 @@ MAX_FILE_BYTES = 200_000
 LONGEST_DESCRIPTION, SHORTEST_DESCRIPTION, LISTED_CHARACTERS = 1024, 80, 10_000
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.S | re.M)
 FIELD = re.compile(r"^([\w-]+):[ \t]*(?:[>|][+-]?)?(.*(?:\n[ \t]+.*)*)", re.M)
+VARIABLE = re.compile(r"\$ARGUMENTS(\[\d+\])?|\$\d+|\$\{CLAUDE_SKILL_DIR\}")
 NOT_IN_NAMES = re.compile(r"[^\w.:-]+")
 
 Warn = Callable[[str], None]
@@ -33,7 +35,14 @@ class Skill(Struct, frozen=True):
 
     def text(self, arguments: str = "") -> str:
         """What the model gets when the skill is used."""
-        instructions = self.instructions.replace("$ARGUMENTS", arguments)
+        try:
+            words = shlex.split(arguments)
+        except ValueError:  # such as a sentence with an apostrophe
+            words = arguments.split()
+        values = {"$ARGUMENTS": arguments, "${CLAUDE_SKILL_DIR}": str(self.folder)}
+        for number, word in enumerate(words):
+            values[f"${number}"] = values[f"$ARGUMENTS[{number}]"] = word
+        instructions = VARIABLE.sub(lambda found: values.get(found[0], found[0]), self.instructions)
         return f"The skill {self.name}. Its relative paths begin at {self.folder}\n\n{instructions}"
 
 

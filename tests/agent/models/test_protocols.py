@@ -363,3 +363,19 @@ def test_mistral_gets_a_history_that_its_validator_takes(world):
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "assistant", "user"]
     call_id = messages[2]["tool_calls"][0]["id"]
     assert (call_id.isalnum(), len(call_id), messages[3]["tool_call_id"]) == (True, 9, call_id)
+
+
+@pytest.mark.parametrize(("reason", "fault"), [("eos", None), ("STOP", None), (None, "no_done")])
+def test_other_ways_to_end_a_whole_reply(world, reason, fault):
+    def edit(event):
+        for choice in event["choices"]:
+            choice["finish_reason"] = choice["finish_reason"] and reason
+
+    world.configure(**PROTOCOLS["completions"])
+    run = world.turn(Say("Whole.", edit=edit, fault=fault))
+    assert (run.summary.status, run.answer, len(run.calls)) == ("success", "Whole.", 1)
+
+
+def test_a_web_page_in_place_of_a_stream_is_named_and_not_retried(world, protocol):
+    run = world.turn(Say("<html>Sign in</html>", fault="page"))
+    assert len(run.calls) == 1 and "text/html" in run.error and "Sign in" in run.error

@@ -53,6 +53,10 @@ class StreamError(Exception):
         self.status_code, self.body = 200, body
 
 
+class NotAStream(Exception):
+    """A server answered with something else than events, such as a login page. It would do so again."""
+
+
 class PromptTooLong(Exception):
     """A request was not sent, since it would not fit the model's window."""
 
@@ -65,6 +69,8 @@ def classify(error: Exception) -> Failure:
     """Describe what a model call raised."""
     if isinstance(error, PromptTooLong):
         return Failure(str(error), "schema", "compact", refused=True)
+    if isinstance(error, NotAStream):
+        return Failure(str(error), "network", "other_model")
     kinds = {kind.__name__ for cause in (error, error.__cause__) for kind in type(cause).__mro__}
     if kinds & {"ConnectError", "ConnectTimeout"}:
         url = getattr(getattr(error, "request", None), "url", None)
@@ -81,6 +87,8 @@ def classify(error: Exception) -> Failure:
 
 def _from_response(error: Any) -> Failure:
     body = getattr(error, "body", None)
+    if isinstance(body, list) and body:  # Google's form
+        body = body[0]
     detail = body.get("error", body) if isinstance(body, dict) else body
     fields = detail if isinstance(detail, dict) else {"message": detail}
     message = str(fields.get("message") or error)[:1000]

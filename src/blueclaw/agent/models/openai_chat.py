@@ -9,7 +9,7 @@ import msgspec
 
 from blueclaw.agent.models.base import Draft, Endpoint, Model, Request, list_at, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
-from blueclaw.agent.models.sdk import post_streaming, sdk_client
+from blueclaw.agent.models.sdk import JSON, media_type, post_streaming, sdk_client
 from blueclaw.providers.responses import STOP_REASONS, get
 from blueclaw.record.messages import Json, Message, Thinking
 
@@ -20,6 +20,7 @@ DETAIL_FIELDS = ("reasoning_details", "thinking_blocks")  # signed reasoning, fr
 DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}  # by a detail's type
 MISTRAL = re.compile(r"mistral|mixtral|magistral|devstral|codestral|ministral|pixtral", re.I)
 MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
+NATURAL_ENDS = ("", "stop", "eos", "eos_token")  # finish reasons
 DONE = object()
 
 
@@ -37,8 +38,8 @@ class ChatModel(Model):
 
     def complete(self, request: Request, draft: Draft) -> None:
         """Stream a reply into the draft."""
-        body = self._parameters(request)
-        with post_streaming(self.load(), "openai", "/chat/completions", body, draft, security=NO_ADMIN_KEY) as stream:
+        body, path = self._parameters(request), "/chat/completions"
+        with post_streaming(self.load(), "openai", path, body, draft, takes_json=True, security=NO_ADMIN_KEY) as stream:
             self._read(_chunks(stream.response), draft)
 
     def _parameters(self, request: Request) -> Json:
@@ -117,7 +118,7 @@ def _chunks(response: Any) -> Iterator[Any]:
     """A reply's chunks, then DONE if the server said so. The SDK's own iterator hides whether it did."""
     import httpx2
 
-    if response.headers.get("content-type", "").startswith("application/json"):  # a server that does not stream
+    if media_type(response) == JSON:  # a server that does not stream
         yield from (msgspec.json.decode(response.read()), DONE)
         return
     response.headers["content-type"] = "text/event-stream"  # some servers call it plain text
@@ -172,7 +173,8 @@ class _Reader:
 
     def take(self, chunk: Any) -> None:
         draft = self.draft
-        self._is_done = chunk is DONE
+        # The count of the whole reply comes in a last chunk of its own.
+        self._is_done = chunk is DONE or bool(get(chunk, "usage") and not get(chunk, "choices") and draft.characters)
         if error := get(chunk, "error") or next((get(choice, "error") for choice in list_at(chunk, "choices")), None):
             raise StreamError(error)
         draft.served_model = text_at(chunk, "model") or draft.served_model
@@ -189,7 +191,7 @@ class _Reader:
                 self._take_call(piece)
 
     def finish(self) -> None:
-        draft, reason = self.draft, self._finish_reason
+        draft, reason = self.draft, self._finish_reason.lower()
         draft.end_text()
         draft.blocks += [tool_call(c["id"], c["name"], "".join(c["arguments"]), c["extra"]) for c in self._calls]
         if not (reason or self._is_done):
@@ -199,7 +201,7 @@ class _Reader:
         draft.has_final_count = True
         if self._refused:
             draft.stop_reason = "refusal"
-        elif reason in ("", "stop"):
+        elif reason in NATURAL_ENDS:
             draft.stop_reason = "tool_use" if self._calls else "end_turn"
         else:
             draft.stop_reason = STOP_REASONS.get(reason, reason)

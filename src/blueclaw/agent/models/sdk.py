@@ -12,9 +12,11 @@ from typing import Any
 import msgspec
 
 from blueclaw.agent.models.base import Draft, Endpoint
+from blueclaw.agent.models.failures import NotAStream
 from blueclaw.record.messages import Json
 
 CONNECT_SECONDS = 10
+JSON = "application/json"
 
 _importing = threading.Lock()
 _imported: dict[str, Any] = {}
@@ -77,9 +79,10 @@ def sdk_client(module: str, class_name: str, endpoint: Endpoint) -> Any:
     return _clients[key]
 
 
-def post_streaming(client: Any, module: str, path: str, body: Json, draft: Draft, **options: object) -> Any:
+def post_streaming(client: Any, module: str, path: str, body: Json, draft: Draft, takes_json: bool = False, **options: object) -> Any:
     """Send a request, and return the SDK's stream of its events as plain data.
 
+    Raises `NotAStream` for a web page, and for a whole JSON reply unless the caller `takes_json`.
     The SDKs' `create` copies and encodes the whole history in Python, which would be most of a long run's time.
     """
     content, events = msgspec.json.encode(body | {"stream": True}), sys.modules[module].Stream[object]
@@ -87,4 +90,14 @@ def post_streaming(client: Any, module: str, path: str, body: Json, draft: Draft
     draft.sent = True
     stream = client.post(path, cast_to=object, content=content, options=options, stream=True, stream_cls=events)
     draft.response = stream.response
+    kind = media_type(stream.response)
+    if kind == "text/html" or (kind == JSON and not takes_json):
+        with stream:
+            start = " ".join(next(stream.response.iter_text(), "")[:200].split())
+        raise NotAStream(f"The server sent {kind} in place of a stream. Check the model's address. It began: {start}")
     return stream
+
+
+def media_type(response: Any) -> str:
+    """The type of an HTTP response's content, without its parameters."""
+    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
