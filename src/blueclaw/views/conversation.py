@@ -174,7 +174,9 @@ def items_of(run: Run) -> list[Item]:
     known = [message for _, message in typed] + [event.summary for event in run.compactions if event.summary]
     timed: list[tuple[int, Item]] = [(at, {"type": "user_message", "text": message}) for at, message in typed]
     timed += [(event.at, {"type": "compaction", **compaction_shape(event)}) for event in run.compactions]
-    timed += [(note.at, {"type": "guard", "text": note.message or ""}) for note in run.notes if note.name == GUARD_NOTE]
+    for note in run.notes:
+        if note.name == GUARD_NOTE and note.message and note.message not in (run.error or ""):
+            timed.append((note.at, {"type": "guard", "text": note.message}))
     if sent_back := challenge_in(run):
         known.append(sent_back.attributes["prompt"])
         timed.append((sent_back.at, {"type": "message", "text": sent_back.attributes["prompt"]}))

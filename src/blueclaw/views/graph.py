@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
+from blueclaw.record.clock import MILLISECOND
 from blueclaw.record.events import StepStatus
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.views import text
-from blueclaw.views.shapes import SummaryShape, step_shapes, summary_shape
+from blueclaw.views.shapes import SummaryShape, summary_shape
+from blueclaw.views.step_detail import step_detail
 
 MAX_DEPTH = 12
 
@@ -33,20 +35,20 @@ class GraphShape(SummaryShape):
 def graph_shape(run: Run) -> GraphShape:
     """Shape a run's steps as a tree."""
     root: GraphShape = {**summary_shape(run.summary), "steps": []}
-    children_of: dict[int | None, tuple[list[NodeShape], int]] = {}
-    for step in step_shapes(run):
+    children_of: dict[str | None, tuple[list[NodeShape], int]] = {}
+    for step in run.steps:
         node = NodeShape(
-            index=step["index"],
-            tool_name=step["tool_name"],
-            status=step["status"],
-            duration_ms=step["duration_ms"],
-            input=step["input"],
-            detail=step["detail"],
+            index=step.index,
+            tool_name=step.tool_name,
+            status=step.status,
+            duration_ms=None if step.duration is None else round(step.duration / MILLISECOND),
+            input=step.input,
+            detail=step_detail(step, run),
             steps=[],
         )
-        siblings, depth = children_of.get(step["parent_step"], (root["steps"], 0))
+        siblings, depth = children_of.get(step.parent, (root["steps"], 0))
         siblings.append(node)
-        children_of[step["index"]] = (node["steps"], depth + 1) if depth < MAX_DEPTH else (siblings, depth)
+        children_of[step.id] = (node["steps"], depth + 1) if depth < MAX_DEPTH else (siblings, depth)
     return root
 
 

@@ -12,6 +12,7 @@ from blueclaw.views.shapes import (
     ApprovalShape,
     CallShape,
     CompactionShape,
+    FileShape,
     NoteShape,
     RunShape,
     StepShape,
@@ -85,7 +86,8 @@ def run_lines(run: RunShape) -> Iterator[str]:
     if run["error"]:
         yield from text.labelled("Stopped", run["error"], text.mark(run["status"])[1])
     for note in run["notes"]:
-        yield from text.labelled("Guard", note["message"] or "", "red") if note["name"] == GUARD_NOTE else ()
+        if note["name"] == GUARD_NOTE and note["message"] and note["message"] not in (run["error"] or ""):
+            yield from text.labelled("Guard", note["message"], "red")
     for title, findings in findings_by_title(run["findings"]).items():
         yield from ("", text.paint(title, "dim"))
         for finding in findings:
@@ -127,7 +129,7 @@ def _moments(run: RunShape) -> Iterator[_Moment]:
     for call in run["model_calls"]:
         yield _Moment(call["start_time"], _call_row(call, run), below(_call_remarks(call)))
     for step in run["steps"]:
-        yield _Moment(step["start_time"], _step_row(step), below(step_remarks(step)))
+        yield _Moment(step["start_time"], _step_row(step), below(step_remarks(step, run["workspace"] or run["project"])))
 
 
 def usage_text(usage: UsageShape) -> str:
@@ -188,7 +190,7 @@ def _step_row(step: StepShape) -> list[text.Cell]:
     return [str(step["index"]), text.mark(step["status"]), name, text.duration(step["duration_ms"]), step["detail"]]
 
 
-def step_remarks(step: StepShape) -> list[Remark]:
+def step_remarks(step: StepShape, folder: str | None = None) -> list[Remark]:
     """List what is worth a line below a step: approvals, waiting, why it failed, and the files that it changed."""
     remarks = [(_approval_text(asked), "yellow") for asked in step["approvals"] if asked["granted"] is not False]
     if step["waiting_ms"] >= 1000:
@@ -200,10 +202,16 @@ def step_remarks(step: StepShape) -> list[Remark]:
             reason = f"{step['error_class']}: {reason}"
         remarks.append((reason, text.mark(step["status"])[1]))
     if files := step["files"]:
-        names = " ".join(FILE_MARKS[file["change"]] + file["path"] for file in files[:20])
+        names = " ".join(_marked_path(file, folder) for file in files[:20])
         more = "+" if step["files_partial"] else ""
         remarks.append((f"{text.count(len(files), 'file')}{more}: {names}", "cyan"))
     return remarks
+
+
+def _marked_path(file: FileShape, folder: str | None) -> str:
+    path = file["path"].removeprefix(f"{folder}/") if folder else file["path"]
+    gap = " " if path.startswith("/") else ""  # or a changed /etc/hosts would read as ~/etc/hosts
+    return FILE_MARKS[file["change"]] + gap + path
 
 
 def _approval_text(approval: ApprovalShape) -> str:

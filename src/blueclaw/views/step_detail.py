@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from blueclaw.record.messages import Json
 from blueclaw.record.run import Run, Step
 from blueclaw.views import text
 
@@ -19,16 +18,15 @@ def step_detail(step: Step, run: Run) -> str:
     """Return a step's command, else its files by name, else its arguments. Paths start at the run's folder."""
     folder = (run.started.workspace or run.started.project or "").rstrip("/")
     command = step.command or step.input.get("command")
-    paths = step.paths or _paths_among_arguments(step)
     if isinstance(command, str):
         detail = _command_detail(command[:2000], folder)
-    elif paths and (step.kind == "edit" or step.changes):
+    elif not (paths := step.paths or _paths_among_arguments(step)):
+        detail = _arguments_detail(step)
+    elif step.kind == "edit" or step.changes:
         detail = text.joined([_file_names(paths, folder), _first_changed_line(step)])
-    elif paths:
+    else:
         others = {name: value for name, value in step.input.items() if value not in paths}
         detail = text.joined([_file_names(paths, folder), text.arguments(others)])
-    else:
-        detail = _arguments_detail(step.input)
     return _shortened(detail, folder)[:DETAIL_CHARACTERS]
 
 
@@ -39,12 +37,13 @@ def _paths_among_arguments(step: Step) -> list[str]:
     return [value for name, value in step.input.items() if name.endswith("path") and isinstance(value, str)]
 
 
-def _arguments_detail(given: Json) -> str:
+def _arguments_detail(step: Step) -> str:
+    given = step.input
     if len(given) == 1 and isinstance(items := next(iter(given.values())), list) and items:
         given = items[0] if isinstance(items[0], dict) else given  # such as the first of several questions
     for leading in LEADING_ARGUMENTS:
         if isinstance(given.get(leading), str):
-            others = {name: value for name, value in given.items() if name != leading}
+            others = {name: value for name, value in given.items() if name != leading and step.kind != "question"}
             return text.joined([given[leading][:2000], text.arguments(others)])
     return text.gist(given)
 

@@ -136,27 +136,36 @@ def joined(parts: Iterable[str | None]) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], align: str, indent: str = "") -> Iterator[str]:
     """Yield a table. `align` has a letter a column: l, r, or f for one that shrinks first in a narrow terminal."""
     limit = width() - len(indent)
-    grid = [[(name, "dim") for name in header]] if header else []
-    grid += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
-    grid = [
-        [(text if way == "r" else fit(text, limit), style) for (text, style), way in zip(row, align, strict=True)]
-        for row in grid
+    grid = [[(name, "dim") for name in header], *rows] if header else [*rows]
+    if not grid:
+        return
+    columns = [[(cell, "") if isinstance(cell, str) else cell for cell in column] for column in zip(*grid, strict=True)]
+    # A long table repeats most of its cells, so each is measured and drawn only once.
+    fitted = [
+        {text: text if way == "r" else fit(text, limit) for text, _ in {*column}}
+        for column, way in zip(columns, align, strict=True)
     ]
-    widths = [max((cells(row[column][0]) for row in grid), default=0) for column in range(len(align))]
+    widths = [max(map(cells, texts.values())) for texts in fitted]
     for ways, least in (("f", 12), ("fl", 24), ("fl", 4)):
         while sum(widths) + 2 * (len(widths) - 1) > limit:
-            size, column = max(((widths[c], c) for c, way in enumerate(align) if way in ways), default=(0, 0))
+            size, widest = max(((widths[c], c) for c, way in enumerate(align) if way in ways), default=(0, 0))
             if size <= least:
                 break
-            widths[column] -= 1
-    for row in grid:
-        parts = []
-        for (text, style), way, size in zip(row, align, widths, strict=True):
-            text = text if cells(text) <= size else fit(text, size)
-            gap = " " * (size - cells(text))
-            ink = paint(text.rstrip(), style) + text[len(text.rstrip()) :]
-            parts.append(gap + ink if way == "r" else ink + gap)
+            widths[widest] -= 1
+    drawn_columns = []
+    for column, texts, way, size in zip(columns, fitted, align, widths, strict=True):
+        drawn = {(text, style): _padded(texts[text], style, way, size) for text, style in {*column}}
+        drawn_columns.append([drawn[cell] for cell in column])
+    for parts in zip(*drawn_columns, strict=True):
         yield (indent + "  ".join(parts)).rstrip()
+
+
+def _padded(text: str, style: str, way: str, size: int) -> str:
+    if cells(text) > size:
+        text = fit(text, size)
+    gap, shown = " " * (size - cells(text)), text.rstrip()
+    painted = paint(shown, style) + text[len(shown) :]
+    return gap + painted if way == "r" else painted + gap
 
 
 def mark(status: str) -> tuple[str, str]:

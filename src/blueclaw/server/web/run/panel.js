@@ -4,7 +4,7 @@ import { el, fill } from "../dom.js";
 import { duration, exactTime, joined, money, number, plain, words } from "../format.js";
 import { markdown } from "../markdown.js";
 import { markMatches, scrollToMatch } from "../matches.js";
-import { disclosure, facts, iconButton, retrying, textBlock } from "../parts.js";
+import { disclosure, facts, iconButton, retrying, runBadge, textBlock } from "../parts.js";
 import { currentRoute } from "../route.js";
 import { picture, stepContent, stepFacts } from "../step.js";
 import { isSame, linkToRow } from "./selection.js";
@@ -14,6 +14,7 @@ const reference = (type, index, label) => index && el("a", linkToRow({ type, ind
 
 function stepBody(step, run) {
   const related = {
+    ...(run.waiting_for?.step === step.index && { Status: runBadge(run) }),
     "Asked by": reference("model", step.model_call, "Model call"),
     "Subagent of": reference("step", step.parent_step, "Step"),
   };

@@ -1,7 +1,7 @@
 // The top of a run: its goal, its totals, what the audit found, and how it ended.
 
 import { el, slot } from "../dom.js";
-import { findingList, markOf } from "../findings.js";
+import { findingList, markOf, withCode } from "../findings.js";
 import {
   brief,
   capital,
@@ -127,7 +127,7 @@ function endingCard(answer, sentBack, error, status) {
 }
 
 function guardCard(reasons) {
-  const lines = reasons.map((reason) => el("p", reason));
+  const lines = reasons.map((reason) => el("p", withCode(reason)));
   return reasons.length > 0 && el("section.card.audit.alarmed", el("h2", "Stopped by the guard"), lines);
 }
 
@@ -159,7 +159,8 @@ export function runSummary(source) {
     alarms.show(run.findings.filter((finding) => finding.is_alarm));
     notes.show(run.findings.filter((finding) => !finding.is_alarm));
     ending.show(run.answer, run.first_answer, run.error, run.status);
-    guard.show(recorded.filter(({ name }) => name === "guard").map(({ message }) => message));
+    const reasons = recorded.filter(({ name }) => name === "guard").map(({ message }) => message);
+    guard.show(reasons.filter((reason) => !run.error?.includes(reason)));
     bare.show(run.is_bare);
   }
   return { node: el("div", turns.node, heading, waiting.node, figures.node, outcome), show };
