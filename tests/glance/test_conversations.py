@@ -65,13 +65,7 @@ def test_those_who_need_you_come_first_on_every_surface(world, desk):
         line.rpartition("|")[2].strip()
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
-    assert "blueclaw.glance.private_store" in loaded and not loaded & {
-        "genai_prices",
-        "psutil",
-        "rich",
-        "textual",
-        "pydantic",
-    }
+    assert "blueclaw.glance.tail" in loaded and not loaded & {"genai_prices", "psutil", "rich", "textual", "pydantic"}
 
 
 def test_the_process_overrules_the_status(desk):

@@ -23,20 +23,19 @@ from blueclaw.error_log import log_internal_error
 from blueclaw.glance import disk
 from blueclaw.glance.activity import UNDER_WAY
 from blueclaw.glance.guard import Guard
-from blueclaw.glance.histories import Histories, stamps_of
+from blueclaw.glance.histories import stamps_of
 from blueclaw.record import clock
 from blueclaw.sources.base import AgentSource
 from blueclaw.sources.hooks import GuardRequest, Moment
 from blueclaw.sources.live import names_in, stamp
 from blueclaw.sources.registry import source_named
 from blueclaw.store.database import StoreError
-from blueclaw.store.store import Store
 
 POLL_SECONDS, SWITCH_SECONDS = 0.05, 0.5  # between looks at the history, and at the kill switch
 # A monitor leaves when the history has not grown for this long: after a turn, and in the middle of one.
 AT_REST_SECONDS, SILENT_SECONDS = 20, 1800
 OUTAGE_PAUSE = 60 * clock.SECOND  # a store that is down can take long to fail, so not every hook tries it
-STORES_KEPT, CAUSES_KEPT = clock.DAY, 90 * clock.DAY
+COPIES_KEPT, CAUSES_KEPT = clock.DAY, 90 * clock.DAY
 
 
 def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
@@ -50,7 +49,7 @@ def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
         request = hooks.read_request(payload)
         if not request.session_id:
             return ""
-        with _opened(source, request) as (guard, _):
+        with _opened(source, request) as guard:
             guard.note_model()
             found = None if moment in ("model", "start") else guard.check(moment)
             if found and guard.step_in(found):
@@ -73,16 +72,15 @@ def run_monitor(agent: str, encoded_request: bytes) -> None:
         if not (source and is_the_only_one):
             return
         try:
-            with _opened(source, request) as (guard, store):
+            with _opened(source, request) as guard:
                 _follow(guard, source, request, mark)
-                mark.unlink(missing_ok=True)
-                _sweep(store, mark.parent)
         finally:
             mark.unlink(missing_ok=True)
+        _sweep()
 
 
 @contextmanager
-def _opened(source: AgentSource, request: GuardRequest) -> Iterator[tuple[Guard, Store]]:
+def _opened(source: AgentSource, request: GuardRequest) -> Iterator[Guard]:
     with suppress(OSError):
         os.chdir(request.cwd or ".")  # whose config and store apply
     config = GuardConfig()
@@ -91,7 +89,7 @@ def _opened(source: AgentSource, request: GuardRequest) -> Iterator[tuple[Guard,
 
         config = load_settings().config.guard
     with opened_store() as store:
-        yield Guard(store, config, data_home(), source, request), store
+        yield Guard(store, config, data_home(), source, request)
 
 
 def _follow(guard: Guard, source: AgentSource, request: GuardRequest, mark: Path) -> None:
@@ -136,9 +134,11 @@ def _config_stamps() -> list[tuple[int, int]]:
     return [stamp(path) for path in config_files()]
 
 
-def _sweep(store: Store, folder: Path) -> None:
+def _sweep() -> None:
     """Delete what is kept of old conversations, as a user of the guard may never look at the glance."""
-    Histories(store, data_home()).forget_older(clock.now() - STORES_KEPT)
-    for path in map(folder.joinpath, names_in(folder)):
-        if clock.now() - stamp(path).written > (STORES_KEPT if path.suffix else CAUSES_KEPT):
-            path.unlink(missing_ok=True)
+    for name in (disk.CONVERSATIONS, disk.GUARD):
+        folder = disk.glance_folder(data_home(), name)
+        for path in map(folder.joinpath, names_in(folder)):
+            holds_causes = name == disk.GUARD and not path.suffix
+            if clock.now() - stamp(path).written > (CAUSES_KEPT if holds_causes else COPIES_KEPT):
+                disk.remove(path)

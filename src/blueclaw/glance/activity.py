@@ -11,7 +11,7 @@ from blueclaw.record.events import SUBAGENT, ApprovalDecided, Event, Span
 from blueclaw.record.findings import Finding
 from blueclaw.record.redaction import Redactor
 from blueclaw.record.rules import Rules
-from blueclaw.record.run import Run, Step, Summary
+from blueclaw.record.run import Run, Step
 from blueclaw.sources.live import PERMISSION, QUESTION
 
 UNDER_WAY = ("running", "unfinished")
@@ -62,35 +62,23 @@ def activity_of(
     return activity
 
 
-def add_totals(activity: Activity, summaries: list[Summary]) -> None:
-    """Fill in what comes from all of a conversation's runs, which are given newest first."""
-    activity.known_cost = round(sum(summary.known_cost for summary in summaries), 10)
-    activity.cost = None if any(summary.total_cost is None for summary in summaries) else activity.known_cost
-    activity.title = activity.title or next((summary.title for summary in summaries if summary.title), None)
+def add_alarms(activity: Activity, run: Run, earlier: Iterable[Run], rules: Rules, redactor: Redactor) -> None:
+    """Audit a conversation's latest run. While it goes on, all that matters is whether it is in a loop now."""
+    if run.summary.status not in UNDER_WAY:
+        activity.alarms = dict(Counter(alarm.mark for alarm in alarms_of(run, earlier, rules)))
+    elif _repeats_itself(run):
+        done = max((step.index for step in run.steps if step.end is not None), default=0)
+        for alarm in alarms_of(run, (), rules):
+            if alarm.check == "loop" and max(alarm.steps) >= done - STILL_LOOPING:
+                activity.alarms, activity.loop = {alarm.mark: 1}, redactor.text(alarm.message)
+                activity.repeated = {_subject(step, redactor) for step in run.steps if step.index in alarm.steps}
 
 
 def alarms_of(run: Run, earlier: Iterable[Run], rules: Rules) -> list[Finding]:
-    """Audit a run. While it goes on, all that matters is whether it is in a loop now."""
-    under_way = run.summary.status in UNDER_WAY
-    if under_way and not _repeats_itself(run):
-        return []
+    """Return the alarms that the audit raises about a run."""
     from blueclaw.checks.audit import audit  # slow to load, and most looks do without it
 
-    alarms = [finding for finding in audit(run, earlier, rules).findings if finding.is_alarm]
-    if not under_way:
-        return alarms
-    done = max((step.index for step in run.steps if step.end is not None), default=0)
-    return [alarm for alarm in alarms if alarm.check == "loop" and max(alarm.steps) >= done - STILL_LOOPING]
-
-
-def marks_of(alarms: list[Finding]) -> dict[str, int]:
-    """Count alarms by their marks."""
-    return dict(Counter(alarm.mark for alarm in alarms))
-
-
-def step_subject(step: Step, redactor: Redactor) -> str:
-    """Return a step's command, or else its most telling argument."""
-    return excerpt(step.command, redactor) if step.command else subject_of(step.input, redactor)
+    return [finding for finding in audit(run, earlier, rules).findings if finding.is_alarm]
 
 
 def closing_question(answer: str) -> str:
@@ -102,6 +90,11 @@ def closing_question(answer: str) -> str:
             if sentence.rstrip("_*) ").endswith(QUESTION_MARKS) and (not distance or re.search(TO_THE_USER, sentence)):
                 return str(sentence.strip())
     return ""
+
+
+def _subject(step: Step, redactor: Redactor) -> str:
+    """Return a step's command, or else its most telling argument."""
+    return excerpt(step.command, redactor) if step.command else subject_of(step.input, redactor)
 
 
 def _repeats_itself(run: Run) -> bool:
@@ -128,7 +121,7 @@ def _open_tool(step: Step, run: Run, agent: str, redactor: Redactor) -> OpenTool
     # Its clock starts again once it is approved.
     start = max([step.start, *(approval.end or approval.start for approval in approvals)])
     return OpenTool(
-        step.id, step.tool_name, step_subject(step, redactor), start, agent, asks, delegates=step.kind == "subagent"
+        step.id, step.tool_name, _subject(step, redactor), start, agent, asks, delegates=step.kind == "subagent"
     )
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 T = TypeVar("T")
-GUARD = "guard"
+GUARD, CONVERSATIONS = "guard", "conversations"  # two of the glance's folders
 
 
 def glance_folder(home: Path, name: str = "") -> Path:
@@ -43,11 +43,14 @@ def replace_file(path: Path, data: bytes, mode: int = 0o600, durable: bool = Fal
         raise
 
 
-def remove_folder(path: Path) -> None:
-    """Delete a folder with all that is in it, as far as that can be done."""
+def remove(*paths: Path) -> None:
+    """Delete files and whole folders, as far as that can be done."""
     import shutil  # seldom needed, and slow to load
 
-    shutil.rmtree(path, ignore_errors=True)
+    for path in paths:
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
 
 
 def load(path: Path, kind: type[T]) -> T | None:

@@ -1,6 +1,5 @@
 """Decides when to step into another agent's conversation, and records that it did."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,7 +7,6 @@ from msgspec.structs import replace
 
 from blueclaw.config.glance import GuardConfig
 from blueclaw.glance import disk
-from blueclaw.glance.activity import UNDER_WAY, alarms_of, step_subject
 from blueclaw.glance.guard_answer import audit_answer
 from blueclaw.glance.histories import BYTES_A_LOOK, Histories
 from blueclaw.glance.signals import Activity, subject_of
@@ -66,7 +64,7 @@ class Guard:
         # A prompt does not wait for a long history to be read. Its first tool call is checked in full.
         histories = Histories(self._store, self._home, BYTES_A_LOOK if moment == "prompt" else None)
         self.activity = histories.of_source(self._source, self._live)
-        found = [self._disabled_model(memory), self._cost(), self._loop(histories) if moment == "tool" else None]
+        found = [self._disabled_model(memory), self._cost(), self._loop() if moment == "tool" else None]
         return next((each for each in found if each and memory.causes.isdisjoint(each.causes)), None)
 
     def awaits_model(self) -> bool:
@@ -88,7 +86,7 @@ class Guard:
             note = challenge(intervention.reason, intervention.message)
             note = replace(note, at=now, attributes=note.attributes | {"answer": intervention.answer})
         # A note alone makes no run: it joins its own once that is imported. The audit log has it at once.
-        if key := intervention.run_key or self._latest_key():
+        if key := intervention.run_key or self.activity.run_key:
             store.append({key: [note]}, imported=True)
         with store.db.transaction():
             journal.write(store.db, this_user(), f"guard.{kind}", self._request.session_id, source=self._source.name)
@@ -116,42 +114,30 @@ class Guard:
         reason = f"The conversation has cost ${cost:,.4f}, which is more than guard.max_cost (${limit:g})."
         return _stop("cost", str(limit), reason, "The user may send a new prompt to go on all the same.")
 
-    def _loop(self, histories: Histories) -> Intervention | None:
-        if not (self._config.loops and "loop" in self.activity.alarms and self.activity.status in UNDER_WAY):
-            return None
-        with histories.opened(self._source, self._live) as (private, _):
-            latest = private.latest(private.store.summaries())
-        redactor = self._store.redactor
-        loops = alarms_of(latest.run, (), histories.rules) if latest else []
-        if not (latest and loops):
+    def _loop(self) -> Intervention | None:
+        activity, next_call = self.activity, self._request.tool_input
+        if not (self._config.loops and activity.loop):
             return None
         # An agent that is about to try something else has left the loop by itself.
-        repeated = {step_subject(step, redactor) for step in latest.run.steps if step.index in loops[-1].steps}
-        if self._request.tool_input and subject_of(self._request.tool_input, redactor) not in repeated:
+        if next_call and subject_of(next_call, self._store.redactor) not in activity.repeated:
             return None
         advice = "Do not repeat it. Tell the user what is in the way."
-        return replace(_stop("loop", latest.key, f"It is in a loop. {loops[-1].message}", advice), run_key=latest.key)
+        return _stop("loop", activity.run_key or "", f"It is in a loop. {activity.loop}", advice)
 
     def _false_claim(self, memory: _Memory) -> Intervention | None:
         from blueclaw.checks.challenge import challenge_text
 
-        found = audit_answer(self._source, self._live, self._request.answer, Histories(self._store, self._home, None))
+        found = audit_answer(self._store, self._source, self._live, self._request.answer)
         if not found:
             return None
+        key = found.run.summary.run_id
         # The same evidence is not held against a later answer.
-        causes = {f"claim:{a.evidence_run or found.key}:{a.subject}:{a.steps}": a for a in found.alarms}
+        causes = {f"claim:{a.evidence_run or key}:{a.subject}:{a.steps}": a for a in found.alarms}
         fresh = {cause: alarm for cause, alarm in causes.items() if cause not in memory.causes}
         if not (text := challenge_text(found.run, list(fresh.values()))):
             return None
         message = self._store.redactor.text(text.prompt)
-        return Intervention("claim", (f"answer:{found.key}", *fresh), text.reason, message, found.key, found.run.answer)
-
-    def _latest_key(self) -> str | None:
-        if self.activity.status:
-            with suppress(OSError), Histories(self._store, self._home).opened(self._source, self._live) as (private, _):
-                latest = private.latest(private.store.summaries())
-                return latest.key if latest else None
-        return None
+        return Intervention("claim", (f"answer:{key}", *fresh), text.reason, message, key, found.run.answer)
 
 
 def _stop(kind: str, cause: str, reason: str, advice: str) -> Intervention:

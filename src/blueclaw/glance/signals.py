@@ -31,6 +31,7 @@ class Activity(Struct, omit_defaults=True):
     """How a conversation stands by its runs."""
 
     status: RunStatus | None = None  # of the latest run
+    run_key: str | None = None  # of that run, if it is another agent's
     sure: bool = True  # older histories do not tell a last reply from one that a tool call will follow
     began: int = 0
     progressed: int = 0  # the main conversation's latest message
@@ -52,6 +53,8 @@ class Activity(Struct, omit_defaults=True):
     cost: float | None = 0.0
     known_cost: float = 0
     alarms: dict[str, int] = {}
+    loop: str = ""  # describes the loop that it is in
+    repeated: set[str] = set()  # the calls of that loop
     counting: bool = False  # its history is not all read yet
 
 

@@ -26,6 +26,7 @@ from blueclaw.sources.registry import all_sources
 from blueclaw.store.store import Store
 
 FILE = "tracked"
+LEFT_BY_EARLIER_RELEASES = ("roster.lock", "roster", "tails", "counter.lock", "counter.started")
 CLOCK_SLACK = 2 * clock.SECOND
 PATIENCE_SECONDS = 1
 MOST_ODDITIES, LATEST_RUNS = 20, 100
@@ -207,6 +208,8 @@ def opened_tracker(home: Path, redactor: Redactor) -> Iterator[Tracker]:
     folder = disk.glance_folder(home)
     with disk.locked(folder / f"{FILE}.lock", PATIENCE_SECONDS) as held:
         spool = read_spool(disk.glance_folder(home, SPOOL), redactor)
+        if (folder / LEFT_BY_EARLIER_RELEASES[0]).exists():
+            disk.remove(*(folder / name for name in LEFT_BY_EARLIER_RELEASES))
         tracker = disk.load(folder / FILE, Tracker) or Tracker()
         before = msgspec.msgpack.encode(tracker)
         if spool.unreadable:
