@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 from blueclaw.record import clock
 from tests.support.model_server import Say, sh
 from tests.support.records import run_events, shell_step
+from tests.support.transcripts import Claude, write
 
 OLD = clock.now() - 40 * clock.DAY
 
@@ -152,3 +153,11 @@ def test_a_later_turn_still_replays_when_an_earlier_one_is_purged(world):
     world.turn(sh("echo two"), on=chat)
     world.store().delete([first.summary.run_id])
     assert world.json("trace", "replay", "last", "--exact")["result"] == "MATCH"
+
+
+def test_a_purged_conversation_takes_the_turns_that_were_not_yet_imported(world):
+    claude, path = Claude().user("One").reply("a", "Yes.", stop="end_turn"), world.home / ".claude/projects/p/s1.jsonl"
+    write(path, claude.rows)
+    world.cli("import")
+    write(path, claude.user("Two").reply("b", "No.", stop="end_turn").rows)
+    assert world.json("trace", "purge", "s1")["count"] == 2

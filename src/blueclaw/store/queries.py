@@ -10,6 +10,7 @@ from blueclaw.record.findings import AUDIT_VERSION, Audit
 from blueclaw.record.query import Filter, Listed, Sort, Spend
 from blueclaw.record.run import Audited, Run, Summary
 from blueclaw.record.searchable import search_terms
+from blueclaw.record.validation import INVALID
 from blueclaw.store import conditions
 from blueclaw.store.conditions import Sql
 from blueclaw.store.database import Database
@@ -77,7 +78,7 @@ def summaries(db: Database, runs: list[int], refold: Refold) -> dict[int, Summar
         try:
             summary = found[n] = _decode_summary(body)
             summary.run_id, summary.owner = run_id, owner
-        except (ValueError, TypeError, msgspec.MsgspecError):
+        except INVALID:
             if run := refold(n):
                 found[n] = run.summary
     return {n: found[n] for n in runs if n in found}
@@ -111,7 +112,7 @@ def _stored(db: Database, column: str, runs: list[int]) -> list[tuple[int, str, 
 def _audit_in(body: bytes | None) -> tuple[Audit, dict[str, Acknowledged]] | None:
     try:
         return _decode_audit(body or b"")
-    except (ValueError, TypeError, msgspec.MsgspecError):
+    except INVALID:
         return None
 
 
