@@ -20,8 +20,10 @@ from blueclaw.config.schema import Need
 from blueclaw.config.settings import Settings, load_settings
 from blueclaw.record.events import ApprovalAsked, CallEnded, Event, StepEnded, StepStarted
 from blueclaw.record.run import Run
+from blueclaw.views.changes import undo_lines
 from blueclaw.views.progress import footer, remark
 from blueclaw.views.receipt import receipt
+from blueclaw.views.text import without_colours
 
 INTERNAL_ERROR = -32603
 RECEIPT_WIDTH = 200
@@ -36,6 +38,7 @@ CHOICES = [
 ]
 ANSWERS: dict[str, Answer] = {"once": "once", "conversation": "conversation"}
 COMPACT = schema.AvailableCommand(name="compact", description="Replace the conversation with a summary of it")
+UNDO = schema.AvailableCommand(name="undo", description="Take back the last turn's changes")
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
 
@@ -110,7 +113,7 @@ class Session:
             schema.AvailableCommand(name=skill.name, description=skill.description, input=hint)
             for skill in self._conversation.assembly.skills
         ]
-        self._send(schema.AvailableCommandsUpdate(available_commands=[COMPACT, *skills]))
+        self._send(schema.AvailableCommandsUpdate(available_commands=[COMPACT, UNDO, *skills]))
 
     def show_earlier_turns(self) -> None:
         """Send the conversation so far, from the record."""
@@ -129,6 +132,10 @@ class Session:
         prompt, paths, attachments = translate.prompt_from(blocks)
         if prompt == f"/{COMPACT.name}":
             return self._compact(stop)
+        if prompt == f"/{UNDO.name}":
+            for line in undo_lines(conversation.undo()):
+                self._say(without_colours(line))
+            return "end_turn"
         outcome = conversation.send(prompt, stop, paths, attachments)
         if self.follows_up:
             conversation.follow_up(outcome)

@@ -88,7 +88,7 @@ class Loop:
 
     def _ask(self) -> CallEnded:
         turn, context = self.turn, self._context
-        while text := turn.playback.interjection() or (self._interjections and self._interjections.popleft()):
+        while text := turn.playback.interjection() or self._next_interjection():
             turn.note(USER_MESSAGE, text)
             self.history.append(user(text))
         self.history = context.tidied(turn, self.history, self._task)
@@ -107,9 +107,12 @@ class Loop:
             context.measured(self.history, reply.usage.prompt)
         return reply
 
+    def _next_interjection(self) -> str | None:
+        return self._interjections.popleft() if self._interjections else None
+
     def _check_accepted(self, reply: CallEnded) -> None:
         if reply.stop_reason == "refusal":
-            texts = [block.text for block in reply.reply if isinstance(block, Text)]
+            texts = [reply.error] if reply.error else [block.text for block in reply.reply if isinstance(block, Text)]
             explanation = f": {texts[-1][-1000:].strip().rstrip('.')}" if texts else ""
             raise Rejected(f"The model refused{explanation}. The request was taken out of the conversation.")
         if reply.error and reply.error_class == "schema" and self.history[-1] == user(self._task):

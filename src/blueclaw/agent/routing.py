@@ -106,7 +106,7 @@ class Router:
             if (pause := self._throttle.until - time.monotonic()) > 0 and not has_fallback:
                 turn.stop.sleep(pause + random.uniform(0, 0.25))
             ended, failure = self._attempt(turn, model, request, started)
-            if failure is None or failure.remedy in ("none", "compact"):
+            if failure is None or failure.remedy in ("none", "compact", "drop_turn"):
                 return ended, False
             brief = has_fallback or failure.remedy == "retry_briefly"
             allowed = min(self._retry_seconds, BRIEF_RETRY_SECONDS) if brief else self._retry_seconds
@@ -148,8 +148,8 @@ class Router:
                 log_internal_error("calling a model", error)
             if failure.error_class == "auth":
                 failure = replace(failure, message=f"{failure.message.rstrip('.')}. Check {endpoint.key_variable}.")
-            draft.stop_reason = OVERFLOW if failure.remedy == "compact" else None
-        unbilled = failure and (failure.refused or not draft.sent)
+            draft.stop_reason = {"compact": OVERFLOW, "drop_turn": "refusal"}.get(failure.remedy)
+        unbilled = failure and (failure.is_unbilled or not draft.sent)
         is_counted = bool(unbilled) or draft.usage_is_whole
         ended = CallEnded(
             at=recorder.now(),

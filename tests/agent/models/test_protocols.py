@@ -379,3 +379,12 @@ def test_other_ways_to_end_a_whole_reply(world, reason, fault):
 def test_a_web_page_in_place_of_a_stream_is_named_and_not_retried(world, protocol):
     run = world.turn(Say("<html>Sign in</html>", fault="page"))
     assert len(run.calls) == 1 and "text/html" in run.error and "Sign in" in run.error
+
+
+def test_a_turn_that_a_content_filter_stops_midway_leaves_the_conversation(world):
+    world.configure(**PROTOCOLS["completions"])
+    chat = world.assemble()
+    filtered = Say("The prompt was filtered.", status=400, error={"code": "content_filter"})
+    assert "The prompt was filtered" in world.turn(sh("echo offending"), filtered, on=chat).error
+    assert world.turn(on=chat).summary.status == "success"
+    assert "offending" not in str(world.server.seen[-1].body)

@@ -16,11 +16,12 @@ OVERFLOW = re.compile(
     r"|input is too long|exceeds the maximum number of tokens",
     re.I,
 )
+# The codes with which OpenAI and Azure refuse a request for what it says:
+POLICY_CODES = ("invalid_prompt", "content_filter", "bio_policy", "cyber_policy", "misalignment_policy_violation")
 # An error that arrives inside a stream has a type but no status.
 STATUS_OF_TYPE = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded", "insufficient_quota"), 429),
-    **dict.fromkeys(("invalid_request_error", "invalid_prompt", "data_residency_mismatch"), 400),
-    **dict.fromkeys(("bio_policy", "cyber_policy", "misalignment_policy_violation"), 400),
+    **dict.fromkeys(("invalid_request_error", "data_residency_mismatch", *POLICY_CODES), 400),
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
@@ -38,9 +39,9 @@ class Failure(Struct, frozen=True):
 
     message: str
     error_class: ErrorClass
-    remedy: Literal["retry", "retry_briefly", "other_model", "compact", "none"]
+    remedy: Literal["retry", "retry_briefly", "other_model", "compact", "drop_turn", "none"]
     retry_after: float | None = None
-    refused: bool = False  # the provider did no work, so it bills nothing
+    is_unbilled: bool = False  # the provider did no work
     is_internal: bool = False  # no failure that a server or the network is known to cause
 
 
@@ -68,14 +69,16 @@ CUT_SHORT = Failure("The stream ended before the reply did.", "network", "retry"
 def classify(error: Exception) -> Failure:
     """Describe what a model call raised."""
     if isinstance(error, PromptTooLong):
-        return Failure(str(error), "schema", "compact", refused=True)
+        return Failure(str(error), "schema", "compact", is_unbilled=True)
     if isinstance(error, NotAStream):
         return Failure(str(error), "network", "other_model")
     kinds = {kind.__name__ for cause in (error, error.__cause__) for kind in type(cause).__mro__}
     if kinds & {"ConnectError", "ConnectTimeout"}:
         url = getattr(getattr(error, "request", None), "url", None)
         place = f" to {url.netloc.decode()}" if url else ""
-        return Failure(f"Cannot connect{place}: {error.__cause__ or error}", "network", "retry_briefly", refused=True)
+        return Failure(
+            f"Cannot connect{place}: {error.__cause__ or error}", "network", "retry_briefly", is_unbilled=True
+        )
     if any("Timeout" in kind for kind in kinds):
         return Failure("The request timed out.", "timeout", "retry")
     if getattr(error, "status_code", None) or getattr(error, "body", None):
@@ -104,11 +107,13 @@ def _from_response(error: Any) -> Failure:
     remedy: Any = "retry" if status in (408, 409, 429) or status >= 500 else "none"
     headers = get(error, "response", "headers") or {}
     told_not_to_retry = not in_stream and headers.get("x-should-retry") == "false"
-    if status == 413 or (status != 429 and OVERFLOW.search(f"{message} {labels}")):
+    if any(label in POLICY_CODES for label in labels):
+        remedy = "drop_turn"
+    elif status == 413 or (status != 429 and OVERFLOW.search(f"{message} {labels}")):
         remedy = "compact"
     elif status == 402 or OUT_OF_FUNDS.search(f"{message} {labels}") or (remedy == "retry" and told_not_to_retry):
         remedy = "other_model"
-    return Failure(text, error_class, remedy, _retry_after(headers), refused=not in_stream)
+    return Failure(text, error_class, remedy, _retry_after(headers), is_unbilled=not in_stream)
 
 
 def _message_in(error: Any) -> str:

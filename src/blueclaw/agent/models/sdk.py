@@ -79,7 +79,9 @@ def sdk_client(module: str, class_name: str, endpoint: Endpoint) -> Any:
     return _clients[key]
 
 
-def post_streaming(client: Any, module: str, path: str, body: Json, draft: Draft, takes_json: bool = False, **options: object) -> Any:
+def post_streaming(
+    client: Any, module: str, path: str, body: Json, draft: Draft, takes_json: bool = False, **options: object
+) -> Any:
     """Send a request, and return the SDK's stream of its events as plain data.
 
     Raises `NotAStream` for a web page, and for a whole JSON reply unless the caller `takes_json`.
