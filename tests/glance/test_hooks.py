@@ -209,3 +209,30 @@ def test_doctor_names_what_it_has_not_seen(world, desk):
         "9.0.1 is a version that this blueclaw has not seen",
     ):
         assert words in said
+
+
+def test_an_earlier_releases_script_is_renewed_and_its_files_go(world, desk):
+    desk.install()
+    folder = world.data / "glance"
+    current = (folder / "hook.sh").read_text()
+    (folder / "hook.sh").write_text(f"spool={desk.spool}\ncat >/dev/null\n")
+    (folder / "tails").mkdir()
+    for name in ("tails/0a", "roster", "roster.lock", "counter.lock"):
+        (folder / name).write_text("what was said")
+    desk.look()
+    assert (folder / "hook.sh").read_text() == current
+    assert not [name for name in os.listdir(folder) if name.startswith(("tails", "roster", "counter"))]
+    (folder / "hook.sh").write_text(current.replace("python=", "python=/gone"))
+    assert desk.installation().status().problem is None and (folder / "hook.sh").read_text() == current
+
+
+def test_a_purge_leaves_no_copy_in_the_glance(world, desk):
+    desk.install()
+    agent = desk.agent().answer("Plan the walrus deal", "The walrus deal is planned.")
+    agent.hook("Stop", last_assistant_message="The walrus deal is planned.")
+    assert "walrus" in desk.only().subject
+    agent.hook("PreToolUse", tool_name="Bash", tool_use_id="t", tool_input={"command": "echo walrus"})
+    world.cli("import")
+    world.cli("trace", "purge", agent.id, "--yes")
+    kept = [path for path in (world.data / "glance").rglob("*") if path.is_file()]
+    assert kept and not [path for path in kept if b"walrus" in path.read_bytes()]

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from blueclaw.sources.hooks import Hooks
 from blueclaw.sources.registry import all_sources
 
 WATCH_SCRIPT, GUARD_SCRIPT = "hook.sh", "guard.sh"
+GUARD_SOURCE = Path(__file__).with_name(GUARD_SCRIPT)
 WATCH_SECONDS, GUARD_SECONDS = 5, 20
 
 
@@ -56,8 +58,8 @@ class Installation:
         """Put the hooks in place, with or without the guard, and say whether the agent's file changed."""
         if not (commands := self._commands(guard)):
             return self.uninstall()
-        for name, body in self._scripts(guard).items():
-            disk.replace_file(disk.glance_folder(self._home) / name, self._heading() + body)
+        for script in self._scripts(guard):
+            _install_script(self._home, script)
         if not self._is_own_file:
             entries = {event: [self.hooks.entry(*each) for each in listed] for event, listed in commands.items()}
             return settings_file.add_hooks(self.path, entries)
@@ -81,6 +83,7 @@ class Installation:
         found = Status(agent=self.agent, file=str(self.path), installed=self._is_there())
         if not found.installed:
             return found
+        renew_scripts(self._home)
         content, switch = settings_file.read(self.path), None
         if self._is_own_file:
             found.guard, found.events = True, list(self.hooks.guarded_now())
@@ -98,8 +101,8 @@ class Installation:
             return found
         if not is_here:
             found.problem = f"they do not write to {self._home}, or are another version's"
-        elif not all(self._script_works(name, body) for name, body in self._scripts(found.guard).items()):
-            found.problem = "their script is missing, or is from another installation of blueclaw"
+        elif not all(_is_current(self._home, script) for script in self._scripts(found.guard)):
+            found.problem = "their script is missing"
         elif set(found.events) != set(wanted):
             found.problem = f"they are for another version of {self.title}"
         if found.problem:
@@ -123,24 +126,33 @@ class Installation:
         commands = {event: listed[0][0] for event, listed in self._commands(guard=True).items()}
         return os.fsencode(self.hooks.own_file(commands) or "")
 
-    def _scripts(self, guard: bool) -> dict[str, bytes]:
-        sources = {WATCH_SCRIPT: self.hooks.watch_script}
-        if guard:
-            sources[GUARD_SCRIPT] = Path(__file__).with_name(GUARD_SCRIPT)
-        return {name: path.read_bytes() for name, path in sources.items() if path}
+    def _scripts(self, guard: bool) -> list[Path]:
+        return [script for script in (self.hooks.watch_script, GUARD_SOURCE if guard else None) if script]
 
-    def _heading(self) -> bytes:
-        """Return the lines that tell a script where things are."""
-        spool, guard = (disk.glance_folder(self._home, name) for name in (SPOOL, disk.GUARD))
-        values = {"python": sys.executable, "data": self._home, "spool": spool, "guarded": guard}
-        assigned = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in values.items())
-        return os.fsencode(f'{assigned}\nblueclaw() {{ BLUECLAW_HOME=$data "$python" -P -m blueclaw "$@"; }}\n')
 
-    def _script_works(self, name: str, body: bytes) -> bool:
-        script = settings_file.read(self._home / "glance" / name) or b""
-        if not (script.endswith(body) and script.startswith(b"python=")):
-            return False
-        return os.path.exists(shlex.split(os.fsdecode(script.removesuffix(body)))[0].removeprefix("python="))
+def renew_scripts(home: Path) -> None:
+    """Replace the installed scripts that are another release's, or that name a Python which is gone."""
+    watching = [hooks.watch_script for source in all_sources() if (hooks := source.hooks())]
+    for script in filter(None, [*watching, GUARD_SOURCE]):
+        with suppress(OSError):
+            if (home / "glance" / script.name).exists() and not _is_current(home, script):
+                _install_script(home, script)
+
+
+def _install_script(home: Path, script: Path) -> None:
+    """Copy a script to the data folder, after the lines that tell it where things are."""
+    spool, guard = (disk.glance_folder(home, name) for name in (SPOOL, disk.GUARD))
+    values = {"python": sys.executable, "data": home, "spool": spool, "guarded": guard}
+    assigned = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in values.items())
+    heading = f'{assigned}\nblueclaw() {{ BLUECLAW_HOME=$data "$python" -P -m blueclaw "$@"; }}\n'
+    disk.replace_file(disk.glance_folder(home) / script.name, os.fsencode(heading) + script.read_bytes())
+
+
+def _is_current(home: Path, script: Path) -> bool:
+    installed, body = settings_file.read(home / "glance" / script.name) or b"", script.read_bytes()
+    if not (installed.endswith(body) and installed.startswith(b"python=")):
+        return False
+    return os.path.exists(shlex.split(os.fsdecode(installed.removesuffix(body)))[0].removeprefix("python="))
 
 
 def installations(home: Path, project: bool, names: tuple[str, ...] = ()) -> Iterator[Installation]:

@@ -208,10 +208,11 @@ def opened_tracker(home: Path, redactor: Redactor) -> Iterator[Tracker]:
     folder = disk.glance_folder(home)
     with disk.locked(folder / f"{FILE}.lock", PATIENCE_SECONDS) as held:
         spool = read_spool(disk.glance_folder(home, SPOOL), redactor)
-        if (folder / LEFT_BY_EARLIER_RELEASES[0]).exists():
-            disk.remove(*(folder / name for name in LEFT_BY_EARLIER_RELEASES))
-        tracker = disk.load(folder / FILE, Tracker) or Tracker()
+        tracker = disk.load(folder / FILE, Tracker)
         before = msgspec.msgpack.encode(tracker)
+        if tracker is None:
+            tracker = Tracker()
+            _upgrade(home)
         if spool.unreadable:
             tracker.note("hook input that could not be read", clock.now())
         tracker.take_hooks(spool.calls)
@@ -221,6 +222,14 @@ def opened_tracker(home: Path, redactor: Redactor) -> Iterator[Tracker]:
         yield tracker
         if held and (msgspec.msgpack.encode(tracker) == before or disk.save(folder / FILE, tracker)):
             spool.delete()
+
+
+def _upgrade(home: Path) -> None:
+    """Clear away what an earlier release kept, and bring the hooks that it installed up to date."""
+    from blueclaw.glance.hook_settings import renew_scripts
+
+    disk.remove(*(disk.glance_folder(home) / name for name in LEFT_BY_EARLIER_RELEASES))
+    renew_scripts(home)
 
 
 def _lies_in(path: str | None, roots: list[Path]) -> bool:
