@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import httpx2
+from msgspec.structs import replace
 from playwright.sync_api import Browser
 
 from benchmarks.agent import PEER
@@ -49,8 +50,8 @@ def peer_site(scratch: Bench) -> Iterator[httpx2.Client]:
         yield client
 
 
-def answer_time(client: httpx2.Client, path: str) -> float:
-    return median_of(7, lambda: client.get(f"/api/{path}").raise_for_status().elapsed.total_seconds())
+def answer_time(client: httpx2.Client, path: str, times: int = 7) -> float:
+    return median_of(times, lambda: client.get(f"/api/{path}", timeout=600).raise_for_status().elapsed.total_seconds())
 
 
 def time_to_show(browser: Browser, url: str, selector: str) -> float:
@@ -97,9 +98,12 @@ def at_scale(browser: Browser) -> None:
                 *("runs?limit=50&text=common", "count", "count?text=common", "count?model=haiku"),
                 *("stats?by=day", "stats?by=model", "changes", "sessions"),
                 *("conversations?limit=50", "runs?limit=50&sort=cost", "values", "alarms"),
+                *("conversations?limit=50&sort=cost", "stats?by=session&limit=500", "waste?since=7d"),
             ):
                 report(f"`/api/{path}`, 100,000 runs", answer_time(site.client, path))
-            for view, selector in (("conversations", ".goal"), ("runs", ".goal"), ("stats", ".ranking")):
+            report("`/api/waste`, 100,000 runs", answer_time(site.client, "waste", times=1))
+            views = {"conversations": ".goal", "runs": ".goal", "stats": ".ranking", "alarms": ".alarm"}
+            for view, selector in views.items():
                 report(f"Chromium: {view}, 100,000 runs", time_to_show(browser, site.at(view), selector))
     with bench(OURS) as ours:
         a, b = fill(ours, made_up_runs(2, 5000))
@@ -111,7 +115,18 @@ def at_scale(browser: Browser) -> None:
             report("Chromium: compare, 5,000 steps", time_to_show(browser, site.at(f"compare?a={a}&b={b}"), ".pair"))
 
 
+def a_long_conversation(browser: Browser) -> None:
+    with bench(OURS) as ours:
+        turns = ([replace(started, session_id="chat"), *rest] for started, *rest in made_up_runs(500, 10))
+        fill(ours, turns)
+        with our_site(ours) as site:
+            for part in ("", "/changes", "/export"):
+                report(f"`/api/conversation{part}`, 500 turns", answer_time(site.client, f"conversation{part}?id=chat"))
+            report("Chromium: a conversation, 500 turns", time_to_show(browser, site.at("conversations/chat"), ".turn"))
+
+
 def main() -> None:
     with chromium() as browser:
         beside_the_peer(browser)
         at_scale(browser)
+        a_long_conversation(browser)

@@ -37,7 +37,7 @@ from blueclaw.views.step_detail import step_detail
 from blueclaw.views.tail import update_lines, updates
 from blueclaw.views.timeline import timeline_lines, timeline_shape
 from tests.support.records import run_events, shell_step
-from tests.web.sample import TABLE_ANSWER, RunWriter
+from tests.web.sample import EASILY_LOST, TABLE_ANSWER, RunWriter
 
 
 @pytest.fixture(autouse=True)
@@ -157,6 +157,28 @@ def test_markdown_is_drawn_and_loses_no_text():
     assert not re.search(r"##|\*\*|\|---|```", shown)
     assert re.search(r"totals\.py +12", shown) and "def total" in shown
     assert (shown.count("ж"), "<b>raw</b>" in shown) == (120, True)
+
+
+@pytest.mark.parametrize("source, kept", EASILY_LOST.items())
+def test_text_that_markdown_would_drop_is_kept(source, kept):
+    assert kept in drawn(text.markdown_lines(source))
+
+
+def test_the_guards_reason_is_given_once():
+    for error in (None, "The guard has stopped this turn: It is in a loop."):
+        writer = RunWriter("Do it.")
+        writer.events.append(Noted(at=writer.at, name="guard", message="It is in a loop."))
+        run = fold("run-1", writer.end(None, "limit", error))
+        for lines in (run_lines(run_shape(run)), conversation_lines(conversation_shape([run]))):
+            assert drawn(lines).count("It is in a loop.") == 1
+
+
+def test_a_changed_file_is_named_from_the_project_and_never_looks_like_one_in_the_home_folder():
+    writer = RunWriter("Do it.", project="/code/app")
+    writer.call(1)
+    changes = (FileChange("/code/app/main.py", "changed"), FileChange("/etc/hosts", "changed"))
+    writer.finish(writer.begin("Edit"), 1, changes=changes)
+    assert "2 files: ~main.py ~ /etc/hosts" in drawn(run_lines(run_shape(fold("run-1", writer.end()))))
 
 
 PIECES = ["\n", "\n\n", "```", "    ", "\t", "> ", "- ", "|a|b|\n|-|-|\n", "# ", "東京", "word ", "`", "\\", "\r"]

@@ -38,6 +38,12 @@ It is **done**, as [the guide](https://example.com/guide) says. <b>raw</b> ![cha
 def total(lines):
     return sum(lines)
 ```"""
+EASILY_LOST = {  # Markdown, and what must be left of it
+    "| Run | Why |\n|---|---|\n| list | `ls | wc -l` counts |": "ls | wc -l counts",
+    "> a | b\n> --|--\n> one \\| two | three | four": "three | four",
+    "**Sources**\n\n[1]: notes.md": "[1]: notes.md",
+    "".join(f"{'  ' * depth}- level {depth}\n" for depth in range(12)): "level 11",
+}
 EDIT = "@@ -1,2 +1,2 @@\n def total(lines):\n-    return {old}\n+    return {new}\n"
 
 
@@ -142,3 +148,8 @@ def everyday_runs(count, seed=1):
             if chance.random() < 0.93
             else run.end(None, "limit", "Cost limit reached.")
         )
+
+
+def damage(store, run_id):
+    with store.db.transaction():
+        store.db.rows("UPDATE events SET body = ? WHERE run = (SELECT n FROM runs WHERE run_id = ?)", (b"\xff", run_id))

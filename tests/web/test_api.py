@@ -20,7 +20,7 @@ from blueclaw.views.histogram import duration_histogram
 from tests.support.helpers import eventually
 from tests.support.records import run_events, shell_step
 from tests.web.browsing import Site
-from tests.web.sample import everyday_runs, rounding_fix
+from tests.web.sample import damage, everyday_runs, rounding_fix
 
 DOCUMENTED = re.findall(r"^\| `/api/([^`]+)", (Path(__file__).parents[2] / "docs/web.md").read_text("utf-8"), re.M)
 
@@ -99,22 +99,37 @@ def test_an_export_is_redacted_with_the_env_of_that_moment(world, site, path):
     assert "orchard" not in page and "contradicted" in page and "REDACTED" in page
 
 
-def test_a_damaged_run_is_named_and_costs_only_itself(world, site):
+@pytest.mark.parametrize("first", ["waste", "conversation?id=chat", "conversation/changes?id=chat"])
+def test_a_damaged_run_is_named_and_costs_only_itself(world, site, first):
     damaged, sound = world.add(*(run_events(goal, session_id="chat") for goal in ("Damaged", "Sound")))
     assert len(site.api("conversation", id="chat")["turns"]) == 2
-    store = world.store()
-    with store.db.transaction():
-        store.db.rows(
-            "UPDATE events SET body = ? WHERE run = (SELECT n FROM runs WHERE run_id = ?)", (b"\xff", damaged)
-        )
-    response = site.client.get("/api/conversation?id=chat")
-    assert (response.json()["run_ids"], response.headers["blueclaw-unreadable-runs"]) == ([sound], damaged)
-    assert damaged in site.api(f"runs/{damaged}", 422)["message"]
-    store.rebuild()
-    for path in ("runs", "conversations", "count", "stats", "alarms", "waste"):
+    damage(world.store(), damaged)
+    of_the_conversation = [f"conversation{part}?id=chat" for part in ("", "/heading", "/changes", "/export")]
+    for path in (first, "runs", "conversations", "count", "stats", "alarms", "waste", *of_the_conversation):
         response = site.client.get(f"/api/{path}")
         assert (response.status_code, response.headers["blueclaw-unreadable-runs"]) == (200, damaged), path
-    assert [run["run_id"] for run in site.api("runs")] == [sound]
+    assert damaged in site.api(f"runs/{damaged}", 422)["message"]
+    assert [run["run_id"] for run in site.api("runs")] == site.api("conversation", id="chat")["run_ids"] == [sound]
+
+
+def test_alarms_and_groups_come_a_page_at_a_time_from_either_store(either_store, world, site):
+    start = clock.now() - clock.DAY
+    false_claim, silent, newest_silent = world.add(
+        rounding_fix(start), *(run_events(at=start + hours * clock.HOUR, answer=None) for hours in (1, 2))
+    )
+    pages = [site.api("alarms", limit=2, offset=offset) for offset in (0, 2)]
+    assert [page["count"] for page in pages] == [3, 3]
+    alarms = [alarm for page in pages for alarm in page["alarms"]]
+    assert [alarm["run_id"] for alarm in alarms] == [false_claim, newest_silent, silent]
+    site.client.post(f"/api/runs/{false_claim}/acknowledge", params={"finding": alarms[0]["id"]}).raise_for_status()
+    assert site.api("alarms", unacknowledged=1)["count"] == 2
+    whole = site.api("stats", by="session")
+    assert site.api("stats", by="session", limit=1) == {**whole, "groups": whole["groups"][:1]}
+    (dearest,) = site.api("conversations", sort="cost", limit=1)
+    assert site.api("conversation", id=dearest["session_id"])["run_ids"] == [false_claim]
+    assert [file["path"] for file in site.api("conversation/changes", id=dearest["session_id"])] == [
+        "billing/totals.py"
+    ]
 
 
 def test_bad_requests_name_their_cause(world, site):

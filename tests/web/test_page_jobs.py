@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from blueclaw.record import clock
-from blueclaw.record.events import ApprovalAsked, ApprovalDecided, CallEnded
+from blueclaw.record.events import ApprovalAsked, ApprovalDecided, CallEnded, Noted
+from blueclaw.record.messages import Image
 from blueclaw.record.usage import Usage
 from tests.support.records import run_events, shell_step
-from tests.web.sample import GOAL, TABLE_ANSWER, RunWriter, rounding_fix
+from tests.web.sample import EASILY_LOST, GOAL, TABLE_ANSWER, RunWriter, damage, rounding_fix
 
 HOUR = 3600 * clock.SECOND
+ONE_PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 
 def add_conversation(world):
@@ -57,6 +59,30 @@ def test_a_conversation_reads_straight_through_and_leads_from_turn_to_turn(world
     expect(page.locator("h1")).to_have_text("Sum it up")
     page.goto((tmp_path / "conversation.html").as_uri())
     read_the_conversation(page)
+
+
+def test_a_reply_loses_no_text_and_loads_nothing_and_a_damaged_turn_is_named(world, site, page):
+    target, asked = f"{site.url}/loaded", []
+    page.on("request", lambda request: asked.append(request.url))
+    links = f"![picture]({target}) <img src={target}> [script](javascript:alert(1)) [here](#/runs) [out]({target})"
+    run = RunWriter("Look.", session_id="chat")
+    run.call(1)
+    pictures = (Image("image/gif", ONE_PIXEL), Image("image/svg+xml", "AAAA"))
+    run.finish(run.begin("file_read", path="dot.gif"), 1, "10%\r20%", images=pictures)
+    run.events.append(Noted(at=run.at + 1, name="guard", message="It is in a loop."))
+    answer = "\n\n".join([*EASILY_LOST, links])
+    damaged, _ = world.add(run_events(session_id="chat"), run.end(answer), summarize=True)
+    damage(world.store(), damaged)
+    page.goto(site.at("conversations/chat"))
+    expect(page.locator(".banner")).to_contain_text(f"Left out as unreadable: {damaged}")
+    expect(page.locator(".said.guard")).to_contain_text("It is in a loop.")
+    for kept in EASILY_LOST.values():
+        expect(page.locator(".reply")).to_contain_text(kept)
+    assert {link.get_attribute("href") for link in page.locator(".reply a").all()} == {target}
+    page.get_by_text("dot.gif").click()
+    expect(page.locator("main img")).to_have_js_property("naturalWidth", 1)
+    assert page.locator(".step-content pre").last.inner_text() == "10%\n20%"
+    assert target not in asked
 
 
 def test_an_alarm_shows_its_evidence_and_is_acknowledged(world, site, page):

@@ -28,7 +28,7 @@ from blueclaw.store.database import UnreadableRun
 from blueclaw.store.store import Store
 from blueclaw.store.tokens import Token
 from blueclaw.views import listing
-from blueclaw.views.alarms import alarm_shapes
+from blueclaw.views.alarms import alarms_shape
 from blueclaw.views.changes import changes_shape
 from blueclaw.views.conversation import conversation_shape, heading_shape, items_of, position_shape, turn_shape
 from blueclaw.views.diff import diff_shape
@@ -68,16 +68,16 @@ class Api:
             "stats": self._stats,
             "alarms": self._alarms,
             "waste": lambda query: waste_shape(self._summing.conversation_runs(_filter(query))),
+            "conversation": self._conversation,
+            "conversation/heading": lambda query: heading_shape(self._turns(query)),
+            "conversation/changes": lambda query: changes_shape(self._read_turns(query)),
+            "conversation/export": lambda query: self._export(self._turns(query)),
         }
         others: dict[str, Answer] = {
             "values": lambda _: self._summing.values(),
             "diff": self._diff,
             "sessions": lambda _: [session_shape(session) for session in self._glance.sessions()],
             "changes": self._changes,
-            "conversation": self._conversation,
-            "conversation/heading": lambda query: heading_shape(self._turns(query)),
-            "conversation/changes": lambda query: changes_shape(self._read_turns(self._turns(query))),
-            "conversation/export": lambda query: self._export(self._turns(query)),
             "runs/{id}": lambda _, id: run_shape(self._run(id), self._contract),
             "runs/{id}/timeline": lambda _, id: timeline_shape(self._run(id)),
             "runs/{id}/graph": lambda _, id: graph_shape(self._run(id)),
@@ -101,9 +101,10 @@ class Api:
         def endpoint(request: Request) -> Response:
             self._access.require(request, "read")
             found = answer(request.query_params, **request.path_params)
-            if isinstance(found, Response):
-                return found
-            return _json(found, self._store.unreadable() if names_unreadable else None)
+            response = found if isinstance(found, Response) else _json(found)
+            if names_unreadable:  # after the answer, which may have come upon damage
+                response.headers[UNREADABLE_HEADER] = ",".join(map(quote, self._store.unreadable()[:MOST_NAMED]))
+            return response
 
         return endpoint
 
@@ -138,14 +139,16 @@ class Api:
         return {"runs": self._store.count(where)}
 
     def _stats(self, query: Query) -> object:
-        where, by = _filter(query, "by"), _one_of(query, "by", get_args(Grouping))
-        return stats_shape(self._summing.aggregates(where, by, query.get("zone") or None), by)
+        where, by = _filter(query, "by", "limit"), _one_of(query, "by", get_args(Grouping))
+        limit = _whole(query["limit"], "limit", 1) if query.get("limit") else None
+        stats = stats_shape(self._summing.aggregates(where, by, query.get("zone") or None), by)
+        return {**stats, "groups": stats["groups"][:limit]}
 
     def _alarms(self, query: Query) -> object:
         where = _filter(query, "limit", "offset")
-        alarms = alarm_shapes(self._summing.audits(replace(where, finding=where.finding or ANY_FINDING)), where)
         limit = _whole(query.get("limit") or str(DEFAULT_ROWS), "limit", 1)
-        return {"count": len(alarms), "alarms": alarms[_whole(query.get("offset") or "0", "offset") :][:limit]}
+        audits = self._summing.audits(replace(where, finding=where.finding or ANY_FINDING))
+        return alarms_shape(audits, where, limit, _whole(query.get("offset") or "0", "offset"))
 
     def _diff(self, query: Query) -> object:
         if not (query.get("a") and query.get("b")):
@@ -165,11 +168,10 @@ class Api:
         }
 
     def _conversation(self, query: Query) -> object:
-        turns = self._turns(query)
-        runs = self._read_turns(turns)
+        runs = self._read_turns(query)
         shape = conversation_shape(runs, self._contract)
         shape["turns"][-1]["waiting_for"] = self._waiting_for(runs[-1])
-        return _json(shape, sorted({turn.run_id for turn in turns} - set(shape["run_ids"])))
+        return shape
 
     def _turn(self, _: Query, id: str) -> object:
         run = self._run(id)
@@ -240,8 +242,8 @@ class Api:
             raise HTTPException(404, "No run of this conversation is stored.")
         return turns
 
-    def _read_turns(self, turns: list[Summary]) -> list[Run]:
-        return readable_runs(turns, self._store.run, self._store.warn)
+    def _read_turns(self, query: Query) -> list[Run]:
+        return readable_runs(self._turns(query), self._store.run, self._store.warn)
 
     def _run(self, reference: str, messages: bool = False) -> Run:
         state = self._state()
@@ -273,9 +275,8 @@ def _not_found() -> Iterator[None]:
         raise HTTPException(404, str(error)) from None
 
 
-def _json(found: object, unreadable: list[str] | None = None) -> Response:
-    headers = {} if unreadable is None else {UNREADABLE_HEADER: ",".join(map(quote, unreadable[:MOST_NAMED]))}
-    return Response(msgspec.json.encode(found), headers=headers, media_type="application/json")
+def _json(found: object) -> Response:
+    return Response(msgspec.json.encode(found), media_type="application/json")
 
 
 def _filter(query: Query, *others: str) -> Filter:

@@ -1,5 +1,6 @@
 """Draws a model's Markdown in a terminal. Importing this is slow, so callers go through `text.markdown_lines`."""
 
+import re
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -13,8 +14,9 @@ from rich.theme import Theme
 
 from blueclaw.views import text
 
-# Without `html`, text such as Vec<String> is kept.
-PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# Without `html` and `reference`, text such as Vec<String> and `[1]: notes.md` is kept.
+PARSER = MarkdownIt("js-default").disable("reference")
+TABLE_ROW = re.compile(r"([\s>]*\|?)(.*?)(\|?)$")
 THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
 
 
@@ -50,13 +52,28 @@ class _Answer(Markdown):
 
     def __init__(self, source: str) -> None:
         super().__init__("", hyperlinks=False)
-        self.parsed = PARSER.parse(source)
+        self.parsed = PARSER.parse(_with_whole_rows(source) if "|" in source else source)
         for token in self.parsed:
             for child in token.children or ():
                 # An entity can stand for a character that is not safe to print.
                 child.content = text.safe(child.content)
                 if child.type == "softbreak":
                     child.type = "hardbreak"
+
+
+def _with_whole_rows(source: str) -> str:
+    """Join a row's surplus cells to its last one. Markdown would drop them, as after a `|` in a command."""
+    lines, columns = source.split("\n"), 0
+    for token in PARSER.parse(source):
+        if token.type == "table_open":
+            columns = 0
+        elif token.type == "th_open":
+            columns += 1
+        elif token.type == "tr_open" and columns and token.map:
+            before, row, after = TABLE_ROW.findall(lines[token.map[0]].rstrip())[0]
+            cells = re.split(r"(?<!\\)\|", row)
+            lines[token.map[0]] = before + "\\|".join(["|".join(cells[:columns]), *cells[columns:]]) + after
+    return "\n".join(lines)
 
 
 def drawn_lines(source: str, room: int) -> Iterator[str]:

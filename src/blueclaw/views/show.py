@@ -129,7 +129,9 @@ def _moments(run: RunShape) -> Iterator[_Moment]:
     for call in run["model_calls"]:
         yield _Moment(call["start_time"], _call_row(call, run), below(_call_remarks(call)))
     for step in run["steps"]:
-        yield _Moment(step["start_time"], _step_row(step), below(step_remarks(step, run["workspace"] or run["project"])))
+        yield _Moment(
+            step["start_time"], _step_row(step), below(step_remarks(step, run["workspace"] or run["project"]))
+        )
 
 
 def usage_text(usage: UsageShape) -> str:

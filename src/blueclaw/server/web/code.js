@@ -51,9 +51,10 @@ export function codeBlock(code, language) {
 
 /** Output as a terminal would colour it. Backgrounds are left out, so that no text can hide. */
 export function colouredOutput(output) {
-  if (!output.includes("\x1b[")) return output;
+  const text = output.replace(/\r+\n?/g, "\n"); // each state of a progress bar gets a line
+  if (!text.includes("\x1b[")) return text;
   return loadAnser()
-    .ansiToJson(output, { remove_empty: true })
+    .ansiToJson(text, { remove_empty: true })
     .map(({ content, fg, bg, decorations }) => {
       const colour = bg ?? fg;
       const styles = [colour && "coloured", ...decorations.map((name) => `ansi-${name}`)].filter(Boolean).join(" ");

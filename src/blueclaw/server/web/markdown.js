@@ -61,11 +61,27 @@ function appendTokens(root, tokens) {
   return root;
 }
 
+/** Joins a row's surplus cells to its last one. Markdown would drop them, as after a `|` in a command. */
+function withWholeRows(text) {
+  const lines = text.split(/\r\n?|\n/);
+  let columns = 0;
+  for (const { type, map } of markdownParser.parse(text, {})) {
+    if (type === "table_open") columns = 0;
+    else if (type === "th_open") columns += 1;
+    else if (type === "tr_open" && columns) {
+      const [, before, row, after] = /^([\s>]*\|?)(.*?)(\|?)$/s.exec(lines[map[0]].trimEnd());
+      const cells = row.split(/(?<!\\)\|/);
+      lines[map[0]] = before + [cells.slice(0, columns).join("|"), ...cells.slice(columns)].join("\\|") + after;
+    }
+  }
+  return lines.join("\n");
+}
+
 export function markdown(text) {
   if (text.length > MOST_MARKDOWN) return longText("p.prose", text);
-  markdownParser ??= loadMarkdownIt()({ html: false, linkify: true });
+  markdownParser ??= loadMarkdownIt()({ html: false, linkify: true }).disable("reference"); // keeps `[1]: x`
   markdownParser.linkify.set({ fuzzyLink: false, fuzzyEmail: false }); // main.py is no address
-  return appendTokens(el(".markdown"), markdownParser.parse(text, {}));
+  return appendTokens(el(".markdown"), markdownParser.parse(text.includes("|") ? withWholeRows(text) : text, {}));
 }
 
 /** People paste logs, which Markdown would garble, so their text is drawn only if it has a heading or a fence. */

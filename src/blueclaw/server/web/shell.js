@@ -48,8 +48,8 @@ export function shell(onSignOut) {
   const utilities = el(".utilities", zone, connection.node, theme, signOut);
   document.body.append(el("header.top", brand, nav, utilities), unreadable, main);
   addEventListener("unreadable", ({ detail: ids }) => {
-    const advice = [" are left out. ", el("code", "blueclaw doctor"), " says more."];
-    fill(unreadable, "Runs that cannot be read (", ids.replaceAll(",", ", "), ")", advice).hidden = !ids;
+    const advice = [el("code", "blueclaw doctor"), " says what to do."];
+    fill(unreadable, `Left out as unreadable: ${ids.replaceAll(",", ", ")}. `, advice).hidden = !ids;
   });
   system.addEventListener("change", applyTheme);
   applyTheme();

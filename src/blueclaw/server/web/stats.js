@@ -125,7 +125,7 @@ export function statsView(params, signal) {
   const load = (filters, { by, split }) =>
     Promise.all([
       getFiltered("stats", { ...filters, by: oneOf(PERIODS, by) }, signal),
-      getFiltered("stats", { ...filters, by: oneOf(SPLITS, split) }, signal),
+      getFiltered("stats", { ...filters, by: oneOf(SPLITS, split), limit: MOST_RANKED }, signal),
       get("values", {}, signal),
       loadChartLibrary(),
     ]);
