@@ -66,6 +66,26 @@ def test_ordinary_commands_just_run(world, kind):
     assert world.store().run("last").steps[0].sandbox == kind
 
 
+UNDER_A_TIMER = """
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+for _ in range(150):
+    os.mkdir("d"), os.chmod("d", 0o700), os.rename("d", "e"), os.rmdir("e")
+signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+os.mkfifo("pipe"), open("pipe", "w")
+"""
+AS_A_DEBUGGER = "import ctypes; raise SystemExit(ctypes.CDLL(None).ptrace(0, 0, 0, 0))"
+
+
+@linux_only
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="calls are started again only there")
+def test_a_signal_fails_no_write_but_ends_the_wait_for_a_pipe_and_debuggers_work(world, kind):
+    commands = [f"python3 -S -c {shlex.quote(code)}" for code in (UNDER_A_TIMER, AS_A_DEBUGGER)]
+    assert outcomes(world, *commands) == dict.fromkeys(commands, ("success", ""))
+
+
 def test_the_users_other_files_are_out_of_reach(world, kind):
     private = world.home / "private.txt"
     private.write_text("private")

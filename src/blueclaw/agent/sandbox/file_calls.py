@@ -9,7 +9,9 @@ import errno
 import fcntl
 import os
 import socket
+import stat
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypedDict
 
@@ -67,7 +69,7 @@ class FileCalls:
         self._skipped, self._anyway = frozenset(reported["skipped"]), tuple(reported["anyway"])
         self._writable = writable
 
-    def serve(self, listener: int, child: int) -> None:
+    def serve(self, listener: int, child: int, before_tracing: Callable[[], None]) -> None:
         """Answer calls for as long as the supervisor lives."""
         with suppress(OSError):
             fcntl.ioctl(listener, SET_FLAGS, WAKE_AT_ONCE)
@@ -78,6 +80,8 @@ class FileCalls:
             with suppress(OSError):
                 request = fcntl.ioctl(listener, RECEIVE, bytes(80))
                 cookie, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request)
+                if NAMES[number] == "ptrace":
+                    before_tracing()
                 try:
                     error, flags = 0, self._answer(pid, NAMES[number], arguments)
                 except OSError as refusal:
@@ -104,6 +108,15 @@ class FileCalls:
         self._reports.sendall(kind + os.fsencode(path) + b"\0")
         if not self._reports.recv(1):
             raise OSError(errno.EIO, "blueclaw has ended")
+
+
+def waits_only_for_supervisor(pid: int, name: str | None, arguments: list[int]) -> bool:
+    """Say whether a call is one of those above, and not the opening of a named pipe, which waits for its other end."""
+    if name not in ("open", "openat", "openat2", "creat"):
+        return name in WRITING_CALLS or name in METADATA_CALLS
+    with suppress(OSError, OverflowError):
+        return not stat.S_ISFIFO(os.stat(_named(pid, name, WRITING_CALLS[name][0], arguments)[0]).st_mode)
+    return True
 
 
 def _written_paths(pid: int, name: str, arguments: list[int]) -> list[str]:

@@ -240,12 +240,12 @@ class _Capture:
 
 
 def _descendants(pid: int) -> list[int] | None:
-    """List a process's descendants, each after its parent. None where the system does not list children."""
+    """List a process's descendants, each after its parent and its younger siblings. None where the system cannot."""
     found = [pid]
     try:
         for parent in found:  # it grows
             with open(f"/proc/{parent}/task/{parent}/children", "rb", buffering=0) as listing:
-                found += [child for child in map(int, listing.read().split()) if child not in found]
+                found += [child for child in map(int, reversed(listing.read().split())) if child not in found]
     except OSError:
         return None
     return found[1:]

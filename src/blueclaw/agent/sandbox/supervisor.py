@@ -15,7 +15,7 @@ import threading
 from contextlib import suppress
 from typing import NoReturn, TypedDict
 
-from blueclaw.agent.sandbox import file_calls, landlock, namespaces, system_calls
+from blueclaw.agent.sandbox import file_calls, landlock, namespaces, restarts, system_calls
 
 PR_SET_CHILD_SUBREAPER = 36
 FIRST_THAT_RESUMES_CALLS = (5, 5)  # of Linux
@@ -75,12 +75,14 @@ def _supervise(lifeline: int, rules: Rules | None, command: list[str]) -> NoRetu
         os.read(lifeline, 1)
         _kill(child)
 
-    threading.Thread(target=end_with_parent, daemon=True).start()
     for listener in socket.recv_fds(outside, 1, 1)[1]:
         assert rules
+        tracer = restarts.Tracer(child, outside)  # it forks, so no thread may be running yet
         reports = socket.socket(fileno=rules["reports"])
         calls = file_calls.FileCalls(reports, rules["reported"], files["write"] if files else None)
-        threading.Thread(target=calls.serve, args=(listener, child), daemon=True).start()
+        threading.Thread(target=calls.serve, args=(listener, child, tracer.end), daemon=True).start()
+    outside.close()
+    threading.Thread(target=end_with_parent, daemon=True).start()
     status = _wait_for(child)
     if rules and rules["end_mark"]:
         with suppress(OSError):
@@ -93,7 +95,7 @@ def _confine(rules: Rules, supervisor: socket.socket) -> None:
     if rules["loopback"] is not None:
         namespaces.join(rules["loopback"])
     system_calls.give_up_new_privileges()
-    refusals, asked = system_calls.common_refusals(), [*file_calls.WRITING_CALLS]
+    refusals, asked = system_calls.common_refusals(), [*file_calls.WRITING_CALLS, "ptrace"]
     if files := rules["landlock"]:
         if not system_calls.ARCHITECTURE:
             raise OSError(f"no seccomp filter for {os.uname().machine}")
@@ -112,7 +114,9 @@ def _confine(rules: Rules, supervisor: socket.socket) -> None:
         if files:
             raise
         return
+    restarts.allow_tracing()
     socket.send_fds(supervisor, [b"."], [listener])
+    supervisor.recv(1)
 
 
 def _wait_for(child: int) -> int:

@@ -29,7 +29,7 @@ BY_ARCHITECTURE = {
         "utimes": 235, "mq_open": 240, "mq_unlink": 241, "add_key": 248, "request_key": 249, "keyctl": 250,
         "openat": 257, "mkdirat": 258, "mknodat": 259, "fchownat": 260, "futimesat": 261, "unlinkat": 263,
         "renameat": 264, "linkat": 265, "symlinkat": 266, "fchmodat": 268, "utimensat": 280, "renameat2": 316,
-        "seccomp": 317,
+        "seccomp": 317, "ptrace": 101,
     },
     AARCH64: EVERYWHERE | {
         "setxattr": 5, "lsetxattr": 6, "fsetxattr": 7, "removexattr": 14, "lremovexattr": 15, "fremovexattr": 16,
@@ -38,6 +38,7 @@ BY_ARCHITECTURE = {
         "mq_unlink": 181, "msgget": 186, "msgctl": 187, "msgrcv": 188, "msgsnd": 189, "semget": 190, "semctl": 191,
         "semtimedop": 192, "semop": 193, "shmget": 194, "shmctl": 195, "shmat": 196, "socket": 198,
         "socketpair": 199, "add_key": 217, "request_key": 218, "keyctl": 219, "renameat2": 276, "seccomp": 277,
+        "ptrace": 117,
     },
     # Of 32-bit programs, only the calls that bubblewrap must refuse.
     I386: {"add_key": 286, "request_key": 287, "keyctl": 288},
@@ -54,6 +55,8 @@ ATTRIBUTE_CALLS = (
     "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat"
 ).split()
 WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+OPEN_FLAGS_ARGUMENT = {"open": 1, "openat": 2}
+REQUESTS_TO_TRACE = (0, 16, 0x4206)  # PTRACE_TRACEME, PTRACE_ATTACH and PTRACE_SEIZE
 
 # A filter is a classic BPF program. An instruction is an operation, two distances to jump, and a value.
 Program = list[tuple[int, int, int, int]]
@@ -109,13 +112,15 @@ def common_refusals() -> Program:
 
 
 def questions(names: Iterable[str]) -> Program:
-    """Hand these calls to the supervisor. `open` and `openat` go there only if they open a file for writing."""
+    """Hand these calls to the supervisor. An `open` goes there only to write, and `ptrace` only to begin tracing."""
     program = [LOAD_NUMBER]
     for name in filter(NUMBERS.__contains__, names):
         body = [_return(ASK_SUPERVISOR)]
-        if name in ("open", "openat"):
-            flags = _load_argument(1 if name == "open" else 2)
+        if name in OPEN_FLAGS_ARGUMENT:
+            flags = _load_argument(OPEN_FLAGS_ARGUMENT[name])
             body = [flags, (JUMP_IF_ANY_BIT, 0, 1, WRITING_FLAGS), *body, _return(ALLOW)]
+        elif name == "ptrace":
+            body = [_load_argument(0), *_when(REQUESTS_TO_TRACE, ASK_SUPERVISOR), _return(ALLOW)]
         program += _only_for(NUMBERS[name], body)
     return [LOAD_ARCHITECTURE, *_only_for(ARCHITECTURE, program)]
 
