@@ -97,6 +97,12 @@ def test_thinking_that_only_the_total_counts_is_output(total, cached, output):
     assert described({"usage": {**usage, "total_tokens": total}})["usage"].output_tokens == output
 
 
+def test_openais_twelve_hour_cache_writes_cost_twice_the_input_rate():
+    written = {"cache_write_tokens": 3000, "cache_write_tokens_details": {"ttl_12h_tokens": 1000}}
+    response = {"model": "gpt-6.2-astra", "usage": {"input_tokens": 3000, "input_tokens_details": written}}
+    assert cost(**described(response)) == pytest.approx((2000 * 1.25 + 1000 * 2) * 8 / 1e6)
+
+
 def test_litellm_tells_which_cache_writes_last_an_hour():
     written = {"cache_creation_tokens": 1000, "cache_creation_token_details": {"ephemeral_1h_input_tokens": 1000}}
     response = {"model": "claude-sonnet-4-6", "usage": {"prompt_tokens": 1000, "prompt_tokens_details": written}}

@@ -70,12 +70,13 @@ def _openai_counts(usage: Any) -> dict[str, Any] | None:
     else:
         return None
     written = _count(details, "cache_write_tokens") or _count(details, "cache_creation_tokens")
-    for_an_hour = _count(details, "cache_creation_token_details", "ephemeral_1h_input_tokens")
+    kept_longer = _count(details, "cache_creation_token_details", "ephemeral_1h_input_tokens")
+    kept_longer += _count(details, "cache_write_tokens_details", "ttl_12h_tokens")
     output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
     read, total = _count(details, "cached_tokens"), _count(usage, "total_tokens")
     return {
         "usage": usage_with_cache_included(prompt, read, written, output, total),
-        "cache_write_1h_tokens": min(for_an_hour, written),
+        "cache_write_1h_tokens": min(kept_longer, written),
     }
 
 

@@ -147,7 +147,7 @@ class CallEnded(_Event, frozen=True, kw_only=True, tag="call_end"):
     error_class: ErrorClass | None = None
     usage: Usage | None = None
     usage_partial: bool = False  # more was used than `usage` says, so the cost is a lower bound
-    cache_write_1h_tokens: Count = 0  # the part of cache_write_tokens that is kept for an hour
+    cache_write_1h_tokens: Count = 0  # the part of cache_write_tokens that is kept for an hour or longer
     web_searches: Count = 0
     context_window: Count | None = None  # where the source reports it
     variant: dict[str, str] = {}  # such as the service tier, where that changes the price

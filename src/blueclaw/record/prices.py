@@ -28,6 +28,7 @@ LIST_FIELDS = (
 PRICE_PERIOD = 1800 * SECOND  # list prices change on a date, or on the half hour for off-peak rates
 
 US_ONLY_FACTOR = 1.1  # Anthropic's, on every kind of token; the list leaves it out
+LONG_WRITE_FACTOR = 2  # of the input rate, for OpenAI's 12-hour cache writes; the list leaves that out too
 
 
 class PriceBook(Struct):
@@ -138,6 +139,8 @@ def list_tiers(
     for start in sorted({-1, *starts}, reverse=True):
         *per_token, search = (_above(price, start) for price in prices)
         fresh, output, read, write, write_1h = (rate and rate * factor for rate in per_token)
+        if fresh and write and not write_1h and model.id.startswith("gpt-"):
+            write_1h = fresh * LONG_WRITE_FACTOR
         tiers.append((start, Rates(fresh or 0, output or 0, read, write, write_1h, search or 0)))
     return tiers
 
