@@ -110,8 +110,15 @@ def test_package_indexes_apply_without_their_tokens(world):
     (world.home / ".config/pip").mkdir(parents=True)
     (world.home / ".config/pip/pip.conf").write_text("[global]\nindex-url = https://me:SECRET@pypi.example/simple\n")
     os.environ["UV_DEFAULT_INDEX"] = "https://SECRET@uv.example/simple"
-    output = world.turn(sh("cat ~/.npmrc ~/.config/pip/pip.conf; env")).steps[0].output
-    assert all(f"https://{name}.example/" in output for name in ("npm", "pypi", "uv"))
+    (world.home / ".m2").mkdir()
+    (world.home / ".m2/settings.xml").write_text(
+        '<settings xmlns="http://maven.apache.org/SETTINGS/1.0.0"><!-- SECRET -->'
+        "<servers><server><id>a</id><password>SECRET</password></server></servers>"
+        "<mirrors><mirror><id>a</id><url>https://me:SECRET@maven.example/</url></mirror></mirrors>"
+        "<profiles><profile><properties><signing>SECRET</signing></properties></profile></profiles></settings>"
+    )
+    output = world.turn(sh("cat ~/.npmrc ~/.config/pip/pip.conf ~/.m2/settings.xml; env")).steps[0].output
+    assert all(f"https://{name}.example/" in output for name in ("npm", "pypi", "uv", "maven"))
     assert "SECRET" not in output and "REDACTED" not in output
 
 
@@ -269,7 +276,9 @@ def test_a_fork_has_the_files_of_its_step_and_a_working_environment(world, repos
     look = "python -Bc 'import code_; print(code_.N)'; cat ../top a/f ../build; git log --format=%s; git status -s; pwd"
     world.server.script = lambda seen: sh(f"cd /; cd - >/dev/null; {look}") if seen.step == 1 else Say("Done.")
     with assemble_fork(loaded, store, point, copy) as again:
-        output = world.turn(on=again).steps[1].output
+        fork = world.turn(on=again)
+    output = fork.steps[1].output
+    assert fork.summary.repository == run.summary.repository == str(repository)
     assert (output.split(), copy.drifted) == (["1", "dirty", "1", "0", "one", "first", f"{copy.root}/pkg"], {})
     assert write_files_before(store, loaded, run, world.root / "before") == []
     written = {path.relative_to(world.root / "before"): path for path in (world.root / "before").rglob("*")}

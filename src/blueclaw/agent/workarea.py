@@ -22,6 +22,7 @@ from blueclaw.agent.tools.pdf import pdf_tools
 from blueclaw.agent.tools.shell import Commands
 from blueclaw.agent.turn import Turn
 from blueclaw.agent.workspace import Workspace
+from blueclaw.checkouts import checkout_of
 from blueclaw.config.paths import resolved
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
@@ -102,6 +103,9 @@ class WorkArea:
             started = replace(
                 started, repository=str(repository.main_checkout), worktree=worktree, branch=repository.branch
             )
+        if workspace.copy_of:  # a fork belongs to the original's project
+            original = checkout_of(str(workspace.copy_of))
+            started = replace(started, repository=original.repository if original else None, worktree=None)
         return replace(started, files=_few_files(workspace.root)) if self._live else started
 
     def begin_run(self, run_id: str, session_id: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from blueclaw.agent.git import program_outside
-from blueclaw.agent.sandbox.policy import Policy
+from blueclaw.agent.sandbox.policy import Policy, home_variables
 from blueclaw.agent.sandbox.seatbelt import seatbelt_command
 from blueclaw.agent.sandbox.supervisor import LandlockRules, Rules
 
@@ -85,7 +85,9 @@ def _bubblewrap(policy: Policy) -> list[str]:
         command += ["--ro-bind", "/proc/sys", "/proc/sys"]
     for sealed in ("/", *(path for path, mount in mounts.items() if mount[0] == "--tmpfs")):
         command += ["--remount-ro", str(sealed)]
-    return [*command, "--setenv", "HOME", str(TMP), "--setenv", "TMPDIR", str(TMP), "--chdir", str(policy.cwd), "--"]
+    for name, value in home_variables(TMP).items():
+        command += ["--setenv", name, value]
+    return [*command, "--chdir", str(policy.cwd), "--"]
 
 
 def _landlock(policy: Policy) -> LandlockRules:

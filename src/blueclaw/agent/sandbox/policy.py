@@ -136,13 +136,18 @@ def with_guards(base: Policy, workspace: Workspace, read_only: bool) -> Policy:
     )
 
 
+def home_variables(folder: Path) -> dict[str, str]:
+    """Return the variables that make a folder a command's home and temp folder. Maven passes over `HOME`."""
+    return {"HOME": str(folder), "TMPDIR": str(folder), "MAVEN_OPTS": f"-Duser.home={folder}"}
+
+
 def _variables(config: SandboxConfig, temp: Path, home: Path, toolchains: list[Path]) -> dict[str, str]:
     names = (*PASSED_VARIABLES, *NETWORK_VARIABLES, *GIT_VARIABLES, *config.env)
     variables = {name: os.environ[name] for name in names if name in os.environ}
     for name, variable in TOOLCHAINS.items():
         if variable and home / name in toolchains:
             variables[variable] = str(home / name)
-    variables |= {"HOME": str(temp), "TMPDIR": str(temp), "TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
+    variables |= home_variables(temp) | {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
     variables["PYTHONUSERBASE"] = str(home / ".local")
     if sys.platform == "darwin":  # Apple's shims for git and python3, and Java, pass over TMPDIR
         variables |= {"xcrun_db": str(temp / "xcrun_db"), "JAVA_TOOL_OPTIONS": f"-Djava.io.tmpdir={temp}"}

@@ -34,6 +34,7 @@ INDEX_FILES = {
     "Library/Application Support/go/env": ("", "~/Library/Application Support/go/env"),
     ".gemrc": ("", "~/.gemrc"),
 }
+MAVEN_SETTINGS, NOT_FOR_MAVEN = ".m2/settings.xml", ("servers", "username", "password", "properties", "localRepository")
 INDEX_VARIABLE = re.compile(
     r"(PIP|UV)_(INDEX|(EXTRA_)?INDEX_URL|DEFAULT_INDEX|NO_INDEX|FIND_LINKS|INDEX_STRATEGY|TRUSTED_HOST|CERT)"
     r"|(NPM_CONFIG|YARN|YARN_NPM|BUN_CONFIG|COREPACK_NPM)_(@.*:)?REGISTRY(_SERVER)?"
@@ -111,7 +112,21 @@ def copy_index_settings(home: Path) -> dict[str, str]:
                 with suppress(OSError):
                     _write(home / name, without_credentials(Path(place).read_text("utf-8-sig", "replace")).encode())
                 break
+    if (maven := Path.home() / MAVEN_SETTINGS).is_file():
+        _copy_maven_settings(maven, home / MAVEN_SETTINGS)
     return {name: _public_urls(value) for name, value in os.environ.items() if INDEX_VARIABLE.fullmatch(name)}
+
+
+def _copy_maven_settings(users_file: Path, copy: Path) -> None:
+    """Copy Maven's mirrors and repositories. A file that is not XML is left out, and Maven refuses it too."""
+    from xml.etree import ElementTree
+
+    with suppress(OSError, ElementTree.ParseError):
+        settings = ElementTree.parse(users_file).getroot()
+        for element in list(settings.iter()):
+            element.tag = element.tag.rpartition("}")[2]
+            element[:] = [child for child in element if child.tag.rpartition("}")[2] not in NOT_FOR_MAVEN]
+        _write(copy, _public_urls(ElementTree.tostring(settings, "unicode")).encode())
 
 
 def without_credentials(settings: str) -> str:
