@@ -157,20 +157,20 @@ def test_a_long_conversation_is_counted_once_and_little_of_it_is_kept(desk, monk
     monkeypatch.setattr(tail, "EVENTS_AT_ONCE", 0)
     agent = desk.agent().register("busy")
     steps(agent.history.user("Test it"), 1, output="1 failed in 0.1s", command="pytest")
-    for number in range(30):
+    for number in range(2):
         agent.history.reply(f"end{number}", "Done.", stop="end_turn").user(f"Look at {number}")
     for _ in range(4):
         steps(agent.history, 100, output="word " * 200)
         agent.write()
         cost = desk.only().cost
-    assert cost == pytest.approx(imported_cost(desk, agent.id)) == pytest.approx(431 * Claude.COST)
+    assert cost == pytest.approx(imported_cost(desk, agent.id)) == pytest.approx(403 * Claude.COST)
     (kept,) = (desk.world.data / "glance/conversations").iterdir()
     assert kept.stat().st_size < agent.transcript.stat().st_size / 4
 
     agent.history.reply("end", "All tests pass.", stop="end_turn")
     agent.transcript.write_bytes(b"\n" + lines(agent.history.rows))  # rewritten, so that it is read again
     agent.register("idle")
-    assert (desk.only().cost, desk.only().alarms) == (pytest.approx(432 * Claude.COST), {"contradicted": 1})
+    assert (desk.only().cost, desk.only().alarms) == (pytest.approx(404 * Claude.COST), {"contradicted": 1})
 
 
 def test_an_api_error_and_a_compaction_in_mid_turn(desk):

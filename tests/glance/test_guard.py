@@ -213,7 +213,7 @@ def test_a_fault_of_its_own_lets_the_agent_go_on(world, desk, agent, monkeypatch
     for text in (script.read_text().replace("python=", "python=/missing", 1), "if then (", None):
         script.write_text(text) if text else script.unlink()
         assert through_sh(world.data, "answer", payload + b" " * 200_000) is None
-        assert "hooks install" in desk.installation().status().fix
+        assert bool(desk.installation().status().fix) == (text is None)  # one that is there has been renewed
     desk.install(guard=True)
     assert through_sh(world.data, "answer", payload, shutil.which("bash"))["decision"] == "block"
 
