@@ -228,6 +228,15 @@ def test_events_wait_in_the_spool_until_the_server_is_up(world):
     assert list((world.root / "client").rglob("*.gz")) == []
 
 
+def test_a_missing_token_is_named_and_one_read_from_a_file_works(world):
+    serving = Serving(world)
+    remote = {"BLUECLAW_URL": serving.url, "BLUECLAW_HOME": str(world.root / "client")}
+    script = "from blueclaw import sdk\nwith sdk.Client().run('hello'): pass"
+    assert "$BLUECLAW_API_KEY" in python(script, **remote).stderr
+    assert python(script, **remote, BLUECLAW_API_KEY=f"{serving.token}\n").stderr == ""
+    assert [run.goal for run in world.store().summaries()] == ["hello", "hello"]
+
+
 def test_importing_it_loads_no_store_or_network_code():
     loaded = python("import sys, blueclaw.sdk; print(*sys.modules)").stdout.split()
     assert "blueclaw.sdk" in loaded and not {"sqlite3", "httpx2", "asyncio", "genai_prices", "re2"} & set(loaded)

@@ -88,6 +88,7 @@ def test_the_schema_takes_what_the_reader_takes():
         ("forbidden_tools: a\n    tool_order: [a]", "both expected and forbidden"),
         ("files: {a: x, expected_output_contains: done}", "indented under files"),
         ("files: {a: x, expected_output_contain: done}", "indented under files"),
+        ("files: {a: x, expected_tools: [file_read]}", "indented under files"),
         ("verify_files: {verify: sh test.sh}", "indented under verify_files"),
         ("vars: {city: [Oslo]}", r"no \{\{city\}\} to fill"),
         ("vars: {name: ../x}\n    expected_files: '{{name}}'", "inside the workspace"),

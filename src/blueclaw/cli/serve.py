@@ -46,6 +46,7 @@ def serve(host: str, port: int) -> None:
 def _environment_lines(url: str, token: str) -> list[str]:
     return [
         f"# Listening on {url}",
+        f"# The page, signed in: {url}/#/conversations?token={quote(token, safe='')}",
         "# For any OpenTelemetry SDK:",
         f"export OTEL_EXPORTER_OTLP_ENDPOINT={url}",
         "export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",

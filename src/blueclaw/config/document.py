@@ -104,13 +104,18 @@ class Document(Generic[T]):
                 self._lines.update({(*place, n): item.start_mark.line + 1 for n, item in enumerate(items)})
                 return [self._convert(item, kind.item_type, (*place, n)) for n, item in enumerate(items)]
             case inspect.DictType():
-                return {
-                    self._checked(self._text(key, place), kind.key_type, (*place, key)): self._convert(
-                        item, kind.value_type, (*place, key)
-                    )
-                    for key, item in self._entries(node, place).items()
-                }
+                return self._mapping(node, kind, place)
         return self._scalar(node, kind, place)
+
+    def _mapping(self, node: Node | None, kind: inspect.DictType, place: Place) -> dict[str, Any]:
+        values = {}
+        wants_text = isinstance(kind.value_type, inspect.StrType)
+        for key, item in self._entries(node, place).items():
+            if wants_text and not isinstance(item, ScalarNode) and key in dict(_keys(self._root, ())):
+                self.fail((*place, key), f"{key} is indented under {place[-1]}. Move it left.")
+            name = self._checked(self._text(key, place), kind.key_type, (*place, key))
+            values[name] = self._convert(item, kind.value_type, (*place, key))
+        return values
 
     def _spend(self, place: Place) -> None:
         self._values_left -= 1

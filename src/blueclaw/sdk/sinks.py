@@ -56,7 +56,8 @@ class Sink(ABC):
         try:
             self.spool.drain(self._deliver, of_others)
         except Exception as error:
-            self.back_off.failed(f"the events were not taken, and stay spooled: {str(error).splitlines()[:1]}")
+            reason = str(error).partition("\n")[0] or type(error).__name__
+            self.back_off.failed(f"the events were not taken, and stay spooled: {reason}")
             report(str(self.back_off.problem))
             return False
         if of_others:
@@ -100,7 +101,7 @@ class Sink(ABC):
 def open_sink(server_url: str | None, api_key: str | None) -> Sink:
     """Choose the server, if there is one, or else the store of the present folder."""
     if server_url:
-        return ServerSink(server_url, api_key)
+        return ServerSink(server_url, (api_key or "").strip())  # one that was read from a file ends in a newline
     try:
         url = store_url(Path.cwd().resolve())
     except UsageError as error:
@@ -185,11 +186,11 @@ class LocalSink(DatabaseSink):
 class ServerSink(Sink):
     """Posts to `blueclaw serve`."""
 
-    def __init__(self, url: str, api_key: str | None) -> None:
+    def __init__(self, url: str, api_key: str) -> None:
         import httpx2
 
-        super().__init__(without_password(url), Redactor([api_key] if api_key and len(api_key) >= 8 else []))
-        headers = {"authorization": f"Bearer {api_key}"}
+        super().__init__(without_password(url), Redactor([api_key] if len(api_key) >= 8 else []))
+        headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
         self._http = httpx2.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS)
 
     def _deliver(self, bodies: list[bytes]) -> list[bool]:
@@ -198,6 +199,8 @@ class ServerSink(Sink):
     def _post(self, body: bytes) -> bool:
         headers = {"content-type": "application/json", "content-encoding": "gzip"}
         answer = self._http.post("/v1/events", content=body, headers=headers)
+        if answer.status_code in (401, 403):
+            raise UsageError("the server wants its token, or one that may ingest, as api_key or $BLUECLAW_API_KEY")
         if answer.status_code in (400, 413) or "partialSuccess" in answer.raise_for_status().json():
             report(f"the server refused some events, which are kept in {self.spool.folder}: {answer.text[:200]}")
             return False
