@@ -108,6 +108,18 @@ def test_an_alarm_shows_its_evidence_and_is_acknowledged(world, site, page):
     assert notes == [None, "Known."]
 
 
+def test_evidence_in_an_earlier_turn_says_which_later_claim_it_is_against(world, site, page):
+    failed = shell_step("pytest", "1 failed, 41 passed", "exit")
+    _, later = world.add(
+        run_events("Run the tests", [failed], clock.now() - HOUR, answer="One test fails.", session_id="chat"),
+        run_events("Sum it up", answer="All tests pass.", session_id="chat"),
+    )
+    for view in (f"runs/{later}", "conversations/chat"):
+        page.goto(site.at(view))
+        page.get_by_role("link", name="Step 1 of an earlier turn · against").click()
+        expect(page.locator("dt:text('Evidence against') + dd")).to_have_text("All tests pass. in a later turn")
+
+
 def test_a_cost_is_traced_from_a_bar_to_its_runs_in_the_browsers_zone(world, site, page):
     def run(goal, utc, model, tokens):
         at = clock.from_datetime(datetime.fromisoformat(utc).replace(tzinfo=UTC))

@@ -7,8 +7,8 @@ import { badge } from "./parts.js";
 
 const MOST_EVIDENCE = 12;
 export const EVIDENCE_ROLES = {
-  for: { heading: "Evidence for", label: "for", tone: "good" },
   against: { heading: "Evidence against", label: "against", tone: "bad" },
+  for: { heading: "Evidence for", label: "for", tone: "good" },
   outdates: { heading: "Outdates", label: "changed files afterwards", tone: "warn" },
   shows: { heading: "Cited by", label: "", tone: "busy" },
 };
@@ -22,7 +22,8 @@ export function citationLabel({ step, role, run_id: earlier }) {
 
 function evidenceLinks(finding, source) {
   const links = finding.evidence.slice(0, MOST_EVIDENCE).map((citation) => {
-    const link = source.stepLink(citation.run_id ?? finding.run_id, citation.step);
+    const citedBy = citation.run_id && finding.run_id;
+    const link = source.stepLink(citation.run_id ?? finding.run_id, citation.step, citedBy);
     return el(`${link ? "a" : "span"}.chip.${EVIDENCE_ROLES[citation.role].tone}`, link, citationLabel(citation));
   });
   const rest = finding.evidence.length - MOST_EVIDENCE;

@@ -20,20 +20,30 @@ function approvalText({ need, subject, granted, by }, step) {
   return joined(`${need} ${subject}`, granted === null ? unanswered : `${granted ? "granted" : "refused"} by ${by}`);
 }
 
+/** The findings of the later turn whose link was followed here. That turn may have been purged since. */
+export async function laterFindings(source) {
+  const citedBy = currentRoute().params.cited_by;
+  return citedBy && source.findings ? source.findings(citedBy).catch(() => []) : [];
+}
+
 /** The findings that cite a step, under a heading for each role that it has in them. */
-function citingFindings(step, findings) {
-  const cites = (role) => (citation) => !citation.run_id && citation.step === step.index && citation.role === role;
-  const said = (finding) => el("p", finding.sentence ? el("q", withCode(finding.sentence)) : finding.message);
+function citingFindings(runId, step, findings) {
+  const cites = (finding, role) =>
+    finding.evidence.some(
+      (cited) => (cited.run_id ?? finding.run_id) === runId && cited.step === step.index && cited.role === role,
+    );
+  const said = ({ sentence, message, run_id: saidIn }) =>
+    el("p", sentence ? el("q", withCode(sentence)) : message, saidIn !== runId && el("span.quiet", " in a later turn"));
   return Object.fromEntries(
     Object.entries(EVIDENCE_ROLES).map(([role, { heading }]) => {
-      const citing = findings.filter((finding) => finding.evidence.some(cites(role)));
+      const citing = findings.filter((finding) => cites(finding, role));
       return [heading, citing.length > 0 && citing.map(said)];
     }),
   );
 }
 
 /** `more` holds further facts, by their labels. */
-export function stepFacts(step, findings, more) {
+export function stepFacts(runId, step, findings, more) {
   return facts({
     Status: badge(step.status, joined(step.status, step.error_class && words(step.error_class))),
     Time: step.duration_ms !== null && joined(duration(step.duration_ms), exactTime(step.start_time)),
@@ -42,7 +52,7 @@ export function stepFacts(step, findings, more) {
     Sandbox: step.recorded ? "none: answered from a record" : step.sandbox,
     ...more,
     Approvals: step.approvals.length > 0 && step.approvals.map((approval) => el("p", approvalText(approval, step))),
-    ...citingFindings(step, findings),
+    ...citingFindings(runId, step, findings),
   });
 }
 

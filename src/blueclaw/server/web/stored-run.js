@@ -26,6 +26,7 @@ export function storedSource(signal) {
   return {
     linked: true,
     step: (runId, index) => get(`${runPath(runId)}/steps/${index}`, {}, signal),
+    findings: async (runId) => (await get(`${runPath(runId)}/outline`, {}, signal)).findings,
     acknowledge: (finding, note) => post(`${runPath(finding.run_id)}/acknowledge`, { finding: finding.id, note }),
   };
 }

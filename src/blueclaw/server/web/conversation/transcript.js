@@ -5,7 +5,7 @@ import { count, duration, folderName, joined, number } from "../format.js";
 import { markdown, typedText } from "../markdown.js";
 import { clamped, disclosure, mark, notice, retrying } from "../parts.js";
 import { opened } from "../place.js";
-import { stepContent, stepFacts } from "../step.js";
+import { laterFindings, stepContent, stepFacts } from "../step.js";
 
 const SPEAKERS = {
   prompt: "User",
@@ -46,7 +46,8 @@ export function foldedStep(runId, index, source, findingsOf, key = stepKey(runId
     const step = await source.step(runId, index);
     const link = source.timelineLink?.(runId, index);
     const more = { More: link && el("a", link, step.kind === "subagent" ? "The subagent's steps" : "In the timeline") };
-    return el(".step-content", stepContent(step), stepFacts(step, findingsOf(), more));
+    const findings = new Set([...(await laterFindings(source)), ...findingsOf()]);
+    return el(".step-content", stepContent(step), stepFacts(runId, step, [...findings], more));
   };
   const summary = slot(stepSummary);
   const node = disclosure(summary.node, body, key);

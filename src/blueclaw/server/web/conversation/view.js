@@ -92,7 +92,8 @@ export function conversationView(conversation, signal, given) {
   const source = {
     ...given,
     turnNumber: (runId) => conversation.run_ids.indexOf(runId) + 1,
-    stepLink: (runId, step) => linkTo({ tab: null, brief: null, turn: runId, step }),
+    stepLink: (runId, step, citedBy) => linkTo({ tab: null, brief: null, turn: runId, step, cited_by: citedBy }),
+    findings: async (runId) => conversation.turns.find((turn) => turn.run_id === runId)?.findings ?? [],
     timelineLink: (runId, step) => given.linked && { href: runHref(runId, { step }) },
   };
   const title = slot((text) => text.slice(0, 200) || "No prompt recorded", el("h1.title"));

@@ -6,19 +6,19 @@ import { markdown } from "../markdown.js";
 import { markMatches, scrollToMatch } from "../matches.js";
 import { disclosure, facts, iconButton, retrying, runBadge, textBlock } from "../parts.js";
 import { currentRoute } from "../route.js";
-import { picture, stepContent, stepFacts } from "../step.js";
+import { laterFindings, picture, stepContent, stepFacts } from "../step.js";
 import { isSame, linkToRow } from "./selection.js";
 import { TOKEN_KINDS } from "./usage.js";
 
 const reference = (type, index, label) => index && el("a", linkToRow({ type, index }), `${label} ${index}`);
 
-function stepBody(step, run) {
+function stepBody(step, run, later) {
   const related = {
     ...(run.waiting_for?.step === step.index && { Status: runBadge(run) }),
     "Asked by": reference("model", step.model_call, "Model call"),
     "Subagent of": reference("step", step.parent_step, "Step"),
   };
-  return [stepFacts(step, run.findings, related), stepContent(step)];
+  return [stepFacts(run.run_id, step, [...later, ...run.findings], related), stepContent(step)];
 }
 
 function blockText(block) {
@@ -97,8 +97,9 @@ export function sidePanel(source, onClose, onStep) {
       body.ariaBusy = isAnother;
       const loading = isStep ? source.step(run.run_id, selection.index) : source.call(selection.index);
       const found = await loading.finally(() => (body.ariaBusy = false));
+      const later = await laterFindings(source);
       if (showing !== state) return;
-      fill(body, isStep ? stepBody(found, run) : callBody(found, run, source));
+      fill(body, isStep ? stepBody(found, run, later) : callBody(found, run, source));
       const [first] = markMatches(body, currentRoute().params.q);
       if (!isAnother) return;
       body.scrollTo(0, 0);

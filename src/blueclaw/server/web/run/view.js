@@ -38,8 +38,10 @@ function advancedTo(run, now) {
  * A stored run's also has `linked`, `actions`, messages(n), acknowledge(finding, note) and now().
  */
 export function runView(run, signal, given) {
-  const stepLink = (runId, index) =>
-    runId === given.id ? linkToRow({ type: "step", index }) : given.linked && { href: runHref(runId, { step: index }) };
+  function stepLink(runId, index, citedBy) {
+    if (runId === given.id) return linkToRow({ type: "step", index });
+    return given.linked && { href: runHref(runId, { step: index, cited_by: citedBy }) };
+  }
   const source = { ...given, stepLink, timelineLink: stepLink };
   const summary = runSummary(source);
   const content = el(".tab-content");
