@@ -98,6 +98,33 @@ def test_stats(world, runs):
         assert (sum(g["runs"] for g in groups), sum(g["total_tokens"] for g in groups)) == (3, 8440)
 
 
+def test_a_mean_cost_is_shown_only_if_most_runs_are_priced(world):
+    world.add(run_events(at=NOW - HOUR), run_events(model="unheard-of"))
+    assert "$0.0045 a priced run" in world.cli("trace", "stats").stdout
+    world.add(run_events(at=NOW - 2 * HOUR, model="unheard-of"))
+    shown = " ".join(world.cli("trace", "stats").stdout.split())
+    assert "≥$0.0045 · 2 runs not fully priced" in shown and "has no known price" in shown
+
+
+def test_conversations_show_as_many_details_as_fit(world):
+    world.add(*(run_events(session_id=name, project=f"/code/{name}", branch=f"fix-{name}") for name in "ab"))
+    heading = world.cli("trace", "list", "--by", "session").stdout.splitlines()[0]
+    assert heading.split() == ["Id", "Latest", "Project", "Branch", "Turns", "Cost", "Title"]
+
+
+@pytest.mark.parametrize("view", ["list", "stats", "waste"])
+def test_a_name_that_occurs_nowhere_gets_those_that_do(world, runs, view):
+    assert "none has the source 'Blue'. Try blueclaw." in world.cli("trace", view, "--source", "Blue").stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [(["stats"], "blueclaw trace stats"), (["trace", "audit"], "blueclaw audit"), (["fix it"], "blueclaw run")],
+)
+def test_a_command_in_the_wrong_place_is_pointed_to(world, typed, meant):
+    assert meant in world.cli(*typed, status=2).stderr
+
+
 def test_days_are_local_through_a_change_of_the_clocks(world):
     times = ["2026-03-08T04:59", "2026-03-08T05:01", "2026-03-09T03:59", "2026-03-09T04:01"]
     world.add(*(run_events(at=clock.from_datetime(datetime.fromisoformat(time).replace(tzinfo=UTC))) for time in times))

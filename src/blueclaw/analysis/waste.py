@@ -28,7 +28,7 @@ class Waste(Struct):
     """One occurrence of a cause."""
 
     cause: Cause
-    run_id: str
+    run: Run
     tokens: int
     cost: float = 0
     calls: int = 0  # how many requests paid for it
@@ -45,7 +45,7 @@ def waste_in(turns: Iterable[Run]) -> Iterator[Waste]:
         repeats = _repeated_steps(run)
         for parent, requests in threads_of(run).items():
             thread = main if parent is None else _Thread()
-            thread.take_turn(run.summary.run_id, requests, repeats)
+            thread.take_turn(run, requests, repeats)
             if thread is not main:
                 yield from thread.finished()
     yield from main.finished()
@@ -88,7 +88,7 @@ class _Thread:
         self._before: Request | None = None
         self._cache_lasts = SHORT_CACHE
 
-    def take_turn(self, run_id: str, requests: list[Request], repeats: dict[int, int]) -> None:
+    def take_turn(self, run: Run, requests: list[Request], repeats: dict[int, int]) -> None:
         loops: dict[int, Waste] = {}
         inherited = 0
         for request in requests:
@@ -101,7 +101,7 @@ class _Thread:
             if request.asked and all(step.index in repeats for step in request.asked):
                 first = repeats[request.asked[0].index]
                 if first not in loops:
-                    loops[first] = Waste("loop", run_id, 0, step=request.asked[0])
+                    loops[first] = Waste("loop", run, 0, step=request.asked[0])
                 loops[first].cost += request.call.known_cost
                 loops[first].tokens += request.usage.total
                 loops[first].calls += 1
@@ -110,10 +110,10 @@ class _Thread:
                 self._price_so_far += price
                 self._calls_so_far += 1
                 if before:
-                    self._count_cache_miss(run_id, before, request)
-                self._count_history(run_id, request, inherited - LONG_CONVERSATION, price)
+                    self._count_cache_miss(run, before, request)
+                self._count_history(run, request, inherited - LONG_CONVERSATION, price)
                 for step, tokens in request.outputs:
-                    self._count_output(run_id, request, step, tokens)
+                    self._count_output(run, request, step, tokens)
             self._learn_cache_life(request)
             self._before = request
         self._found += loops.values()
@@ -122,7 +122,7 @@ class _Thread:
         self._release()
         return [waste for waste in self._found if waste.cost > 0]
 
-    def _count_cache_miss(self, run_id: str, before: Request, request: Request) -> None:
+    def _count_cache_miss(self, run: Run, before: Request, request: Request) -> None:
         # A provider that bills no cache writes keeps the whole prompt.
         usage = before.usage
         cached = usage.cache_read_tokens + usage.cache_write_tokens if usage.cache_write_tokens else usage.prompt
@@ -134,24 +134,24 @@ class _Thread:
         other_model = request.call.model_id != before.call.model_id
         cause: Cause = "expired_cache" if pause > self._cache_lasts and request.call.timed else "broken_cache"
         cost = missed * (request.new_price - _price_with_cache(before, request))
-        self._found.append(Waste(cause, run_id, missed, cost, 1, request.call.index, None, pause, other_model))
+        self._found.append(Waste(cause, run, missed, cost, 1, request.call.index, None, pause, other_model))
 
-    def _count_history(self, run_id: str, request: Request, excess: int, price: float) -> None:
+    def _count_history(self, run: Run, request: Request, excess: int, price: float) -> None:
         if excess <= 0:
             return
         if self._long is None:
-            self._long = Waste("long_conversation", run_id, 0, call=request.call.index)
+            self._long = Waste("long_conversation", run, 0, call=request.call.index)
             self._found.append(self._long)
         self._long.cost += excess * price
         self._long.tokens = max(self._long.tokens, request.usage.prompt)
         self._long.calls += 1
 
-    def _count_output(self, run_id: str, request: Request, step: Step, tokens: int) -> None:
+    def _count_output(self, run: Run, request: Request, step: Step, tokens: int) -> None:
         read = hash((_call_of(step), step.output)) if step.kind == "read" and step.status == "success" else None
         if read in self._reads and tokens >= SMALLEST_READ:
-            waste = Waste("repeated_read", run_id, tokens, tokens * request.new_price, 1, step=step)
+            waste = Waste("repeated_read", run, tokens, tokens * request.new_price, 1, step=step)
         elif tokens > LARGE_OUTPUT:
-            waste = Waste("large_output", run_id, tokens - LARGE_OUTPUT, step=step)
+            waste = Waste("large_output", run, tokens - LARGE_OUTPUT, step=step)
         else:
             waste = None
         if read is not None:

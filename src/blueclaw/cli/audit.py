@@ -13,6 +13,7 @@ from blueclaw.checks.contract import CONTRACT, all_findings, coverage
 from blueclaw.checks.terms import Contract
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import filter_options, json_option, optional_run_argument, run_argument
+from blueclaw.cli.trace_query import why_no_runs
 from blueclaw.config.contract import contract_here
 from blueclaw.errors import UsageError
 from blueclaw.record import clock
@@ -79,7 +80,7 @@ def audit(reference: str | None, everything: bool, as_coverage: bool, as_json: b
         whole = bool(reference) or where.finding not in (None, ANY_FINDING, CONTRACT)
         status = _show_findings(store, audited, contract, where.finding, whole, as_json)
     if not audited:
-        note("No runs in the last day; --all audits older ones." if by_default else "No runs match.")
+        note("No runs in the last day; --all audits older ones." if by_default else why_no_runs(store, where))
     leave(status)
 
 

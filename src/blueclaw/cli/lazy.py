@@ -39,8 +39,22 @@ class LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in self.lazy and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            near = get_close_matches(args[0], self.lazy, 1)
-            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+            ctx.fail(f"No such command {args[0]!r}. {self._advice(ctx, args[0])}".strip())
         return super().resolve_command(ctx, args)
+
+    def _advice(self, ctx: click.Context, typed: str) -> str:
+        """What may have been meant: a command of another group, a near one of this, or a task for the agent."""
+        from difflib import get_close_matches
+
+        root = ctx.find_root().command
+        assert isinstance(root, LazyGroup)
+        trace = root.get_command(ctx, "trace")
+        assert isinstance(trace, LazyGroup)
+        if typed in root.lazy:
+            return f"Did you mean `blueclaw {typed}`?"
+        if typed in trace.lazy:
+            return f"Did you mean `blueclaw trace {typed}`?"
+        if " " in typed:
+            return 'To give the agent a task: blueclaw run "…"'
+        near = get_close_matches(typed, self.lazy, 1)
+        return f"Did you mean {near[0]!r}?" if near else ""

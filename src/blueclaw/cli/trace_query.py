@@ -17,6 +17,7 @@ from blueclaw.views import listing, text
 from blueclaw.views.output import note, show, show_json, show_lines
 
 POLL_SECONDS = 0.1
+MOST_SUGGESTED = 8
 
 sort_option = click.option(
     "--sort",
@@ -119,9 +120,24 @@ def _end_list(
     elif as_json:
         return
     elif not rows:
-        note("No runs match." if store.position() else "No runs are recorded yet. `blueclaw demo` makes one.")
+        note(why_no_runs(store, where))
     elif len(rows) > 1 and (where.since or where.before or where.model):
         show_lines(text.wrapped(listing.total_line(rows, noun), style="dim"))
+
+
+def why_no_runs(store: Store, where: Filter) -> str:
+    """Say that no run matches, and name a filter whose value occurs nowhere."""
+    if not store.position():
+        return "No runs are recorded yet. `blueclaw demo` makes one."
+    if where.own:
+        return "blueclaw's own agent has no runs yet. `blueclaw trace list` has those of other agents."
+    for name in ("source", "tool", "branch", "owner"):
+        typed = getattr(where, name)
+        if typed and typed not in (values := store.values()[name]):
+            near = [value for value in values if typed.lower() in value.lower()] or values
+            advice = f" Try {', '.join(near[:MOST_SUGGESTED])}." if near else ""
+            return f"No runs match: none has the {name} {typed!r}.{advice}"
+    return "No runs match."
 
 
 @click.command()
@@ -140,9 +156,11 @@ def stats(by: Grouping | None, as_json: bool, **filters: Any) -> None:
     """
     from blueclaw.views.stats import stats_lines, stats_shape
 
-    found = open_store().aggregates(Filter(**filters), by, with_tallies=as_json or by in (None, "tool"))
-    shape = stats_shape(found, by)
+    store, where = open_store(), Filter(**filters)
+    shape = stats_shape(store.aggregates(where, by, with_tallies=as_json or by in (None, "tool")), by)
     show(shape, as_json, lambda shape: stats_lines(shape, _scope(filters)))
+    if not (shape["runs"] or as_json):
+        note(why_no_runs(store, where))
 
 
 def _scope(filters: dict[str, Any]) -> str:

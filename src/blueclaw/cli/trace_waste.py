@@ -6,6 +6,7 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import filter_options, json_option
+from blueclaw.cli.trace_query import why_no_runs
 from blueclaw.record.query import Filter
 from blueclaw.views.output import note, show
 from blueclaw.views.waste import waste_lines, waste_shape
@@ -26,4 +27,4 @@ def waste(as_json: bool, **filters: Any) -> None:
     if causes or as_json:
         show(causes, as_json, waste_lines)
     else:
-        note("No avoidable cost was found in these runs." if store.count(where) else "No runs match.")
+        note("No avoidable cost was found in these runs." if store.count(where) else why_no_runs(store, where))

@@ -113,6 +113,8 @@ def changes_lines(files: list[ChangedFile], diffs: bool = True) -> Iterator[str]
             continue
         if file["diff"]:
             yield from _diff_lines(file["diff"].split("\n", 2)[2], LONGEST_LINE)
+        elif file["diff"] == "" and file["change"] == "changed":
+            yield text.paint("No line differs: only its mode or a secret changed, or the edits cancel out.", "dim")
         if file["added"] is None:
             yield text.paint(f"The record lacks the text of {'some edits' if file['diff'] else 'this file'}.", "dim")
         yield ""

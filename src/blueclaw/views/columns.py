@@ -24,6 +24,15 @@ def varies(cells: Sequence[text.Cell]) -> bool:
     return len(set(cells)) > 1
 
 
+def width_of(columns: Sequence[Column]) -> int:
+    """The room that these columns take, each with the gap after it."""
+    width = 0
+    for column in columns:
+        texts = {cell if isinstance(cell, str) else cell[0] for cell in column.cells}
+        width += max(map(text.cells, [column.heading, *texts])) + 2
+    return width
+
+
 def table(columns: Sequence[Column]) -> Iterator[str]:
     """The heading, then one line a row."""
     rows = zip(*(column.cells for column in columns), strict=True)

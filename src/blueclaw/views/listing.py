@@ -12,10 +12,10 @@ from blueclaw.record.run import Run
 from blueclaw.record.searchable import search_terms, values_in, without_colours
 from blueclaw.views import text
 from blueclaw.views.audit import marks_text
-from blueclaw.views.columns import Column, cost_cells, folder_name, id_column, short_id, table, varies
+from blueclaw.views.columns import Column, cost_cells, folder_name, id_column, short_id, table, varies, width_of
 from blueclaw.views.shapes import SummaryShape, milliseconds, summary_shape
 
-WIDE = 120
+WIDE, TITLE_ROOM = 120, 28
 BEFORE, AFTER = 25, 120  # characters around a match
 
 
@@ -169,16 +169,20 @@ def conversation_lines(rows: Sequence[ConversationRow]) -> Iterator[str]:
         Column("Owner", "l", [row["owner"] or "" for row in rows]),
     ]
     varied = [column for column in details if varies(column.cells)]
-    columns = [
+    first = [
         id_column("Id", _short_ids(rows)),
         Column("Latest", "l", [text.local_time(row["latest_time"] or "", time_format) for row in rows]),
-        *(varied if is_wide else varied[:1]),
+    ]
+    figures = [
         Column("Turns", "r", [f"{row['runs']:,}" for row in rows]),
         *([Column("Tokens", "r", [text.brief(row["total_tokens"]) for row in rows])] if is_wide else []),
         *_cost_columns(rows),
-        Column("Title", "f", [row["title"] or "(no prompt recorded)" for row in rows]),
     ]
-    lines = table(columns)
+    shown = varied
+    while shown and width_of([*first, *shown, *figures]) + TITLE_ROOM > text.width():
+        shown = shown[:-1]
+    titles = Column("Title", "f", [row["title"] or "(no prompt recorded)" for row in rows])
+    lines = table([*first, *shown, *figures, titles])
     yield next(lines)
     for row, line in zip(rows, lines, strict=True):
         yield line

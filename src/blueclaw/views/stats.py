@@ -12,6 +12,7 @@ from blueclaw.views.stats_shapes import BlockShape, GroupShape, SpendShape, Stat
 from blueclaw.views.stats_shapes import stats_shape as stats_shape
 
 TOP_TOOLS, BAR_ROOM = 10, 14
+LOWER_BOUND = "≥ and ? mark costs with a call whose tokens were not all reported, or whose model has no known price."
 
 
 def stats_lines(stats: StatsShape, scope: str) -> Iterator[str]:
@@ -23,7 +24,14 @@ def stats_lines(stats: StatsShape, scope: str) -> Iterator[str]:
     yield ""
     if stats["by"]:
         yield from _breakdown(stats)
-        return
+    else:
+        yield from _sums(stats)
+    if stats["cost_is_partial"]:
+        yield ""
+        yield from text.wrapped(LOWER_BOUND, style="dim")
+
+
+def _sums(stats: StatsShape) -> Iterator[str]:
     for label, parts in _figures(stats):
         if any(parts):
             yield from text.labelled(label, text.joined(parts))
@@ -74,8 +82,10 @@ def _figures(stats: StatsShape) -> Iterator[tuple[str, list[str | None]]]:
     unsplit = f"{stats['unsplit_tokens']:,} reported only as totals" if stats["unsplit_tokens"] else None
     yield "", [usage_text(stats["usage"]) if any(stats["usage"].values()) else None, unsplit]
     unpriced = f"{text.count(stats['unpriced_runs'], 'run')} not fully priced" if stats["unpriced_runs"] else None
-    mean_cost = f"{text.money(stats['mean_cost'])} a {'priced run' if unpriced else 'run'}"
-    yield "Cost", [cost_text(stats), _model_cost(stats), None if stats["mean_cost"] is None else mean_cost, unpriced]
+    mean_cost = None
+    if stats["unpriced_runs"] <= stats["runs"] / 2:  # otherwise the priced ones are mostly the smallest
+        mean_cost = f"{text.money(stats['mean_cost'])} a {'priced run' if unpriced else 'run'}"
+    yield "Cost", [cost_text(stats), _model_cost(stats), mean_cost, unpriced]
     if stats["mean_duration_ms"] is not None:
         times = {
             "mean": stats["mean_duration_ms"],
@@ -124,10 +134,11 @@ def _findings(stats: StatsShape) -> Iterator[str]:
 
 def _breakdown(stats: StatsShape) -> Iterator[str]:
     if stats["by"] == "tool":
-        yield from _tools(stats["tools"], "Tool")
+        yield from _tools(sorted(stats["tools"], key=lambda tool: -(tool["carry_cost"] or 0)), "Tool")
         groups = []
     else:
-        groups = cast(list[GroupShape], stats["groups"])
+        # A period may hold nothing but the end of a run, or a call that failed.
+        groups = [row for row in cast(list[GroupShape], stats["groups"]) if row["runs"] or row["total_tokens"] != 0]
         yield from _groups(stats, groups)
     yield ""
     total = f"Total: {text.number(stats['total_tokens'])} tokens"
@@ -148,8 +159,8 @@ def _tools(tools: list[ToolShape], heading: str) -> Iterator[str]:
     if any(tool["time_ms"] is not None for tool in tools):
         columns.append(Column("Time", "r", [_tool_time(tool) for tool in tools]))
     if any(tool["carry_cost"] for tool in tools):
-        cells = cost_cells([(tool["carry_cost"], tool["carry_cost"] or 0) for tool in tools])
-        columns.append(Column("Output cost", "r", cells))
+        costs = [(tool["carry_cost"], tool["carry_cost"] or 0) for tool in tools]
+        return table([*columns, Column("Output cost", "r", cost_cells(costs)), _bars([known for _, known in costs])])
     return table([*columns, _bars([tool["calls"] for tool in tools])])
 
 

@@ -10,6 +10,7 @@ from blueclaw.record.clock import MILLISECOND
 from blueclaw.record.run import Run
 from blueclaw.views import text
 from blueclaw.views.columns import cost_cells
+from blueclaw.views.step_detail import step_detail
 
 MOST_EXAMPLES = 3
 TITLE_AND_ADVICE: dict[Cause, tuple[str, str]] = {
@@ -86,16 +87,13 @@ def _example(waste: Waste) -> ExampleShape:
     step = waste.step.index if waste.step else None
     cost = round(waste.cost, 10)
     return ExampleShape(
-        run_id=waste.run_id, step=step, call=waste.call, cost=cost, tokens=waste.tokens, text=_told(waste)
+        run_id=waste.run.summary.run_id, step=step, call=waste.call, cost=cost, tokens=waste.tokens, text=_told(waste)
     )
 
 
 def _told(waste: Waste) -> str:
     tokens, calls = f"{text.brief(waste.tokens)} tokens", text.count(waste.calls, "call")
-    step = ""
-    if waste.step:
-        subject = waste.step.command or " ".join(waste.step.paths) or text.gist(waste.step.input)
-        step = text.fit(f"{waste.step.tool_name} {subject}", 200)
+    step = text.fit(f"{waste.step.tool_name} {step_detail(waste.step, waste.run)}", 200) if waste.step else ""
     match waste.cause:
         case "expired_cache":
             return f"{tokens} cached again after {text.duration(waste.pause / MILLISECOND)}"

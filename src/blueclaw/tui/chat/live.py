@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from msgspec.structs import replace
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.segment import Segment, Segments
@@ -14,6 +15,8 @@ from blueclaw.record import clock
 from blueclaw.record.events import (
     MAIN_PURPOSE,
     USER_MESSAGE,
+    ApprovalAsked,
+    ApprovalDecided,
     CallEnded,
     CallStarted,
     Event,
@@ -44,6 +47,7 @@ class LiveTurn:
         self._lock = threading.RLock()
         self._paragraphs = Paragraphs()
         self._steps: dict[str, StepStarted] = {}
+        self._asked: dict[str, ApprovalAsked] = {}
         self._outputs: dict[str, str] = {}  # the end of each running step's output
         self._spinner, self._doing = Spinner("dots", style="cyan"), "starting"
         self._question: str | None = None
@@ -91,6 +95,10 @@ class LiveTurn:
                 self._finish_text()
             elif isinstance(event, StepStarted):
                 self._steps[event.id] = event
+            elif isinstance(event, ApprovalAsked):
+                self._asked[event.id] = event
+            elif isinstance(event, ApprovalDecided):
+                self._leave_out_wait(self._asked.pop(event.id), event)
             elif isinstance(event, StepEnded):
                 self._outputs.pop(event.id, None)
                 self._print_step(self._steps.pop(event.id), event)
@@ -105,6 +113,11 @@ class LiveTurn:
         if question and not self._console.is_terminal:
             self.say(question)
         self._live.refresh()
+
+    def _leave_out_wait(self, asked: ApprovalAsked, decided: ApprovalDecided) -> None:
+        """The time that the user takes to answer is not the step's."""
+        if step := self._steps.get(asked.step or ""):
+            self._steps[step.id] = replace(step, at=step.at + decided.at - asked.at)
 
     def _print_step(self, step: StepStarted, ended: StepEnded) -> None:
         sign, style = text.mark(ended.status)
