@@ -1,7 +1,10 @@
 import asyncio
+import base64
 import json
+import struct
 
 import anthropic
+import httpx2
 import openai
 import pytest
 
@@ -122,6 +125,43 @@ def test_a_server_that_refuses_to_count_a_stream_is_asked_plainly(world, recorde
     client = sdk.wrap(openai.OpenAI(), recorder)
     assert all(list(client.chat.completions.create(**CHAT, stream=True)) for _ in range(2))
     assert (len(world.server.seen), [run.status for run in store_of(world).summaries()]) == (3, ["success"] * 2)
+
+
+def bedrock_frame(event):
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    return struct.pack(">III", len(payload) + 19, 3, 0) + b"abc" + payload + bytes(4)
+
+
+def test_claude_on_bedrock_and_vertex(world, recorder):
+    usage, said = {"input_tokens": 7, "output_tokens": 2}, {"type": "text", "text": "Hello."}
+    message = {"type": "message", "model": MODEL, "content": [said], "stop_reason": "end_turn", "usage": usage}
+    events = [
+        {"type": "message_start", "message": message | {"content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": said},
+        {"type": "message_stop"},
+    ]
+
+    def answer(request):
+        if not request.url.path.endswith("stream"):
+            return httpx2.Response(200, json=message)
+        frames = b"".join(map(bedrock_frame, events))
+        pieces = (frames[at : at + 3] for at in range(0, len(frames), 3))
+        return httpx2.Response(200, headers={"content-type": "application/vnd.amazon.eventstream"}, content=pieces)
+
+    local = {"base_url": "http://127.0.0.1", "http_client": httpx2.Client(transport=httpx2.MockTransport(answer))}
+    vertex = sdk.wrap(anthropic.AnthropicVertex(region="global", project_id="p", access_token="t", **local), recorder)
+    vertex.messages.create(**CLAUDE)
+    vertex.messages.count_tokens(model=MODEL, messages=HI)
+    sdk.wrap(anthropic.AnthropicBedrock(api_key="k", aws_region="us-east-1", **local), recorder).messages.create(
+        **CLAUDE
+    )
+    # The client's own reader of these frames needs botocore.
+    address = f"http://127.0.0.1/model/{MODEL}/invoke-with-response-stream"
+    with local["http_client"].stream("POST", address, json={"messages": HI}) as response:
+        response.read()
+    runs = [store_of(world).run(summary.run_id) for summary in store_of(world).summaries()]
+    found = [(run.summary.model_id, run.answer, run.summary.total_cost) for run in runs]
+    assert found == [(MODEL, "Hello.", pytest.approx(0.000051))] * 3
 
 
 def test_whole_replies_from_openai(world, recorder):

@@ -1,5 +1,6 @@
 """Watches an HTTP response's body as the program reads it, and hands on the same bytes."""
 
+import base64
 import re
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from blueclaw.sdk.calls import ModelCall
 
 END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
+# Bedrock streams in frames: the frame's length, its headers' length, a checksum, the headers, the payload, a checksum.
+FRAME_PRELUDE, FRAME_CHECKSUM = 12, 4
 
 
 class WatchedBody:
@@ -23,7 +26,9 @@ class WatchedBody:
 
     def __init__(self, response: Any, call: "ModelCall", hide_usage: bool = False) -> None:
         self._call, self._hide_usage = call, hide_usage
-        self._is_stream = "event-stream" in response.headers.get("content-type", "")
+        kind = response.headers.get("content-type", "")
+        self._has_frames = "amazon.eventstream" in kind
+        self._is_stream = "event-stream" in kind
         self._reply, self._unparsed, self._is_reading = StreamedReply(), bytearray(), False
         self._iter_bytes, self._aiter_bytes = response.iter_bytes, response.aiter_bytes
         self._close, self._aclose = response.close, response.aclose
@@ -34,7 +39,7 @@ class WatchedBody:
     def end(self, error: BaseException | None = None) -> None:
         """End the call with as much as has come."""
         with harmless:
-            if self._is_stream:
+            if self._is_stream or self._has_frames:
                 response = self._reply.response()
                 is_whole = self._reply.is_whole or bool(response.get("stop_reason"))
                 self._call.end(response, error or self._reply.error, is_whole)
@@ -93,6 +98,8 @@ class WatchedBody:
         """Read the events that these bytes complete. Return what the program is to see."""
         searched = max(0, len(self._unparsed) - 3)
         self._unparsed += data
+        if self._has_frames:
+            self._add_frames()
         shown = []
         while self._is_stream and (found := END_OF_EVENT.search(self._unparsed, searched)):
             event, searched = bytes(self._unparsed[: found.end()]), 0
@@ -100,6 +107,19 @@ class WatchedBody:
             if not self._add(event):
                 shown.append(event)
         return b"".join(shown) if self._hide_usage and self._is_stream else data
+
+    def _add_frames(self) -> None:
+        with harmless:
+            while FRAME_PRELUDE < (size := int.from_bytes(self._unparsed[:4])) <= len(self._unparsed):
+                start = FRAME_PRELUDE + int.from_bytes(self._unparsed[4:8])
+                payload = parsed_json(self._unparsed[start : size - FRAME_CHECKSUM]) or {}
+                del self._unparsed[:size]
+                if "bytes" in payload:
+                    self._reply.add(parsed_json(base64.b64decode(payload["bytes"])) or {})
+                else:
+                    self._reply.add({"error": payload})
+            if self._reply.is_whole or self._reply.error:
+                self.end()
 
     def _add(self, event: bytes) -> bool:
         """Return whether the event holds only usage."""

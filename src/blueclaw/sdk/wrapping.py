@@ -5,6 +5,7 @@ and the program gets the very objects that it would have got.
 """
 
 import inspect
+import re
 from typing import Any
 
 import msgspec
@@ -17,6 +18,9 @@ from blueclaw.sdk.streams import WatchedBody, parsed_json
 
 CHAT = "/chat/completions"
 MODEL_PATHS = ("/v1/messages", CHAT, "/responses", "/embeddings")
+# On these clouds the model is named in the path, and not in the body.
+BEDROCK_PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
+VERTEX_PATH = re.compile(r"/anthropic/models/(?!count-tokens:)(.+):(?:rawPredict|streamRawPredict)$")
 
 
 class HTTPError(Exception):
@@ -85,7 +89,7 @@ class _Watcher:
         call = None
         with harmless:
             path = request.url.path
-            if request.method == "POST" and path.endswith(MODEL_PATHS) and (body := parsed_json(request.content)):
+            if request.method == "POST" and (body := _model_request(request)):
                 is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
                 call = self._conversations.begin(body, is_embedding=path.endswith("/embeddings"), is_retry=is_retry)
                 is_uncounted = path.endswith(CHAT) and body.get("stream") and not body.get("stream_options")
@@ -99,6 +103,17 @@ class _Watcher:
         if is_refused:
             self._may_ask_for_usage = False
         return is_refused
+
+
+def _model_request(request: Any) -> dict[str, Any] | None:
+    """Return what a request asks of a model, or None if it is for anything else."""
+    path = request.url.path
+    if path.endswith(MODEL_PATHS):
+        return parsed_json(request.content)
+    named = BEDROCK_PATH.search(path) or VERTEX_PATH.search(path)
+    if named and (body := parsed_json(request.content)):
+        return body | {"model": named[1]}
+    return None
 
 
 def _watch(response: Any, call: ModelCall, hide_usage: bool) -> None:
