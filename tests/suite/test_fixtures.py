@@ -93,13 +93,13 @@ def test_an_agent_cannot_pass_by_changing_the_test(world, suite):
 
 
 def test_a_drafted_case_begins_from_the_files_of_its_run(world):
-    write_files(world.workspace, {"run.sh": "cat data/* > out", "data/1": "before"})
+    write_files(world.workspace, {"run.sh": "cat data/* > out", "data/1": "before", "data/2": "notyetknownsecret"})
     (world.workspace / "run.sh").chmod(0o755)
     replies = (sh("./run.sh && grep before out && rm -r data/1"), Say("Done."))
     world.turn(*replies, prompt="Use notyetknownsecret")
     (world.project / ".env").write_text("MY_SECRET=notyetknownsecret")
     (world.workspace / "run.sh").write_text("exit 1")
-    world.cli("test", "--from-trace", "last", "-o", "spec.yaml")
+    assert "take the secrets out of data/2." in world.cli("test", "--from-trace", "last", "-o", "spec.yaml").stderr
     assert "notyetknownsecret" not in (world.project / "spec.yaml").read_text()
     assert (world.project / "spec.fixture/data/1").read_text() == "before"
     world.server.play(*replies)

@@ -15,6 +15,7 @@ from blueclaw.store.store import Store
 from blueclaw.suite.from_trace import draft_spec
 
 MOST_INLINE_FILES, MOST_INLINE_BYTES = 8, 4_000
+NAMED_FILES, MOST_SEARCHED_BYTES = 10, 1_000_000
 
 
 class Draft(NamedTuple):
@@ -40,6 +41,9 @@ def draft_case(
         warn(f"{error} Add those that the case needs as `files` or a `fixture`.")
         return Draft(draft_spec(runs, {}, None), None)
     if (files := _few_texts(folder, store.redactor)) is None:
+        if secret := _files_with_secrets(folder, store.redactor):
+            more = f" and {len(secret) - NAMED_FILES} more" if len(secret) > NAMED_FILES else ""
+            warn(f"Before you commit {folder}, take the secrets out of {', '.join(secret[:NAMED_FILES])}{more}.")
         return Draft(draft_spec(runs, {}, folder.name), folder)
     remove_tree(folder)
     return Draft(draft_spec(runs, files, None), None)
@@ -71,3 +75,15 @@ def _few_texts(folder: Path, redactor: Redactor) -> dict[str, str] | None:
             return None
         files[str(path.relative_to(folder))] = text
     return dict(sorted(files.items()))
+
+
+def _files_with_secrets(folder: Path, redactor: Redactor) -> list[str]:
+    """A fixture has to be exact, so it cannot be redacted."""
+    found = []
+    for path in sorted(folder.rglob("*")):
+        if stat.S_ISREG(path.lstat().st_mode):
+            with path.open("rb") as file:
+                text = file.read(MOST_SEARCHED_BYTES).decode(errors="replace")
+            if "\0" not in text and redactor.text(text) != text:
+                found.append(str(path.relative_to(folder)))
+    return found
