@@ -105,6 +105,15 @@ def test_it_commits_as_the_user_would(world, repository):
     assert (step.status, "sign" in step.output, "signed" in world.server.turns[-1].system) == ("error", True, True)
 
 
+def test_a_toolchain_is_found_where_its_variable_says_but_the_home_folder_stays_private(world):
+    (world.root / "rustup").mkdir()
+    (world.root / "rustup/settings.toml").write_text("stable")
+    (world.home / "diary").write_text("private")
+    os.environ |= {"RUSTUP_HOME": str(world.root / "rustup"), "PYENV_ROOT": str(world.home)}
+    output = world.turn(sh("cat $RUSTUP_HOME/settings.toml $PYENV_ROOT/diary")).steps[0].output
+    assert "stable" in output and "private" not in output
+
+
 def test_package_indexes_apply_without_their_tokens(world):
     (world.home / ".npmrc").write_text("@acme:registry=https://npm.example/\n//npm.example/:_authToken=SECRET\n")
     (world.home / ".config/pip").mkdir(parents=True)

@@ -20,7 +20,7 @@ SYSTEM = (
     "/private/var/db/xcode_select_link /private/var/db/dyld"
 ).split()
 SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private".split()
-# Under the home folder. Where a variable is named, the tool needs it to find the folder without $HOME.
+# Under the home folder, unless the variable says otherwise. The tool needs that to find the folder without $HOME.
 TOOLCHAINS = {
     ".pyenv": "PYENV_ROOT",
     ".rbenv": "RBENV_ROOT",
@@ -82,16 +82,16 @@ def base_policy(workspace: Workspace, config: SandboxConfig, temp: Path) -> Poli
     writable = [*workspace.writable(), *(resolved(path, project) for path in config.write)]
     viewable = [workspace.top] if workspace.top not in writable else []
     for_git, git_variables = copy_git_settings(temp, workspace)
-    toolchains = [home / name for name in TOOLCHAINS if (home / name).is_dir()]
-    found = [*_on_path(), *for_git, *_xcode()]
+    toolchains, toolchain_variables = _toolchains(home)
+    found = [*_on_path(), *toolchains, *for_git, *_xcode()]
     found = [path for path in found if not any(own.is_relative_to(path) for own in (home, project))]
-    readable = {*map(Path, SYSTEM), *toolchains, *found, *granted}
+    readable = {*map(Path, SYSTEM), *found, *granted}
     readable = {path for path in readable if not any(path.is_relative_to(root) for root in (*writable, *viewable))}
     private = [own for own in (home, project) if own != Path("/") and own not in granted]
     # The user's own folders may lie under a system folder, as /opt/app does.
     exposed = [own for own in private if any(Path(system) in own.parents for system in SYSTEM)]
     exposed = [own for own in exposed if not any(own.is_relative_to(root) for root in (*writable, *viewable))]
-    environment = copy_index_settings(temp) | git_variables | _variables(config, temp, home, toolchains)
+    environment = copy_index_settings(temp) | git_variables | toolchain_variables | _variables(config, temp, home)
     if workspace.copy_of:  # a virtual environment that is active in the original
         for name in ("PATH", "VIRTUAL_ENV") & environment.keys():
             environment[name] = environment[name].replace(f"{workspace.copy_of}/", f"{workspace.root}/")
@@ -141,12 +141,21 @@ def home_variables(folder: Path) -> dict[str, str]:
     return {"HOME": str(folder), "TMPDIR": str(folder), "MAVEN_OPTS": f"-Duser.home={folder}"}
 
 
-def _variables(config: SandboxConfig, temp: Path, home: Path, toolchains: list[Path]) -> dict[str, str]:
+def _toolchains(home: Path) -> tuple[list[Path], dict[str, str]]:
+    """Return the folders of the installed toolchains, and the variables that name them."""
+    folders, variables = [], {}
+    for name, variable in TOOLCHAINS.items():
+        folder = home / (os.environ.get(variable or "") or name)
+        if folder.is_dir():
+            folders.append(folder)
+            if variable:
+                variables[variable] = str(folder)
+    return folders, variables
+
+
+def _variables(config: SandboxConfig, temp: Path, home: Path) -> dict[str, str]:
     names = (*PASSED_VARIABLES, *NETWORK_VARIABLES, *GIT_VARIABLES, *config.env)
     variables = {name: os.environ[name] for name in names if name in os.environ}
-    for name, variable in TOOLCHAINS.items():
-        if variable and home / name in toolchains:
-            variables[variable] = str(home / name)
     variables |= home_variables(temp) | {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
     variables["PYTHONUSERBASE"] = str(home / ".local")
     if sys.platform == "darwin":  # Apple's shims for git and python3, and Java, pass over TMPDIR
