@@ -4,8 +4,8 @@ import click
 
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, run_argument
-from blueclaw.views.changes import changes_lines, changes_shape
-from blueclaw.views.output import show, warn
+from blueclaw.views.changes import changes_lines, changes_shape, gaps_in_changes
+from blueclaw.views.output import note, show
 
 
 @click.command()
@@ -23,6 +23,6 @@ def changes(reference: str, stat: bool, as_json: bool) -> None:
 
     store, redactor = open_store(), load_settings().redactor()
     runs = [store.run(summary.run_id) for summary in store.turns_of(reference)]
-    if any(step.changes_partial for run in runs for step in run.steps):
-        warn("A step changed more files than its record lists.")
     show(redactor(changes_shape(runs)), as_json, lambda files: changes_lines(files, diffs=not stat))
+    for gap in gaps_in_changes(runs):
+        note(gap, "yellow")

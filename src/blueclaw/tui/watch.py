@@ -32,7 +32,7 @@ from blueclaw.record.session import Session
 from blueclaw.store.store import Store
 from blueclaw.tui.watch_feed import Feed
 from blueclaw.views import text
-from blueclaw.views.sessions import about_lines, session_lines
+from blueclaw.views.sessions import about_lines, session_lines, state_word
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines
 from blueclaw.views.stats import block_text
@@ -183,7 +183,7 @@ class ListScreen(Screen[None]):
 
     def _draw(self) -> None:
         sessions = self._sessions
-        counts = text.joined(f"{count} {state}" for state, count in Counter(s.state for s in sessions).items())
+        counts = text.joined(f"{count} {state}" for state, count in Counter(map(state_word, sessions)).items())
         with _at_full_width():
             table = session_lines(sessions, clock.now(), one_line_each=True)
             header, *rows = table if sessions else ["", *text.wrapped(self._when_empty)]

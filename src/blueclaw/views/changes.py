@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypedDict
 
 from blueclaw.diffs import added_and_removed, combined
-from blueclaw.record.events import FileChange
+from blueclaw.record.events import OWN_SOURCE, FileChange
 from blueclaw.record.run import Run
 from blueclaw.views import text
 
@@ -62,6 +62,19 @@ def changes_shape(runs: Sequence[Run]) -> list[ChangedFile]:
         for path, history in sorted(by_path.items())
         if (history[0][1].change, history[-1][1].change) != ("created", "deleted")
     ]
+
+
+def gaps_in_changes(runs: Sequence[Run]) -> Iterator[str]:
+    """Say why these runs may have changed more than their records list."""
+    if any(step.changes_partial for run in runs for step in run.steps):
+        yield "A step changed more files than its record lists."
+    for run in runs:
+        if run.summary.source == OWN_SOURCE and run.summary.status == "crashed" and run.steps and not run.steps[-1].end:
+            undo = f"blueclaw undo {run.summary.run_id}"
+            yield f"Step {len(run.steps)} never ended, so its changes are not listed. `{undo}` names the files."
+    others = [run for run in runs if run.summary.source != OWN_SOURCE]
+    if any(step.kind == "command" for run in others for step in run.steps):
+        yield f"The record of {others[0].summary.source} may lack the files that its shell commands changed."
 
 
 def _changed_file(path: str, edits: list[Edit], changes: list[FileChange]) -> ChangedFile:

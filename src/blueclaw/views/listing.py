@@ -56,6 +56,7 @@ class ConversationRow(ModelShare):
     conversation: str | None  # an id that is never ambiguous
     title: str
     source: str
+    kind: str
     owner: str | None
     project: str | None
     branch: str | None
@@ -106,6 +107,7 @@ def conversation_shape(found: ConversationSummary) -> ConversationRow:
         "conversation": str(found.key) if found.key else None,
         "title": found.title,
         "source": last.source,
+        "kind": last.kind,
         "owner": last.owner,
         "project": last.repository or last.project,
         "branch": found.branch,
@@ -143,7 +145,7 @@ def list_lines(runs: Sequence[RunRow], with_time: bool = False) -> Iterator[str]
         Column("Steps", "r", [str(run["step_count"]) for run in runs]),
         *([] if with_time and not is_wide else [Column("Tokens", "r", tokens)]),
         *_cost_columns(runs),
-        Column("Goal", "f", [_goal(run) for run in runs]),
+        Column("Goal", "f", [_titled(run["goal"], run["kind"]) for run in runs]),
     ]
     lines = table(columns)
     yield next(lines)
@@ -181,7 +183,7 @@ def conversation_lines(rows: Sequence[ConversationRow]) -> Iterator[str]:
     shown = varied
     while shown and width_of([*first, *shown, *figures]) + TITLE_ROOM > text.width():
         shown = shown[:-1]
-    titles = Column("Title", "f", [row["title"] or "(no prompt recorded)" for row in rows])
+    titles = Column("Title", "f", [_titled(row["title"], row["kind"]) for row in rows])
     lines = table([*first, *shown, *figures, titles])
     yield next(lines)
     for row, line in zip(rows, lines, strict=True):
@@ -213,9 +215,9 @@ def _cost_columns(rows: Sequence[RunRow] | Sequence[ConversationRow]) -> Iterato
         yield Column("Model's", "r", cost_cells([(row["model_cost"], row["model_known_cost"]) for row in rows]))
 
 
-def _goal(run: RunRow) -> str:
-    goal = run["goal"][:2000] or "(no prompt recorded)"
-    return goal if run["kind"] == "work" else f"({run['kind']}) {goal}"
+def _titled(title: str, kind: str) -> str:
+    title = title[:2000] or "(no prompt recorded)"
+    return title if kind == "work" else f"({kind}) {title}"
 
 
 def _short_ids(rows: Sequence[ConversationRow]) -> list[str]:

@@ -165,7 +165,7 @@ def announcement(session: Session) -> tuple[str, str]:
 
 def tooltip(session: Session) -> str:
     """Describe a conversation in one line."""
-    heading = f"{_full_name(session)}: {_state_word(session)}"
+    heading = f"{_full_name(session)}: {state_word(session)}"
     return text.fit(text.joined([heading, _marks(session) + _doing(session)]), 120)
 
 
@@ -198,7 +198,7 @@ def _cells(session: Session, now: int, room: int) -> dict[str, text.Cell]:
         "branch": text.fit(session.branch or "", room),
         "title": text.fit(session.title or "", room * 3 // 2),
         "agent": (session.agent.partition("-")[0], "dim"),
-        "state": (_state_word(session), style),
+        "state": (state_word(session), style),
         "for": elapsed(session.since, now),
         "cost": "…" if session.counting and not session.known_cost else text.money(session.cost, session.known_cost),
         "ctx": f"{share:.0%}" if share is not None else text.brief(tokens) if tokens else "",
@@ -218,7 +218,8 @@ def _doing(session: Session, how_long: str = "") -> str:
     return text.joined([session.reason, ": ".join(filter(None, (tool, session.subject)))])
 
 
-def _state_word(session: Session) -> str:
+def state_word(session: Session) -> str:
+    """Return the state as a row names it."""
     return session.state if session.indicator == "doubted" else session.indicator
 
 

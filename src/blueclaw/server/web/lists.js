@@ -31,16 +31,17 @@ function costCell(row, decimals) {
   return el("span.cost", cost, whole && el("span.about", `of ${whole}`));
 }
 
+const badgesOf = (row) => [row.kind !== "work" && el("span.badge.quiet", row.kind), alarmBadges(row)];
+
 function runCells(run, { search, withOwner, decimals }) {
   const project = folderName(run.repository ?? run.project);
   const about =
     run.match && run.match.where !== "goal"
       ? [el("b", run.match.where), " ", highlighted(run.match.text, search)]
       : joined(project, run.branch, run.source, run.model_id, withOwner && run.owner);
-  const badges = [run.kind !== "work" && el("span.badge.quiet", run.kind), alarmBadges(run)];
   return [
     mark(run.status),
-    titleCell(run.goal, run.match?.where === "goal" ? search : "", badges, about),
+    titleCell(run.goal, run.match?.where === "goal" ? search : "", badgesOf(run), about),
     timeCell(run.start_time),
     el("span.time", run.status === "running" ? "…" : duration(run.duration_ms)),
     el("span.steps", number(run.step_count)),
@@ -54,7 +55,7 @@ function conversationCells(conversation, { search, withOwner, decimals }) {
   const { project, branch, source, owner } = conversation;
   const about = joined(folderName(project), branch, source, withOwner && owner);
   return [
-    titleCell(conversation.title, search, alarmBadges(conversation), about),
+    titleCell(conversation.title, search, badgesOf(conversation), about),
     timeCell(conversation.end_time ?? conversation.start_time),
     el("span.time", number(conversation.runs)),
     el("span.steps", number(conversation.steps)),

@@ -31,7 +31,7 @@ function conversationHeading(conversation, linked) {
       ),
     ),
     el("b.ink", money(conversation.total_cost, conversation.known_cost)),
-    id && el("span.id", el("code", id.slice(0, 13)), copyButton(id, "Copy the conversation's id")),
+    id && el("span.id", el("code.clip", id), copyButton(id, "Copy the conversation's id")),
   ];
 }
 
