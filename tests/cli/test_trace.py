@@ -4,14 +4,16 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 from rich.cells import cell_len
 
 from blueclaw.record import clock
-from blueclaw.record.events import StepEnded, StepStarted
+from blueclaw.record.events import FileChange, StepEnded, StepStarted
 from blueclaw.record.usage import Usage
 from tests.support.helpers import BLUECLAW, QUICK_MODEL
 from tests.support.model_server import sh
 from tests.support.records import run_events, shell_step
+from tests.web.sample import RunWriter, damage
 
 NOW, HOUR = clock.now(), 3600 * clock.SECOND
 HOSTILE = "[red]東京🦀 \x1b]0;x\x07\x1b[2J\x9b\r\u202e``` \t" * 12
@@ -171,6 +173,30 @@ def test_diff_aligns_and_marks_the_parting(world):
         None,
     )
     assert diff["delta"]["total_cost"] < 0 and diff["model"]
+
+
+def test_diff_pairs_the_same_command_whatever_its_description(world):
+    def described(*commands, words):
+        events = run_events(steps=[("Bash", {"command": each, "description": words}, "") for each in commands])
+        return [replace(e, command=e.input["command"]) if isinstance(e, StepStarted) else e for e in events]
+
+    a, b = world.add(described("git status", "git diff", words="Look"), described("git diff", words="See"))
+    pairs = world.json("trace", "diff", a, b)["steps"]
+    assert [(pair["a"], pair["b"]) for pair in pairs] == [(1, None), (2, 1)]
+
+
+def test_changes_pass_over_a_damaged_turn_and_say_what_may_be_missing(world):
+    same = {"session_id": "chat", "source": "other"}
+    writer = RunWriter("Edit", **same)
+    writer.call(1)
+    for tool, change in (("file_edit", FileChange("a.py", "created", diff="@@ -0,0 +1 @@\n+x\n")), ("shell", None)):
+        writer.events.append(StepStarted(at=writer.at, id=tool, tool_name=tool, kind="edit" if change else "command"))
+        writer.events.append(StepEnded(at=writer.at, id=tool, status="success", changes=(change,) if change else ()))
+    damaged, _ = world.add(run_events(**same), writer.end("Done."), summarize=True)
+    damage(world.store(), damaged)
+    done = world.cli("trace", "changes", "chat")
+    assert "a.py  created  +1 -0" in done.stdout
+    assert damaged in done.stderr and "shell commands" in done.stderr
 
 
 def test_diff_shows_a_changed_system_prompt(world):

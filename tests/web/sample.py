@@ -41,6 +41,7 @@ def total(lines):
 EASILY_LOST = {  # Markdown, and what must be left of it
     "| Run | Why |\n|---|---|\n| list | `ls | wc -l` counts |": "ls | wc -l counts",
     "> a | b\n> --|--\n> one \\| two | three | four": "three | four",
+    "**Edited** src/__init__.py and __main__.py": "src/__init__.py and __main__.py",
     "**Sources**\n\n[1]: notes.md": "[1]: notes.md",
     "".join(f"{'  ' * depth}- level {depth}\n" for depth in range(12)): "level 11",
 }

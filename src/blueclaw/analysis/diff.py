@@ -1,6 +1,6 @@
 """Lines up two sequences of steps, and two texts."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import zip_longest
 
 import msgspec
@@ -21,19 +21,21 @@ def call_key(name: str, arguments: Json) -> tuple[str, bytes]:
 
 
 def align(a: list[Step], b: list[Step]) -> list[Pair]:
-    """Pair identical calls first and then, between those, calls of the same tool."""
+    """Pair identical calls first. Between those, pair calls with the same command or files, and then the same tool."""
+    return _paired(a, b, [lambda step: call_key(step.tool_name, step.input), _subject, lambda step: step.tool_name])
+
+
+def _subject(step: Step) -> Hashable:
+    return step.tool_name, step.command or tuple(step.paths)
+
+
+def _paired(a: list[Step], b: list[Step], keys: list[Callable[[Step], Hashable]]) -> list[Pair]:
+    """Pair the steps for which the first key is equal, and those between them by the other keys."""
+    if not keys:
+        return [*zip_longest(a, ()), *zip_longest((), b)]
     pairs: list[Pair] = []
-    for same, x, y in _blocks(*([call_key(s.tool_name, s.input) for s in steps] for steps in (a, b))):
-        if same:
-            pairs += zip(a[x], b[y], strict=True)
-            continue
-        left, right = a[x], b[y]
-        for alike, p, q in _blocks([s.tool_name for s in left], [s.tool_name for s in right]):
-            pairs += (
-                zip(left[p], right[q], strict=True)
-                if alike
-                else [*zip_longest(left[p], ()), *zip_longest((), right[q])]
-            )
+    for same, x, y in _blocks([*map(keys[0], a)], [*map(keys[0], b)]):
+        pairs += zip(a[x], b[y], strict=True) if same else _paired(a[x], b[y], keys[1:])
     return pairs
 
 

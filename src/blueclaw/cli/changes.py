@@ -2,10 +2,11 @@
 
 import click
 
+from blueclaw.app.turns import readable_runs
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option, run_argument
 from blueclaw.views.changes import changes_lines, changes_shape, gaps_in_changes
-from blueclaw.views.output import note, show
+from blueclaw.views.output import note, show, warn
 
 
 @click.command()
@@ -22,7 +23,7 @@ def changes(reference: str, stat: bool, as_json: bool) -> None:
     from blueclaw.config.settings import load_settings
 
     store, redactor = open_store(), load_settings().redactor()
-    runs = [store.run(summary.run_id) for summary in store.turns_of(reference)]
+    runs = readable_runs(store.turns_of(reference), store.run, warn)
     show(redactor(changes_shape(runs)), as_json, lambda files: changes_lines(files, diffs=not stat))
     for gap in gaps_in_changes(runs):
         note(gap, "yellow")

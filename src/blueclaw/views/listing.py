@@ -15,7 +15,7 @@ from blueclaw.views.audit import marks_text
 from blueclaw.views.columns import Column, cost_cells, folder_name, id_column, short_id, table, varies, width_of
 from blueclaw.views.shapes import SummaryShape, milliseconds, summary_shape
 
-WIDE, TITLE_ROOM = 120, 28
+WIDE, TITLE_ROOM, DETAIL_ROOM = 120, 28, 20
 BEFORE, AFTER = 25, 120  # characters around a match
 
 
@@ -165,8 +165,8 @@ def conversation_lines(rows: Sequence[ConversationRow]) -> Iterator[str]:
     is_wide = text.width() >= WIDE
     time_format = "%Y-%m-%d %H:%M" if is_wide else "%Y-%m-%d"
     details = [
-        Column("Project", "l", [text.fit(folder_name(row["project"]), 20) for row in rows]),
-        Column("Branch", "l", [text.fit(row["branch"] or "", 20) for row in rows]),
+        Column("Project", "l", [folder_name(row["project"]) for row in rows]),
+        Column("Branch", "l", [row["branch"] or "" for row in rows]),
         Column("Source", "l", [row["source"] for row in rows]),
         Column("Owner", "l", [row["owner"] or "" for row in rows]),
     ]
@@ -180,7 +180,7 @@ def conversation_lines(rows: Sequence[ConversationRow]) -> Iterator[str]:
         *([Column("Tokens", "r", [text.brief(row["total_tokens"]) for row in rows])] if is_wide else []),
         *_cost_columns(rows),
     ]
-    shown = varied
+    shown = [column._replace(cells=[text.fit(str(cell), DETAIL_ROOM) for cell in column.cells]) for column in varied]
     while shown and width_of([*first, *shown, *figures]) + TITLE_ROOM > text.width():
         shown = shown[:-1]
     titles = Column("Title", "f", [_titled(row["title"], row["kind"]) for row in rows])

@@ -1,4 +1,4 @@
-"""Draws a model's Markdown in a terminal. Importing this is slow, so callers go through `text.markdown_lines`."""
+"""Draws a model's Markdown in a terminal. Importing this is slow, so views go through `text.markdown_lines`."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,9 @@ class _FoldingTable(TableElement):
             yield table
 
 
-class _Answer(Markdown):
+class Answer(Markdown):
+    """A model's Markdown for a console with `THEME`. It holds nothing that a terminal would obey."""
+
     elements = Markdown.elements | {
         "heading_open": _LeftHeading,
         "fence": _PlainCode,
@@ -52,6 +54,7 @@ class _Answer(Markdown):
 
     def __init__(self, source: str) -> None:
         super().__init__("", hyperlinks=False)
+        source = text.safe(source).expandtabs(4)
         self.parsed = PARSER.parse(_with_whole_rows(source) if "|" in source else source)
         for token in self.parsed:
             for child in token.children or ():
@@ -59,6 +62,8 @@ class _Answer(Markdown):
                 child.content = text.safe(child.content)
                 if child.type == "softbreak":
                     child.type = "hardbreak"
+                elif child.markup == "__" and child.tag:  # far more often __init__.py than emphasis
+                    child.type, child.tag, child.nesting, child.content = "text", "", 0, child.markup
 
 
 def _with_whole_rows(source: str) -> str:
@@ -79,7 +84,7 @@ def _with_whole_rows(source: str) -> str:
 def drawn_lines(source: str, room: int) -> Iterator[str]:
     """Yield Markdown as lines of at most `room` columns."""
     console = Console(width=room, theme=THEME)
-    for line in console.render_lines(_Answer(text.safe(source).expandtabs(4)), pad=False):
+    for line in console.render_lines(Answer(source), pad=False):
         segments = list(Segment.simplify(line))
         while segments and not segments[-1].text.strip():
             segments.pop()

@@ -50,7 +50,9 @@ function leafFor(token) {
 function appendTokens(root, tokens) {
   const open = [root];
   for (const token of tokens) {
-    if (token.nesting < 0) open.pop();
+    const isUnderscores = token.tag === "strong" && token.markup === "__"; // far more often __init__.py than emphasis
+    if (isUnderscores) open.at(-1).append("__");
+    else if (token.nesting < 0) open.pop();
     else if (token.nesting > 0) {
       const node = containerFor(token);
       open.at(-1).append(token.tag === "table" ? el(".wide", { tabindex: 0 }, node) : node);

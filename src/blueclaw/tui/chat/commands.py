@@ -7,11 +7,12 @@ from typing import NamedTuple, Protocol
 
 from blueclaw.agent.stop import Stop
 from blueclaw.app.conversation import Conversation
+from blueclaw.app.turns import readable_runs
 from blueclaw.config.agent import ModelName
 from blueclaw.errors import UsageError
 from blueclaw.views import text
-from blueclaw.views.changes import changes_lines, changes_shape, undo_lines
-from blueclaw.views.output import show_lines
+from blueclaw.views.changes import changes_lines, changes_shape, gaps_in_changes, undo_lines
+from blueclaw.views.output import show_lines, warn
 from blueclaw.views.shapes import run_shape
 from blueclaw.views.show import run_lines, usage_text
 from blueclaw.views.stats import cost_text, stats_shape
@@ -83,7 +84,8 @@ def _plan(chat: Chat, prompt: str) -> Iterable[str]:
 
 def _diff(chat: Chat, _: str) -> Iterable[str]:
     store, turns = chat.conversation.store, chat.conversation.turns()
-    return changes_lines(changes_shape([store.run(turn.run_id) for turn in reversed(turns) if turn.step_count]))
+    runs = readable_runs([turn for turn in reversed(turns) if turn.step_count], store.run, warn)
+    return [*changes_lines(changes_shape(runs)), *gaps_in_changes(runs)]
 
 
 def _undo(chat: Chat, reference: str) -> Iterable[str]:

@@ -25,9 +25,10 @@ from blueclaw.record.events import (
     StepStarted,
 )
 from blueclaw.record.redaction import Redactor
-from blueclaw.tui.chat.markdown import Paragraphs, markdown
+from blueclaw.tui.chat.paragraphs import Paragraphs
 from blueclaw.views import text
 from blueclaw.views.changes import short_diff_lines
+from blueclaw.views.markdown import THEME, Answer
 from blueclaw.views.progress import remark, step_gist
 
 TAIL_LINES = 5  # of a command that is running, or has failed
@@ -43,7 +44,7 @@ class LiveTurn:
         """`unsent` gives the user's lines that still wait, and the one that is being typed."""
         self.is_users_command = False  # then the output is shown, and no words
         self._redactor, self._unsent = redactor, unsent
-        self._console = Console(markup=False, highlight=False, emoji=False)
+        self._console = Console(markup=False, highlight=False, emoji=False, theme=THEME)
         self._lock = threading.RLock()
         self._paragraphs = Paragraphs()
         self._steps: dict[str, StepStarted] = {}
@@ -155,7 +156,7 @@ class LiveTurn:
             )
 
     def _lines(self, source: str) -> list[list[Segment]]:
-        lines = self._console.render_lines(markdown(source), pad=False) if source.strip() else []
+        lines = self._console.render_lines(Answer(source), pad=False) if source.strip() else []
         filled = [number for number, line in enumerate(lines) if any(segment.text.strip() for segment in line)]
         return lines[filled[0] : filled[-1] + 1] if filled else []
 

@@ -2,28 +2,7 @@
 
 import re
 
-from markdown_it import MarkdownIt
-from rich.markdown import Markdown
-
-from blueclaw.views import text
-
 FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
-# With HTML on, `<div>` in an answer would vanish.
-PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
-
-
-def markdown(source: str) -> Markdown:
-    """A model's Markdown, ready to draw, with nothing in it that a terminal would obey."""
-    rendered = Markdown("", hyperlinks=False, code_theme="ansi_dark")
-    rendered.parsed = PARSER.parse(text.safe(source))
-    for token in rendered.parsed:
-        for child in token.children or ():
-            child.content = text.safe(child.content)  # a link or an entity may decode to a control character
-            if child.type == "softbreak":
-                child.type = "hardbreak"
-            elif child.markup in ("_", "__") and child.tag:  # far more often __init__.py than emphasis
-                child.type, child.tag, child.nesting, child.content = "text", "", 0, child.markup
-    return rendered
 
 
 class Paragraphs:
