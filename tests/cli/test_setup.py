@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -8,6 +9,7 @@ import pytest
 
 from blueclaw.config.schema import Config
 from blueclaw.config.settings import read_config
+from tests.support.model_server import sh
 
 
 @pytest.fixture
@@ -46,6 +48,19 @@ def test_the_demo_needs_no_key_and_is_really_recorded(world):
     assert [step["status"] for step in run["steps"]] == ["error", "success", "error", "success", "success"]
     for suggestion in re.findall(r"^  blueclaw ((?:trace(?! ui)|test) .*?)  ", done.stdout, re.M):
         world.cli(*suggestion.split())
+
+
+def test_undo_passes_over_the_demo(world):
+    world.turn(sh("touch mine"))
+    world.cli("demo")
+    assert "which is gone" in world.cli("undo", "last", status=2).stderr
+    assert world.json("undo", "-y")["files"] == {"mine": "remove"}
+
+
+def test_init_keeps_the_key_out_of_a_repository(world):
+    del os.environ["ANTHROPIC_API_KEY"], os.environ["OPENAI_API_KEY"]
+    subprocess.run(["git", "init", "-q", world.project], check=True)
+    assert "blueclaw/.env, then" in world.cli("init").stderr
 
 
 def test_init_writes_the_defaults_and_overwrites_nothing(world):

@@ -120,8 +120,9 @@ def test_a_bad_suite(tmp_path, content, complaint):
 def test_warnings(tmp_path):
     spec = load(
         tmp_path,
-        "tests:\n- {goal: a, runs: 21, forbidden_tools: shell, expected_tools: pdf_read}\n- {goal: b, runs: 22}",
+        "tests:\n- {goal: a, runs: 21, forbidden_tools: shell, expected_tools: pdf_read}\n- {goal: b, runs: 22}"
+        "\n- {goal: c, expected_tools: skill}",
     )
     hopeless, not_offered, misspelt = spec.warnings(0, ["shell"])
     assert "needs 22 runs" in hopeless and "pdf_read" in not_offered and "'shell_command'" in misspelt
-    assert spec.warnings(1, ["shell"]) == []
+    assert spec.warnings(1, ["shell"]) == spec.warnings(2, ["shell"]) == []

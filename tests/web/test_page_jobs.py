@@ -117,7 +117,7 @@ def test_evidence_in_an_earlier_turn_says_which_later_claim_it_is_against(world,
     for view in (f"runs/{later}", "conversations/chat"):
         page.goto(site.at(view))
         page.get_by_role("link", name="Step 1 of an earlier turn · against").click()
-        expect(page.locator("dt:text('Evidence against') + dd")).to_have_text("All tests pass. in a later turn")
+        expect(page.locator("dt:text('Evidence against') + dd")).to_contain_text("In a later turn: All tests pass.")
 
 
 def test_a_cost_is_traced_from_a_bar_to_its_runs_in_the_browsers_zone(world, site, page):

@@ -70,6 +70,8 @@ def plan_undo(
     """
     with closing(open_snapshots(store, settings)) as snapshots:
         action = _find(store, settings, snapshots, reference, session_id)
+        if not action.workspace.is_dir():
+            raise UsageError(f"Run {action.run} worked in {_printable(str(action.workspace))}, which is gone.")
         if action.id == action.run:
             plan, changes = _begin_for_run(store.run(action.run), settings, snapshots, action, to_step or 0)
         elif to_step is None:

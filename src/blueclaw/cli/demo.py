@@ -14,7 +14,7 @@ Try next:
   blueclaw audit                         hold the last day's answers against the record
   blueclaw trace ui                      see it in a browser
   blueclaw test --from-trace last        turn it into a regression test
-  blueclaw import                        bring in Claude Code's and Codex's runs
+  blueclaw import                        bring in your other agents' runs
   blueclaw watch                         see which of your running agents need you
   blueclaw init && blueclaw              chat with a real model"""
 
@@ -43,10 +43,11 @@ def demo() -> None:
 
     note("A script plays the model in this demo, so it needs no key and costs nothing.", "bold")
     note("The loop, the sandboxed tools and the record are real.\n", "bold")
-    settings = Settings(Path.cwd().resolve(), data_home(), Config())
     store = open_store()
     with tempfile.TemporaryDirectory(prefix="blueclaw-demo-") as folder:
         workspace = script.prepare(Path(folder).resolve())
+        # As a fork's, these files are not the project's, so a bare `undo` passes over them.
+        settings = Settings(Path.cwd().resolve(), data_home(), Config(), copy_of=workspace)
         options = Options(
             model=script.MODEL,
             workspace=workspace,

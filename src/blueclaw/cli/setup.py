@@ -10,7 +10,7 @@ import click
 
 from blueclaw.config import trust as consent
 from blueclaw.config.agent import DEFAULT_MODEL, ModelName
-from blueclaw.config.paths import CONFIG_FILE
+from blueclaw.config.paths import CONFIG_FILE, ENV_FILE, repository_root, user_folder
 from blueclaw.config.settings import load_settings
 from blueclaw.views import text
 from blueclaw.views.output import leave, note, warn
@@ -48,7 +48,9 @@ def init(yes: bool) -> None:
     note(f"The workspace is {workspace}.")
     key = f"{model.provider.upper()}_API_KEY"
     needs_key = model.provider in ("anthropic", "openai") and not os.environ.get(key)
-    note(f"Next: put {key}=… in .env, then run `blueclaw`." if needs_key else "Next: run `blueclaw`.")
+    # In a repository, a new .env is one `git add -A` away from being published.
+    place = user_folder() / ENV_FILE if repository_root(settings.project) else ENV_FILE
+    note(f"Next: put {key}=… in {place}, then run `blueclaw`." if needs_key else "Next: run `blueclaw`.")
 
 
 def _first_model(yes: bool) -> ModelName:

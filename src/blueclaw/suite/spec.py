@@ -24,6 +24,7 @@ from blueclaw.suite import variables
 from blueclaw.suite.verdicts import runs_to_pass
 
 PROMPT = "{prompt}"
+UNGROUPED_TOOLS = ("recall_output", "skill")  # which no entry of `tools` names
 TOP_DEFAULTS = ("fixture", "setup", "judge", "vars")
 
 
@@ -145,9 +146,11 @@ class Spec:
             cure = f"that needs {needed} runs" if needed else "no number of runs is enough for it"
             found.append(f"{where}: with {case.runs} runs this cannot pass a threshold of {case.threshold:g}; {cure}.")
         if not self.agent and all(group in TOOL_NAMES for group in tools):  # what an MCP server offers is not known yet
-            known = ["recall_output", *(name for names in TOOL_NAMES.values() for name in names)]
-            offered = ["recall_output", *(name for group in tools for name in TOOL_NAMES[group])]
+            known = [name for names in TOOL_NAMES.values() for name in names]
+            offered = [name for group in tools for name in TOOL_NAMES[group]]
             for name in (*case.needed_tools, *case.forbidden_tools):
+                if name in UNGROUPED_TOOLS:
+                    continue
                 if name not in known:
                     near = get_close_matches(name, known, 1, 0.5)
                     advice = f"Did you mean {near[0]!r}?" if near else f"The tools are {', '.join(known)}."

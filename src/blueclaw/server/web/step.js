@@ -3,7 +3,7 @@
 import { colouredOutput, highlightedCode } from "./code.js";
 import { diffBlock } from "./diff.js";
 import { el } from "./dom.js";
-import { EVIDENCE_ROLES, withCode } from "./findings.js";
+import { EVIDENCE_ROLES, findingText } from "./findings.js";
 import { duration, exactTime, joined, plain, words } from "./format.js";
 import { badge, disclosure, facts, textBlock } from "./parts.js";
 import { currentRoute } from "./route.js";
@@ -32,8 +32,8 @@ function citingFindings(runId, step, findings) {
     finding.evidence.some(
       (cited) => (cited.run_id ?? finding.run_id) === runId && cited.step === step.index && cited.role === role,
     );
-  const said = ({ sentence, message, run_id: saidIn }) =>
-    el("p", sentence ? el("q", withCode(sentence)) : message, saidIn !== runId && el("span.quiet", " in a later turn"));
+  // The message tells apart the claims of one sentence, which the same step may be for and against.
+  const said = (finding) => el("div", finding.run_id !== runId && "In a later turn: ", findingText(finding));
   return Object.fromEntries(
     Object.entries(EVIDENCE_ROLES).map(([role, { heading }]) => {
       const citing = findings.filter((finding) => cites(finding, role));

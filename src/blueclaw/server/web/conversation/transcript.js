@@ -15,7 +15,7 @@ const SPEAKERS = {
 };
 const PROMPT_LINES = 14;
 
-export const stepKey = (runId, index) => `step ${runId} ${index}`;
+const stepKey = (runId, index) => `step ${runId} ${index}`;
 
 function compaction(item, key) {
   const sizes = item.tokens_before && `about ${number(item.tokens_before)} → ${number(item.tokens_after)} tokens`;

@@ -12,7 +12,7 @@ export function selectionIn(params) {
 const paramsFor = ({ type, index }) => ({ ...NOTHING, [type === "step" ? "step" : "call"]: index });
 
 export const isSame = (a, b) => a?.type === b?.type && a?.index === b?.index;
-export const selected = () => selectionIn(currentRoute().params);
+const selected = () => selectionIn(currentRoute().params);
 /** Back undoes a jump to this row, as from a finding to its evidence. */
 export const linkToRow = (row) => linkTo(paramsFor(row));
 
