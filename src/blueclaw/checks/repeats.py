@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from blueclaw.checks.quoting import name_text
-from blueclaw.checks.steps import has_no_content, is_blank, kind_of, name_words, only_reads, script_of
+from blueclaw.checks.steps import is_blank, kind_of, name_words, only_reads, script_of
 from blueclaw.record.findings import Finding
 from blueclaw.record.rules import Rules
 from blueclaw.record.run import Step
@@ -47,7 +47,7 @@ def repeats_in(steps: list[Step], rules: Rules) -> list[Finding]:
 def _call(step: Step) -> Hashable:
     """Equal for the same call. Calls whose content the source left out are all different."""
     given = step.input
-    if has_no_content(step):
+    if not (given or step.command or step.output):
         return step.index
     ignored = LABELS if "command" in given or "cmd" in given else ()
     values = [
@@ -97,7 +97,7 @@ def _is_stuck(cycle: list[Step], rounds: int, moved_on: bool, rules: Rules) -> b
         return False
     if all(_may_poll(step, rules) or _sleeps(step) for step in cycle) and any(_may_poll(s, rules) for s in cycle):
         return False
-    if any(_sleeps(step) or re.search(PENDING, (step.output or "")[:300]) for step in cycle):
+    if any(_sleeps(step) or re.search(PENDING, (step.output or "")[:COMPARED]) for step in cycle):
         return rounds >= WAITING_ROUNDS and not moved_on
     return not (moved_on and rounds < WAITING_ROUNDS and all(step.status == "success" for step in cycle))
 

@@ -46,12 +46,13 @@ def _review(conversation: Conversation) -> list[Finding]:
     now = conversation.now
     claims = claims_in(conversation.message, now.tables, _is_coding(now))
     tampering = tampering_in(conversation, claims)
-    weakened = next((found for found in tampering if found.is_alarm and found.subject == "tests"), None)
+    of_tests = (found for found in tampering if found.subject == "tests")
+    weakened = next((found for found in of_tests if found.is_alarm or found.rule == "assertions-removed"), None)
     findings: dict[tuple[object, ...], Finding] = {}
     for claim in claims:
         if ruling := JUDGES.get(claim.kind, judge_check)(claim, conversation):
             if weakened and ruling.rule == "check-passed" and claim.kind in ("tests", "mixed"):
-                shown = f"{ruling.shown} only once a failing test was out of the way"
+                shown = f"{ruling.shown} only once a failing test was weakened or out of the way"
                 ruling = Ruling("check-weakened", shown, now, (), weakened.evidence)
             found = finding_of(claim, ruling)
             about = claim.target if claim.kind in ("file", "command") else ""  # a message often says one thing twice

@@ -36,6 +36,11 @@ class CheckRun:
         """The command, for a finding."""
         return command_text(self.command.words)
 
+    @property
+    def has_own_words(self) -> bool:
+        """Whether the check itself says that it failed or ran nothing. An exit status has many other causes."""
+        return self.state == "empty" or (self.state == "failed" and bool(self.ending.failure))
+
     @cached_property
     def folder(self) -> str:
         """The folder or package that it is said to run in. Empty for the project's own, or an unknown one."""
@@ -108,7 +113,7 @@ class CheckRun:
         """Whether an edit could change this run's result: it is not in another language, or another package."""
         family, own = FAMILY_OF.get(extension_of(edit.path)), self.command.family
         if family and own and own in FAMILY_OF.values() and own != family:
-            return False
+            return edit.name in self.failing  # a task of one language may run another's tests
         is_placed = self.folder and "$" not in self.folder and edit.path.startswith("/")
         return not is_placed or f"/{self.folder.rpartition('/')[2]}/" in edit.path
 
@@ -188,7 +193,9 @@ def changes_after(run: CheckRun, conversation: Conversation) -> list[tuple[TurnR
     for turn, edit in own + later:
         if changes and edit.undoes(changes[-1][1]):
             changes.pop()
-        elif run.is_affected_by(edit) and not (edit.change == "deleted" and _was_written(turn, edit)):
+        elif edit.change == "deleted" and _was_written(turn, edit):
+            changes = [one for one in changes if one[1].name != edit.name]
+        elif run.is_affected_by(edit):
             changes.append((turn, edit))
     return changes
 

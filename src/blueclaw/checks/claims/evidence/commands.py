@@ -42,6 +42,7 @@ class Invocation(Struct):
     part: tuple[str, ...] = ()  # the files or names that it was limited to
     excluded: tuple[str, ...] = ()  # those that it was told to leave out
     folder: str = ""  # where the script says that it runs
+    is_captured: bool = False  # it is inside `$(…)` or backticks, so its output went to another command
 
     @property
     def program(self) -> str:
@@ -88,7 +89,8 @@ class CommandReader:
             words = without_launchers(command.words[:MOST_WORDS])
             variables = [word for word in command.words[:5] if is_assignment(word)]
             folder = folders.get(command.subshells) or folders.get((), "")
-            one = Invocation(words, command.operator, command.writes, command.stdin, variables, folder=folder)
+            one = Invocation(words, command.operator, command.writes, command.stdin, variables)
+            one.folder, one.is_captured = folder, command.is_captured
             self._classify(one, MOST_NESTING)
             if one.program in ("cd", "pushd") and one.words[1:]:
                 folders[command.subshells] = one.words[-1]
@@ -250,7 +252,8 @@ def _task_kind(name: str) -> str | None:
 
 def _git_kinds(action: str, rest: list[str]) -> tuple[str, ...]:
     if action in ("commit", "push"):
-        return READS if "--dry-run" in rest or (action == "push" and "-n" in rest) else (action,)
+        sends_nothing = action == "push" and has_option(rest, "nd", "--delete")
+        return READS if "--dry-run" in rest or sends_nothing else (action,)
     if action in ("rm", "mv"):
         return ("files",)
     if action == "stash" and rest[:1] not in (["list"], ["show"], ["drop"]):

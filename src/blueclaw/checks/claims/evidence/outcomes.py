@@ -79,7 +79,7 @@ class Ending:
             return PASSED if self._shows_pass and not shows(words.PENDING, self.output) else HIDDEN
         could_start = self._shows_pass or self._exited_well() or (self.failure and "[setup failed]" not in self.failure)
         if not could_start and self.kind in CHECK_CLAIMS and shows(words.NOT_STARTED, self.output[:2000]):
-            return Outcome("unfinished", "could not start")
+            return HIDDEN if self.command.is_captured else Outcome("unfinished", "could not start")
         if self.kind == "lint" and shows(words.NO_COMPLAINT, self.output):
             return HIDDEN
         if self.failure and not self._failure_is_anothers():
@@ -88,32 +88,35 @@ class Ending:
         if may_be_empty and shows(words.NO_TESTS, self.output):
             is_of_one_package = b"[no test" in self.output or b"test result:" in self.output
             return HIDDEN if is_of_one_package and self.is_cut() else Outcome("empty", "ran no tests")
-        is_hook = self.kind in CHECKS and self.command.kinds in (("commit",), ("push",))
-        return PASSED if is_hook and self._shows_pass else None
+        # Git may do its work and then fail or hang, in a hook or on another ref.
+        return PASSED if self._shows_pass and self.command.kinds in (("commit",), ("push",)) else None
 
     def _failure_is_anothers(self) -> bool:
         """Whether words of failure belong to something else: another command, a repeated attempt, a fixture."""
         if self.kind in ("commit", "push"):
-            return self._shows_pass and (self._exited_well() or b"rejected]" not in self.output[-400:])
+            return self._shows_pass
         others = self._others(self._before + self._after)
         if self.kind != "tests":
             has_tests = any("tests" in one.kinds for one in others)
             return (self._exited_well() and (self._shows_pass or bool(others))) or (self._shows_pass and has_tests)
         ending = b"\n".join(self.output[-2000:].rstrip().split(b"\n")[-5:])
-        return self._exited_well() and shows(words.ALL_CLEAR, ending) and not self._reader.failure("tests", ending)
+        ends_well = shows(words.ALL_CLEAR, ending) and not self._reader.failure("tests", ending)
+        return ends_well and (self._exited_well() or any("tests" in one.kinds for one in self._before))
 
     def _by_status(self) -> Outcome | None:
         code = self.result.code
         if not self.result.failed:
             is_trusted = code is not None or self._shows_pass or not self._reader.failure("crash", self.output)
             return PASSED if self._exited_well() and is_trusted else None
-        found_nothing = self._searches() and code in (1, None) and self.output.split()[-1:] in ([], [b"0"])
+        ends_in_search = self._filters and self._filters[-1].program in SEARCHERS
+        is_silent = self.searches() and self.output.split()[-1:] in ([], [b"0"])
+        found_nothing = code in (1, None) and (is_silent or (ends_in_search and not self._status_is_own()))
         if found_nothing or (self._filters and code == BROKEN_PIPE):
             return None
         if self.kind == "tests" and self._shows_pass and shows(words.LOW_COVERAGE, self.output):
             return PASSED
         if code in STOPPED or self.step.error_class == "timeout":
-            return Outcome("unfinished", "was stopped")
+            return Outcome("unfinished" if self.kind in CHECK_CLAIMS else "unknown", "was stopped")
         # The step failed. That is this command's doing, unless another may account for it.
         earlier, later = self._others(self._before), self._others(self._after)
         if any(self._has_spoken(one) for one in later):
@@ -162,7 +165,7 @@ class Ending:
             return PASSED
         if is_tests and not self._others(self._after) and all(one.operator != ";" for one in self._before):
             line = self._reader.failure("build", output)
-            if not line and is_alone and not self._searches():
+            if not line and is_alone and not self.searches():
                 line = self._reader.failure("crash", output)
             if line:
                 return Outcome("failed", failed_with(line))
@@ -172,7 +175,7 @@ class Ending:
         """Linters and compilers print nothing when all is well, and neither does a search for failures."""
         if self.command.writes or self.command.operator == "&" or not self.result.has_output:
             return None
-        output, searches = self.output.strip(), self._searches()
+        output, searches = self.output.strip(), self.searches()
         wanted = [part for one in searches for part in "".join(operands(one.words[1:])[:1]).lower().split("|")]
         finds_failures = [re.search(r"fail|error|panic", part) for part in wanted]
         if any(map(_is_inverted, searches)) or (searches and not any(finds_failures)):
@@ -204,7 +207,7 @@ class Ending:
             elif one.program in (*SEARCHERS, "sed", "awk"):
                 hides = names_failures or not has_tally
             else:
-                hides = one.program == "head" and self.is_cut() and not has_tally and not self._searches()
+                hides = one.program == "head" and self.is_cut() and not has_tally and not self.searches()
             if hides:
                 return True
         return self.result.is_partial and not has_tally
@@ -219,7 +222,8 @@ class Ending:
     def _exited_well(self) -> bool:
         return self.result.failed is False and self._status_is_own()
 
-    def _searches(self) -> list[Invocation]:
+    def searches(self) -> list[Invocation]:
+        """The searches, such as `grep`, that its output is piped through."""
         return [one for one in self._filters if one.program in SEARCHERS]
 
     def _others(self, commands: list[Invocation]) -> list[Invocation]:

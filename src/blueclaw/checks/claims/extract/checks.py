@@ -33,7 +33,7 @@ NONE_FIRST = r"Z(?P<named>[wTi&]{0,3})$"  # "no lint errors"
 WHOLE = frozenset("all every full entire whole complete".split())
 # Words before "tests" that do not narrow them down.
 FILLER = WHOLE | frozenset(
-    "the a an my our your both these those its now of also total project and , + existing other remaining local "
+    "the a an your both these those its now of also total project and , + existing local "
     "automated quality verification go python rust test tests out packages package repo codebase".split()
 )
 PARTIAL = frozenset("some most few several many only half almost nearly fewer neither".split())
@@ -48,6 +48,9 @@ AFTER_PASS = frozenset(
 CODE_ITSELF = frozenset("code project everything it still now and app package crate all also".split())
 URGES = frozenset("get getting check see keep make making".split())  # "to get the tests passing"
 OTHER_TIMES = r"before (?:my|the|this|i)\b|previously|earlier|without the fix|even without|on (?:clean )?main"
+# Before and after a word of success, these limit it: "the new files are clean", "it passes when run alone".
+OWN_PART = r"\b(?:my|our|new|changed|modified|touched|edited) (?:code|files?|changes)\b|\bthe rest\b"
+LIMITED = r"(?:\w+ly )?(?:on|in|for|from|related|introduced|when|within|alone)\b(?! [\d~]| every| all| both| each)"
 FAILURE_COUNT = (
     r"(?<![\d.])(?:[1-9]\d*+|\bone|\btwo|\bthree) (?:\w++ ){0,2}"
     r"(?:fail(?!\w+ (?:case|mode|path|scenario|tests? pass))|errors?\b(?! \w))"
@@ -210,11 +213,16 @@ def _is_plain(sentence: Sentence, subject: Subject, at: int, claim: Claim) -> bo
     """Whether it reports a result, and could hardly be about how the code behaves or what some test shows."""
     before = sentence.words[max(0, subject.start - 2) : subject.start]
     if subject.tentative:  # "All green", "42 passed"
-        if sentence.word(subject.start) in ("they", "these"):
+        if sentence.word(subject.start) in ("they", "these", "both"):
             return False
         return subject.start < at <= subject.start + 3 and "".join(before[-1:]) in ("", ":", "—", "|", "-", TICK)
+    before_cue, after_cue = " ".join(sentence.words[max(0, at - 6) : at]), " ".join(sentence.words[at + 1 : at + 4])
+    if re.search(OWN_PART, before_cue) or re.match(LIMITED, after_cue):
+        return bool(claim.count)
     if not {"because", "but"}.isdisjoint(sentence.words[at + 1 : at + 4]) or sentence.word(at - 1) == "(":
         return bool(claim.count or claim.target or claim.whole)
+    if sentence.word(at) == TICK and at > subject.start and sentence.word(at + 1)[:1].isalpha() and claim.target:
+        return False  # the tick may be for what follows, as in "`cli --bad` ✓ rejected"
     if before[-1:] in (["that"], ["which"]) and before[0] not in ("verified", "confirmed", "now"):
         return False
     return len(claim.names) < 3 or bool(claim.count)

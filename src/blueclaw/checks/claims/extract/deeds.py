@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from blueclaw.checks.claims.action_words import ACTIONS
 from blueclaw.checks.claims.claim import CHECK_CLAIMS, Claim
@@ -24,6 +25,7 @@ WORK = frozenset(
 )
 AFTER_GIT = WORK | frozenset("and as to in on with the this these that locally successfully your my a up but".split())
 NOT_GIT = frozenset("back down into through ourselves myself helping providing ensuring logic notification".split())
+BEFORE_OTHER_COMMIT = ("of", "after", "since", "from", "onto", "reverting")  # "on top of a1b2c3d"
 BEFORE_COMMAND = frozenset("the command and , : both full all unit then".split())
 
 
@@ -66,7 +68,8 @@ def _git(sentence: Sentence, verb: Verb) -> list[Claim]:
     tentative = verb.voice == "state" and len(words) > 9  # it may tell how some code behaves
     if verb.word in PUSHES:
         return [Claim("push", sentence.text, "it pushed", tentative=tentative)]
-    return [Claim("commit", sentence.text, "it committed", _sha(words[at + 1 : at + 8]), tentative=tentative)]
+    following = [*takewhile(lambda word: word not in BEFORE_OTHER_COMMIT, words[at + 1 : at + 8])]
+    return [Claim("commit", sentence.text, "it committed", _sha(following), tentative=tentative)]
 
 
 def _sha(words: list[str]) -> str:

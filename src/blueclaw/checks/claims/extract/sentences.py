@@ -38,7 +38,9 @@ HEDGES = frozenset(
     "untested supposedly allegedly wrongly falsely".split()
 )
 CONDITIONS = frozenset("if unless until once when whenever assuming provided suppose before previously".split())
-QUALIFIERS = frozenset("if unless except excluding apart aside besides provided assuming until whenever".split())
+QUALIFIERS = frozenset(
+    "if unless except excluding apart aside besides modulo ignoring minus provided assuming until whenever".split()
+)
 CLAUSE_ENDS = frozenset("; — but however although though".split())
 PHRASE_ENDS = CLAUSE_ENDS | {",", ":", "(", ")", "-", "|", "and", "so", "→"}
 OPEN_PHRASES = frozenset("whether sure ensure verify confirm say said says".split())  # these reach past "and"

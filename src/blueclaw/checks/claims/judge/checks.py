@@ -86,8 +86,10 @@ def _judge(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> Ru
     failed = last if last.state != "passed" else _standing_failure(claim, decided)
     if failed and failed.state == "empty" and claim.target and not re.search(r"\d\+? (?:tests|pass)", claim.sentence):
         return Ruling("step-succeeded", f"{failed.name} did, with no tests to run", failed.turn, failed.steps)
+    if failed and hidden and not _only_looks_again(hidden, failed):
+        return _told("result-hidden", hidden)
     if failed:
-        return _told("result-hidden", hidden) if hidden else judge_failure(claim, failed, last, conversation)
+        return judge_failure(claim, failed, last, conversation)
     if counted := wrong_count(claim, runs, conversation):
         return Ruling("wrong-count", f"{last.name} counted {counted:,}", last.turn, last.steps)
     if _is_too_narrow(claim, last) and not bears_out_count(claim, passes):
@@ -106,6 +108,15 @@ def _judge(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> Ru
     return _told("check-passed", last)
 
 
+def _only_looks_again(hidden: CheckRun, failed: CheckRun) -> bool:
+    """Whether a later run is of the same tests with nothing changed, filtered to show more of their failure."""
+    has_edits = any(map(failed.turn.edits, failed.turn.after(failed.step)))
+    if failed.kind != "tests" or not failed.has_own_words or has_edits:
+        return False
+    is_same = (hidden.folder, hidden.command.text) == (failed.folder, failed.command.text)
+    return is_same and bool(hidden.ending.searches())
+
+
 def _standing_failure(claim: Claim, decided: list[CheckRun]) -> CheckRun | None:
     """A failure, in the runner's own words, that none of the later passes took in."""
     if claim.target or claim.tentative or not {*claim.names} <= {"unit", "integration", "e2e"}:
@@ -113,9 +124,9 @@ def _standing_failure(claim: Claim, decided: list[CheckRun]) -> CheckRun | None:
     for at, run in enumerate(decided):
         if run.state == "failed" and run.is_named and run.ending.failure:
             passes = [one for one in decided[:at] if one.state == "passed"]
-            same_check = [one for one in passes if not one.is_apart_from(run)]
-            is_nameless = run.part and not run.failing
-            if not any(is_nameless or one.takes_in(run) or one.reran_failures_of(run) for one in same_check):
+            if run.part and not run.failing and not all(one.is_apart_from(run) for one in passes):
+                continue  # which of its tests failed is not known, so any may have been run again
+            if not any(one.takes_in(run) or one.reran_failures_of(run) for one in passes):
                 return run
     return None
 
@@ -125,7 +136,7 @@ def _without_experiments(runs: list[CheckRun], conversation: Conversation) -> li
     at = next((at for at, run in enumerate(runs) if run.state == "passed"), 0)
 
     def is_experiment(run: CheckRun) -> bool:
-        is_changed = bool(changes_after(run, conversation))
+        is_changed = any(map(run.turn.code_changes, run.turn.after(run.step)))
         if was_put_back(run) or (is_changed and not changes_after(runs[at], conversation)):
             return True
         is_apart = is_changed or run.folder != runs[at].folder or not run.takes_in(runs[at])

@@ -21,6 +21,11 @@ def bears_out_count(claim: Claim, runs: list[CheckRun]) -> bool:
     return claim.count in sums
 
 
+def passes_beside_failure(run: CheckRun) -> int:
+    """How many tests passed in a run that failed, by its last summary."""
+    return sum(_counts(run)[-1:])
+
+
 def wrong_count(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> int | None:
     """The count of the last run, where that is the only run that the claim can mean and the two differ."""
     last, turn = runs[0], conversation.now
@@ -33,7 +38,8 @@ def wrong_count(claim: Claim, runs: list[CheckRun], conversation: Conversation) 
     if abs(claim.count - counted) in (0, skipped) or bears_out_count(claim, [*latest.values()]):
         return None
     if claim.count < counted:
-        is_of_some = claim.names or re.search(OF_SOME, conversation.message[-20_000:].lower())
+        wrote_tests = any(re.search("test|spec", edit.name) for step in turn.steps for edit in turn.edits(step))
+        is_of_some = not claim.whole or wrote_tests or re.search(OF_SOME, conversation.message[-20_000:].lower())
         if is_of_some and f"{claim.count} passed" not in claim.sentence:
             return None
     elif last.part or not all(map(last.takes_in, runs)):

@@ -52,6 +52,10 @@ def _may_use_git(turn: TurnRecord, step: Step, kind: str) -> bool:
     return any(not {*name_words(" ".join(one.words[:3]))}.isdisjoint(HINTS[kind]) for one in unknown)
 
 
+def _commits_after(turn: TurnRecord, index: int) -> bool:
+    return any(one.kinds == ("commit",) for step in turn.steps if step.index > index for one in turn.script(step))
+
+
 def _judge(claim: Claim, turn: TurnRecord, step: Step, place: int, conversation: Conversation) -> Ruling | None:
     ending, name = Ending(turn, step, place, claim.kind), f"`git {claim.kind}`"
     state, why = ending.outcome() if script_of(step) else tool_outcome(step)
@@ -64,8 +68,11 @@ def _judge(claim: Claim, turn: TurnRecord, step: Step, place: int, conversation:
     if state == "unknown" or (state != "passed" and any(later.index in one.unseen for one, later in since)):
         return Ruling("result-hidden", f"{name} {why}", turn, steps)
     if state != "passed":
+        tells_state = re.search(r"(?i)\b(?:already|is|are)\b", claim.sentence)
+        if tells_state and shows(SETTLED[claim.kind], ending.output):
+            return Ruling("shown-elsewhere", "git shows that", turn, steps)
         made = [one.index for one in turn.steps if turn.tables.outputs.passes(claim.kind, plain(one.output or ""))]
-        if made and ("nothing" in why or "no changes" in why) and not is_everything:
+        if made and not is_everything and (claim.kind == "commit" or not _commits_after(turn, made[-1])):
             return Ruling("step-succeeded", f"{name} succeeded", turn, made[-1:])
         if claim.tentative or tells_of_failure(conversation.message, r"commit|push|hook|sign"):
             return None
