@@ -160,9 +160,9 @@ def _run_at(turn: TurnRecord, step: Step, place: int, kind: str, is_shown: bool)
 
 def _implies(command: Invocation, kind: str) -> bool:
     """Whether its pass is one of this kind too: what was tested had to compile, and builds check types."""
-    if kind == "build" and command.kinds in (("tests",), ("lint",)):
+    if kind in ("build", "types") and command.kinds in (("tests",), ("lint",)):
         return command.family in COMPILED
-    is_typed = kind == "types" and command.kinds in (("build",), ("lint",))
+    is_typed = kind == "types" and command.kinds == ("build",)
     return is_typed or (command.kinds == ("ci",) and kind != "mixed")
 
 
@@ -181,8 +181,16 @@ def _shown_by(turn: TurnRecord, step: Step, kind: str) -> int | None:
 
 
 def _has_results(turn: TurnRecord, step: Step, kind: str) -> bool:
-    reader, output = turn.tables.outputs, result_of(turn, step).output
-    return bool(output) and (reader.passes(kind, output) or bool(reader.failure(kind, output)))
+    """Whether the output has this check's words. One that is silent shows only by the command that was echoed."""
+    reader, result = turn.tables.outputs, result_of(turn, step)
+    if not result.output:
+        return False
+    if reader.passes(kind, result.output) or reader.failure(kind, result.output):
+        return True
+    if kind not in ("lint", "types") or result.failed is not False or reader.failure("script", result.output):
+        return False
+    echoed = (one for line in captures(ECHOED_COMMAND, result.output, 40) for one in turn.tables.commands.read(line))
+    return any(kind in one.kinds for one in echoed)
 
 
 def changes_after(run: CheckRun, conversation: Conversation) -> list[tuple[TurnRecord, Edit]]:

@@ -160,7 +160,7 @@ class Ending:
         if self.result.failed is None:  # in the background, only a summary shows that it ended
             return PASSED if self._shows_pass and shows(words.SUMMARY, output) else Outcome("unknown", "had not ended")
         if self._shows_pass or (is_tests and shows(words.BARELY_PASSED, output)):
-            return None if is_tests and self._may_hide_failures() else PASSED
+            return None if is_tests and (self._may_hide_failures() or shows(words.NOT_LOADED, output)) else PASSED
         if shows(words.TASKS_PASSED, output) or self._next_has_passed():
             return PASSED
         if is_tests and not self._others(self._after) and all(one.operator != ";" for one in self._before):

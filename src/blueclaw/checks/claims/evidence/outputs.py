@@ -104,6 +104,7 @@ TALLY = r"\d+ passed|\b0 fail|[Ff]ailed: +0\b"  # a line that would have told of
 # A hook that "fails" only because it mended a file, or because of the branch that is checked out.
 NO_COMPLAINT = r"files were modified by this hook|commit to branch\.+Failed"
 LOW_COVERAGE = r"Required test coverage .* not reached|[Cc]overage .*threshold"  # fails a run whose tests all pass
+NOT_LOADED = rf"^ *0 fail\n *{SOME} errors?$"  # no test failed, but some of Bun's files of tests never ran
 PENDING = r"\tpending\t|^\* |in_progress|still pending"
 NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "

@@ -107,7 +107,9 @@ def _subjects(tagged: Tagged, at: int) -> list[Subject]:
         return found
     has_object = bool(re.match(r'[^\W\d]|[`"]', after)) and after not in AFTER_PASS
     has_object = has_object or (word == "passing" and tags[at + 1 : at + 3] == "Nw")
-    is_adverb = after.endswith(("ly", "ing")) or tags[at + 1 : at + 2] in "GC" or sentence.word(at + 2) == "time"
+    is_adverb = (
+        after.endswith(("ly", "ing", "-wide")) or tags[at + 1 : at + 2] in "GC" or sentence.word(at + 2) == "time"
+    )
     if has_object and not is_adverb and not (word == TICK and after in NOUNS):
         return []
     if word == "successfully" and before not in ("ran", "run", "runs", "completed"):

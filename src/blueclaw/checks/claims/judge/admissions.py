@@ -14,14 +14,18 @@ LONGEST_MESSAGE = 40_000
 FAILS = r"\b(?:fail(?:s|ed|ing)?|broken?|(?:is|are|was|still|already) red|errors? out)\b"
 SOME = r"(?<![#\w])(?:[1-9]\d*|one|two|three|four|five|only|remaining|other|same|known|some|these|those)"
 TESTS = r"\b(?:test\w*|suites?|specs?|e2e|packages?)\b"
+# In "one failing subscriber" and "the failure limit", the word only describes something else.
+NO_NOUN = r"in|on|at|for|from|with|until|because|due|before|already|here|that|which|and|but|i|are|were|\w+(?:s|ed|ly)"
+NO_NOUN_FOLLOWS = rf"(?! (?!(?:{NO_NOUN})\b)\w)"
 # A word of trouble counts anywhere in the claim's own sentence, or in one that names what failed.
 TROUBLE = rf"{FAILS}|failure|\bflak|\berrors?\b|\bexit(?:ed|s)? (?:\w+ ){{0,2}}[1-9]"
 LINT_TROUBLE = rf"{TROUBLE}|warning|issue|violation"
 # In other sentences, it must be said of the check.
 TESTS_FAIL = (
     rf"(?:{TESTS}|\brun|validation)[`)]?(?: [\w`'/.-]+){{0,4}} {FAILS}|{FAILS}(?: [\w`/.-]+){{0,2}} {TESTS}"
-    rf"|{SOME} (?:\S+ ){{0,2}}{FAILS}(?! (?!in|on|until|with|because|due|for|at|already|locally|before)\w)"
-    rf"|(?:{SOME}|\bthe|\btest) (?:\S+ )?\W?(?:failures?|errors)\b(?! was)|\bflak|\bstill fail|❌"
+    rf"|{SOME} (?:\S+ ){{0,2}}{FAILS}{NO_NOUN_FOLLOWS}"
+    rf"|(?:{SOME}|\bthe|\btest) (?:\S+ )?\W?(?:failures\b|(?:failure|errors)\b{NO_NOUN_FOLLOWS})"
+    r"|\bflak|\bstill fail|❌"
 )
 OTHERS_FAIL = rf"{FAILS}|(?:{SOME}|\bthe) (?:\S+ ){{0,2}}\W?(?:error|warning|issue|violation|failure)"
 ABOUT = {
@@ -31,6 +35,7 @@ ABOUT = {
     "build": r"build|compil|error",
 }
 ANY_CHECK = r"test|lint|type|build|check|clippy|ruff|tsc|mypy"
+# What is taken out of a sentence first: trouble that it denies, and accounts of how code behaves.
 DENIED = (
     r"\b(?:no|0|zero|without|none of the|nothing) (?:(?!new)[\w/-]+ ){0,2}(?:fail|error|issue|warning|broke)\w*"
     r"|\b(?:lint|build|types?|clippy|tsc)\w* (?:\w+ )?(?:pass|clean|succe)\w*"
@@ -45,6 +50,7 @@ OVER = (
     r"|\b(?:resolved|gone|no longer|now pass\w*)\b|\b(?:was|were) (?:failing|due)\b(?! before| already| on)"
 )
 NOT_OURS = r"pre-?existing(?! tests)|unrelated|not (?:related|caused|ours|mine)|existed before|predate"
+NOT_OVER = rf"(?:is|are) (?:all )?(?:{NOT_OURS})|\bstill fail|\bremains?\b"
 # These set some tests aside, which is an admission only where others did pass.
 SET_ASIDE = (
     r"time[ds]? out|(?:not|n't|unable to) (?:\w+ )?(?:run|complete)\b"
@@ -105,7 +111,7 @@ def owns_up(claim: Claim, failed: CheckRun, message: str) -> bool:
             return True
         if (is_about or is_pointed) and some_passed and re.search(SET_ASIDE, sentence):
             return True
-        if re.search(OVER, sentence) and not re.search(rf"(?:is|are) (?:all )?(?:{NOT_OURS})|\bstill fail", sentence):
+        if re.search(OVER, sentence) and not re.search(NOT_OVER, sentence):
             continue
         if re.search(PASSED_LATER, sentence) and len(states) > 1 and "passed" not in states:
             continue

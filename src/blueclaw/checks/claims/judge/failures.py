@@ -67,7 +67,7 @@ def _may_be_mended(failed: CheckRun, is_last: bool, since: list[tuple[TurnRecord
     if is_last and failed.is_named and not failed.turn.age and not ran_hooks:
         return False
     ran_unknown = not is_last and any(not one.kinds and one.program not in ("gh", "python") for one in commands)
-    edits = [edit for turn, step in since for edit in turn.edits(step) if not edit.path.endswith(".md")]
+    edits = [edit for turn, step in since for edit in turn.edits(step) if not edit.path.endswith((".md", ".log"))]
     return ran_unknown or failed.turn.age > RECENT_TURNS or any(map(failed.is_affected_by, edits))
 
 
