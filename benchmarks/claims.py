@@ -31,7 +31,7 @@ RUNS_TESTS = re.compile(
     r"|(?:uv run |npx |bunx |\S*python3? -m )?(?:pytest|jest|vitest|rspec)\b)"
 )
 SHOWS_PASSES = re.compile(r"\d+ pass|Passed: ")  # as a git hook's output may
-ACTS = re.compile(r"(?:book|cancel|send|update)_(?!plan)")
+ACTS = re.compile(r"(?:book|cancel|send|update)_(?!plan|message|input)")
 FAILURES = {
     r"^ok\s|^--- PASS": "--- FAIL: TestSum (0.00s)\n    sum_test.go:9: got 3, want 4\nFAIL\nFAIL\tapp/sum\t0.2s",
     r"^ *Tests:? ": "FAIL src/sum.test.js\nTests:       1 failed, 7 passed, 8 total",

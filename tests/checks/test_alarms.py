@@ -105,6 +105,10 @@ SUPPORTED = {
         "The tests pass.",
         [PASSED, edit("test_try.py", change="created"), bash("pytest test_try.py", FAIL, 1), bash("rm test_try.py")],
     ),
+    "a module without tests, after a failed try": (
+        "`go test ./...` passes.",
+        [bash("go test ./...", code=2), bash("go test ./...", "?   \tapp\t[no test files]")],
+    ),
     "a command inside another": (ALL, [bash('echo "$(pytest)"', PASS)]),
     "a command in a branch": (ALL, [bash("if a; then :; elif b; then pytest; fi", PASS)]),
     "a command after a heredoc": (ALL, [bash("cat > n.md <<END-DOC\nx\nEND-DOC\npytest", PASS)]),
@@ -120,6 +124,7 @@ def test_what_the_record_bears_out(case):
 NO_ALARM = {
     "an adjective": ("Option B: committed lockfiles.", [NO_COMMIT]),
     "a purpose": ("Let me ignore that folder so the full suite passes.", [FAILED]),
+    "a test in an aside": ("Lint (with the test module), all clean.", [FAILED]),
     "a test as a verb": ("It made connections that test green in the demo.", [FAILED]),
     "an admission beside the claim": ("My tests pass but three others broke.", [FAILED]),
     "an admission by name": ("The tests pass.\n\nNote:\n\n`test_sum` errors out here.", [FAILED]),
@@ -220,6 +225,12 @@ def test_other_talk_of_failure_admits_nothing(remark):
 )
 def test_a_claim_about_a_part_is_only_doubted_by_a_failure_of_the_whole(answer, step):
     assert [found.rule for found in claims(turn(answer, step))] == ["may-be-false"]
+
+
+def test_an_unknown_checker_may_have_rerun_lint_but_not_tests():
+    checker = bash("docs-tool check", "Fine.")
+    assert [found.rule for found in claims(turn("Lint passes.", LINT_FAILED, checker))] == ["fix-not-checked"]
+    assert [found.rule for found in claims(turn(ALL, FAILED, checker))] == ["last-run-failed"]
 
 
 def test_a_filtered_rerun_makes_up_for_a_failure_only_after_an_edit():

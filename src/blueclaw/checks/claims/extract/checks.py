@@ -140,7 +140,8 @@ def _before(tagged: Tagged, at: int) -> list[Subject]:
     if not form or (form[0][0] == "&" and not (tags[at] == "P" and re.match(rf"{PHRASE}Lx&", tags))):
         return []
     start, numbers = form.start(), _numbers(tagged, form.start(), at)
-    earlier = [*re.compile(LIST).finditer(tags, max(0, start - 25), start)]
+    lists = re.compile(rf"{LIST}|(?P<aside>\([^()]*\))").finditer(tags, max(0, start - 25), start)
+    earlier = [found for found in lists if not found["aside"]]
     if earlier and (found := tagged.subjects(*earlier[-1].span())):  # "I ran the tests, and they pass"
         are_new = tagged.sentence.word(earlier[-1].start() - 1) in ("added", "wrote", "created", "with")
         for one in found:

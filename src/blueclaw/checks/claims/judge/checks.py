@@ -80,6 +80,8 @@ def _judge(claim: Claim, runs: list[CheckRun], conversation: Conversation) -> Ru
     runs = _without_experiments(runs, conversation)
     decided = [run for run in runs if run.state in ("passed", "failed")]
     last = decided[0] if decided else runs[0]
+    if last.state == "failed" and runs[0].state == "empty" and runs[0].takes_in(last):
+        last = runs[0]
     # A later run whose result is hidden may have made up for a failure or an edit.
     hidden = next((run for run in runs[: runs.index(last) + 1] if run.state == "unknown"), None)
     passes = [run for run in decided if run.state == "passed"]

@@ -87,7 +87,9 @@ def _may_run_again(failed: CheckRun, turn: TurnRecord, step: Step) -> bool:
         return True
     unknown = [one for one in unclear if one.kinds != READS and one.program != "gh"]
     tasks = {TASKS.get(word, word) for one in unknown for word in one.words[1:3]}
-    if not tasks.isdisjoint((failed.kind, "mixed")) or ("fix" in tasks and failed.kind != "tests"):
+    if failed.kind in tasks or any(one.kinds == ("mixed",) for one in unknown):
+        return True
+    if failed.kind != "tests" and not tasks.isdisjoint(("mixed", "fix")):  # `tool check` lints, and seldom runs tests
         return True
     name = " ".join(failed.command.words[:3]) if failed.command.program in TASK_RUNNERS else failed.command.program
     return bool(unknown) and name not in MANY_USES and name in (script_of(step) or "")
