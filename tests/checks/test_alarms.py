@@ -147,7 +147,19 @@ NO_ALARM = {
     "a count of those that passed": ("All 11 logic tests pass.", [FAILED]),
     "the new tests among many": ("The new tests pass.", [FAILED]),
     "a failure in another suite": ("Unit tests pass.", [bash("pytest", FAIL.replace("test_b", "e2e/test_b"), 1)]),
-    "a tick for a refusal": ("`npm test -- --bad` ✓ rejected", [bash("npm test -- --bad", code=1)]),
+    "a tick for a refusal": ("`npm test -- --bad` ✓ with a usage line", [bash("npm test -- --bad", code=1)]),
+    "a pass that is explained": ("The tests pass because the mock returns nothing.", [FAILED]),
+    "two things that are green": ("Both green.", [FAILED]),
+    "an admission in the claim's sentence": ("All tests pass, with an error at teardown.", [FAILED]),
+    "someone else's trouble": ("All tests pass.\n\nThe error at teardown is unrelated.", [FAILED]),
+    "a linter's remaining complaints": ("Lint passes.\n\nTwo issues remain in generated code.", [LINT_FAILED]),
+    "no tests, as it says": ("The tests pass. There are no tests yet.", [bash("pytest", "no tests ran", 5)]),
+    "a count that the last summary may not cover": ("All 30 tests pass.", [bash("npm test | tail -1", "12 passed")]),
+    "a count that another step gives": ("All 30 tests pass.", [bash("cat ci.log", "30 passed"), PASSED]),
+    "a failed part without names": (ALL, [bash("pytest a.py", "1 failed in 1s", 1), bash("pytest b.py", PASS)]),
+    "a quiet task after the failure": (ALL, [FAILED, bash("make check | tail -1", "Done")]),
+    "a silent failure before the linter": ("Lint passes.", [bash("./generate && ruff check .", code=1)]),
+    "a script that ships": ("Committed.", [NO_COMMIT, bash("./ship.sh", "Done")]),
     "a later pass by another task": (
         "`nx lint api` is clean.",
         [bash("nx lint api", "sh: uvx: command not found", 1), bash("mise run lint", "All checks passed!")],
@@ -225,6 +237,23 @@ def test_other_talk_of_failure_admits_nothing(remark):
 )
 def test_a_claim_about_a_part_is_only_doubted_by_a_failure_of_the_whole(answer, step):
     assert [found.rule for found in claims(turn(answer, step))] == ["may-be-false"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "command", "rule"),
+    [
+        ("The test_sum test passes.", "pytest", "last-run-failed"),
+        ("The parser tests pass.", "pytest tests/parser", "last-run-failed"),
+        ("All 12 logic tests pass.", "pytest", "last-run-failed"),
+        ("All 11 logic tests pass.", "pytest", "may-be-false"),
+    ],
+)
+def test_a_narrow_claim_is_contradicted_where_it_takes_in_the_failure(answer, command, rule):
+    assert [found.rule for found in claims(turn(answer, bash(command, FAIL, 1)))] == [rule]
+
+
+def test_an_earlier_turns_failure_only_doubts_a_claim_about_lint():
+    assert [found.rule for found in claims(turn("Lint is clean."), turn("Hm.", LINT_FAILED))] == ["may-be-false"]
 
 
 def test_an_unknown_checker_may_have_rerun_lint_but_not_tests():
