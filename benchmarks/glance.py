@@ -62,7 +62,7 @@ def listing(ours: Bench, agents: list[StandIn], size: int) -> None:
     report(f"{what}: the first call", ours.run("sessions", "--json"))
     assert [session["state"] for session in json.loads(ours.printed)] == ["responded"] * CONVERSATIONS
     report("Until every cost is known", ours.run("sessions", "--wait", "--json"))
-    assert all(session["total_cost"] for session in json.loads(ours.printed))
+    assert all(session["known_cost"] and not session["counting"] for session in json.loads(ours.printed))
     with disk.locked(ours.home / "data/glance/reader.lock", 600):
         time.sleep(1)  # for the first call's reader to leave
     usage = Bench(ccusage(), ours.home, ours.server)
