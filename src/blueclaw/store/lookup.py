@@ -6,7 +6,7 @@ from blueclaw.record.run import ConversationKey
 from blueclaw.store import conditions, identity
 from blueclaw.store.database import Database
 
-EXAMPLES = 5
+EXAMPLES, SHORT_ID = 5, 8
 
 
 def run(db: Database, typed: str) -> tuple[int, str] | None:
@@ -24,12 +24,14 @@ def run(db: Database, typed: str) -> tuple[int, str] | None:
 
 
 def conversation(db: Database, typed: str, whole_id: bool = False) -> ConversationKey | None:
-    """Takes a session's id, its beginning unless `whole_id`, or the long form. Raises UsageError if several fit."""
+    """Takes a session's id, a part of it unless `whole_id`, or the long form. Raises UsageError if several fit."""
     candidates = [Filter(session=typed) if whole_id else Filter(session_prefix=typed)] if typed else []
     if key := ConversationKey.parse(typed):
         candidates.insert(0, Filter(conversation=key))
-    for where in candidates:
-        sql, values = conditions.of_runs(db, where)
+    tests = [conditions.of_runs(db, where) for where in candidates]
+    if len(typed) == SHORT_ID and not whole_id:  # as `sessions` prints an id that begins with the time
+        tests.append(conditions.Sql(f"substr(session, length(session) - {SHORT_ID - 1}) = ?", [typed]))
+    for sql, values in tests:
         distinct = f"SELECT DISTINCT source, owned_by, session FROM facts WHERE {sql} ORDER BY 3, 1, 2 LIMIT ?"
         keys = [ConversationKey(*row) for row in db.rows(distinct, [*values, EXAMPLES + 1])]
         if len(keys) > 1:
