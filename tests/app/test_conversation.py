@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from blueclaw.agent.stop import Stop
@@ -28,6 +30,18 @@ def test_continue_drops_no_turn_when_the_clock_is_set_back(world, converse, monk
         monkeypatch.setattr(clock, "now", lambda days=days: now() - days * clock.DAY)
         converse(latest=prompt != "one").send(prompt, Stop())
     assert world.server.seen[-1].prompts == ["one", "two", "three", "four"]
+
+
+def test_continuing_soon_keeps_the_system_prompt_and_so_the_cache(world, converse):
+    subprocess.run(["git", "init", "-q", world.workspace], check=True)
+    converse().send("An older task", Stop())
+    world.server.play(sh("touch new"), Say("Done."))
+    converse().send("one", Stop())
+    first = world.server.seen[-1].body["system"]
+    assert "Git, as" in str(first) and "An older task" in str(first)
+    for prompt in ("two", "three"):
+        converse(latest=True).send(prompt, Stop())
+        assert world.server.seen[-1].body["system"] == first
 
 
 def test_a_session_whose_id_begins_another_is_not_mixed_with_it(world, converse):

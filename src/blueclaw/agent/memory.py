@@ -38,9 +38,9 @@ WORTH_REMEMBERING = re.compile(
 )
 
 
-def recent_runs(store: Store, project: str) -> dict[str, str]:
+def recent_runs(store: Store, project: str, before: int | None = None) -> dict[str, str]:
     """Return a line for the prompt on each of the project's latest runs, by the run's id."""
-    runs = store.summaries(Filter(own=True, kind="work", begun_in=project), RECENT_RUNS)
+    runs = store.summaries(Filter(own=True, kind="work", begun_in=project, before=before), RECENT_RUNS)
     return {run.run_id: f"{goal_line(run.goal)}{run.status})" for run in runs}
 
 

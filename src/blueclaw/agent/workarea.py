@@ -91,6 +91,14 @@ class WorkArea:
             inputs["recent"] = "\n".join(self._recent.values())
         return {name: text for name, text in inputs.items() if text}
 
+    def as_resumed(self, inputs: dict[str, str], recorded: dict[str, str], began: int) -> dict[str, str]:
+        """Put back git's state and the recent runs as they were when a conversation began, to keep its cache."""
+        self._recent = recent_runs(self._store, str(self._settings.project), before=began)
+        inputs = inputs | {"recent": "\n".join(self._recent.values())}
+        if "git" in inputs and "git" in recorded and inputs.get("folder") == recorded.get("folder"):
+            inputs["git"] = recorded["git"]
+        return {name: text for name, text in inputs.items() if text}
+
     def describe(self, started: RunStarted) -> RunStarted:
         """Add the workspace's facts to a run's first event."""
         workspace, inputs = self.workspace, started.inputs

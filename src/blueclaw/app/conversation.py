@@ -25,6 +25,7 @@ from blueclaw.app.opening import forward_in_background
 from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
+from blueclaw.record import clock
 from blueclaw.record.events import MAIN_PURPOSE, OWN_SOURCE, CallEnded
 from blueclaw.record.messages import Block, Message, Text, ToolCall, system, user
 from blueclaw.record.query import Filter
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from blueclaw.views.changes import UndoShape
 
 RECENT_RUNS = 500
+LONGEST_CACHE = clock.HOUR
 SLASH_COMMAND = re.compile(r"/([\w.:-]+)(?:\s+(.*))?", re.S)
 USERS_COMMAND = "(That was the user's own command.)"
 PLAN_ON = user("[Plan mode: the workspace is read-only. Investigate, then answer with a plan. Change nothing.]")
@@ -78,8 +80,11 @@ class Conversation:
         chosen = Options(model=model or settings.config.model.name, workspace=settings.workspace(workspace), **options)
         self.assembly = Assembly(settings, store, chosen)
         self._agent, self._memory = self.assembly.agent, BackgroundMemory()
-        if earlier and earlier.summary.session_id:
-            self._agent.begin(earlier.summary.session_id, history)
+        if earlier and (conversation := earlier.summary.conversation):
+            self._agent.begin(conversation.session_id, history)
+            if clock.now() - earlier.summary.start < LONGEST_CACHE:
+                assembly, began = self.assembly, store.turns(conversation)[0].start
+                assembly.inputs = assembly.area.as_resumed(assembly.inputs, earlier.started.inputs, began)
         self.plan = plan  # while it is set, the sandbox and the tools keep the workspace read-only
 
     def __enter__(self) -> Self:
