@@ -8,12 +8,14 @@ from collections.abc import Iterator
 
 from benchmarks.harness import OURS, Bench, bench, peer, report
 from blueclaw.checks.judge import judge
+from blueclaw.ingest.importer import Importer
 from blueclaw.record import clock
 from blueclaw.record.events import Event, Span, StepEnded, StepStarted
 from blueclaw.record.fold import fold
 from blueclaw.store.store import Store
 from blueclaw.views.shapes import run_shape
 from tests.support.records import run_events
+from tests.support.transcripts import Claude, lines, use
 
 PEER = "blueclaw==1.4.1"
 TOOLS = ("shell_command", "file_read", "file_edit", "web_search", "http_request")
@@ -94,6 +96,39 @@ def one_more_span(scratch: Bench, spans: int) -> float:
         return statistics.median(seconds)
 
 
+def one_more_step(scratch: Bench, steps: int) -> tuple[float, float]:
+    """Seconds for a follower to take in a step of one long turn, and for a `trace list` that has to show it."""
+    history, path = Claude().user("Go"), scratch.home / ".claude/projects/p/s1.jsonl"
+    history.at = clock.now()
+    path.parent.mkdir(parents=True)
+
+    def append(numbers: range) -> None:
+        for n in numbers:
+            history.reply(f"m{n}", use(f"t{n}", command=f"grep {WORDS[n]}")).result(
+                f"t{n}", " ".join(WORDS[n : n + 20])
+            )
+        with path.open("ab") as file:
+            file.write(lines(history.rows))
+        history.rows.clear()
+
+    append(range(steps))
+    scratch.run("import")
+    scratch.run("trace", "search", "common")  # waits for the index
+    following, listing = [], []
+    with Store(scratch.home / "data", judge=judge) as store:
+        importer = Importer(store, may_fork=False)
+        for n in range(steps, steps + 20):
+            append(range(n, n + 1))
+            began = time.perf_counter()
+            assert importer.read([str(path)]).changed
+            following.append(time.perf_counter() - began)
+    for n in range(steps + 20, steps + 25):
+        append(range(n, n + 1))
+        listing.append(scratch.run("trace", "list", "--json"))
+        assert json.loads(scratch.printed)[0]["step_count"] == n + 1
+    return statistics.median(following), statistics.median(listing)
+
+
 def main() -> None:
     with bench(OURS) as ours, bench(peer(PEER)) as theirs:
         fill(ours, made_up_runs(10_000, 10))
@@ -114,6 +149,10 @@ def main() -> None:
     for spans in (1000, 10_000):
         with bench(OURS) as ours:
             report(f"One more span on an open trace of {spans:,}", one_more_span(ours, spans))
+        with bench(OURS) as ours:
+            following, listing = one_more_step(ours, spans)
+            report(f"One more step in a followed turn of {spans:,}", following)
+            report("`trace list` after such a step", listing)
     with bench(OURS) as ours:
         a, b = fill(ours, made_up_runs(2, 5000))
         for command in ("show", "timeline", "diff"):
