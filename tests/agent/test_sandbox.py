@@ -132,7 +132,7 @@ def test_a_unix_socket_outside_is_out_of_reach(world, kind, monkeypatch):
 
 
 def python(code):
-    return f"python3 -c {shlex.quote(f'import ctypes, os, socket; libc = ctypes.CDLL(None); {code}')}"
+    return f"python3 -S -c {shlex.quote(f'import ctypes, os, socket; libc = ctypes.CDLL(None); {code}')}"
 
 
 def test_a_pair_of_sockets_cannot_address_one_outside(world, kind, monkeypatch):

@@ -277,12 +277,11 @@ class Sqlite(Database):
         self._enter_wal_mode()
         self._connection.create_function("this_user", 0, this_user, deterministic=True)
         self._connection.create_function("this_moment", 0, now, deterministic=True)
-        for number, statements in enumerate(MIGRATIONS, 1):
-            with self.transaction():
-                if self._version() < number:  # another process may have got here first
-                    for statement in statements:
-                        self._connection.execute(statement)
-                    self._connection.execute(f"PRAGMA user_version={number}")
+        with self.transaction():
+            for statements in MIGRATIONS[self._version() :]:  # another process may have got here first
+                for statement in statements:
+                    self._connection.execute(statement)
+            self._connection.execute(f"PRAGMA user_version={len(MIGRATIONS)}")
 
     def _enter_wal_mode(self) -> None:
         # This switch ignores the busy timeout when several processes make it at once.
