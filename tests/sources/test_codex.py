@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blueclaw.record import clock
+from blueclaw.sources.codex.source import Codex
 from blueclaw.store.store import Store
 from tests.support.transcripts import START, lines, load, runs_of, shapes, write
 
@@ -23,7 +24,7 @@ def rollout(second, *rows):
     ]
 
 
-def event(kind, **fields):
+def event(kind, /, **fields):
     return "event_msg", {"type": kind, **fields}
 
 
@@ -212,3 +213,111 @@ def test_a_prompt_that_comes_with_a_fork_is_the_forks_own(tmp_path):
         (run.summary.goal, run.summary.session_id, run.summary.status, run.summary.total_tokens)
         for run in runs_of(tmp_path, rollout(0, *first), forked)
     ] == [("One", uuid(0), "success", 1010), ("Two", uuid(20), "success", 1010)]
+
+
+DONE = event("task_complete", last_agent_message="Done.")
+
+
+def steps_of(tmp_path, *rows):
+    (run,) = runs_of(tmp_path, rollout(0, META, *turn(0, "Go", *rows, count(1), DONE)))
+    return run.steps
+
+
+def test_a_heading_that_is_repeated_within_a_turn_does_not_end_it(tmp_path):
+    rows = rollout(0, META, *turn(0, "Go", count(1), META, *step("a", "ok"), count(2), DONE))
+    (run,) = runs_of(tmp_path, rows)
+    assert (run.summary.goal, run.summary.status, run.summary.total_tokens) == ("Go", "success", 2020)
+    (tail,) = Codex().read_end(write(tmp_path / "tail.jsonl", rows), len(lines(rows[:4])))
+    assert len(tail.batch) == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("Command: sh -c 'a\nExit code: 0'\nChunk ID: 1\nProcess exited with code 2\nOutput:\nno", ("error", 2, "exit")),
+        ("Command blocked by PreToolUse hook: use make", ("error", None, "blocked")),
+        ("approval required by policy, but nobody may be asked", ("denied", None, None)),
+    ],
+)  # fmt: skip
+def test_a_command_that_failed_or_never_ran_is_no_success(tmp_path, output, expected):
+    (ran,) = steps_of(tmp_path, *step("a", output))
+    assert (ran.status, ran.exit_code, ran.error_class) == expected
+
+
+@pytest.mark.parametrize(
+    ("told", "expected"),
+    [
+        ({"Ok": {"content": [{"type": "text", "text": "3 open"}], "isError": False}}, ("success", "3 open")),
+        ({"Ok": {"content": [{"type": "text", "text": "No project"}], "isError": True}}, ("error", "No project")),
+        ({"Err": "Transport closed"}, ("error", "Transport closed")),
+    ],
+)
+def test_an_mcp_calls_outcome_comes_from_its_report(tmp_path, told, expected):
+    ended = event("mcp_tool_call_end", call_id="m", invocation={"server": "bugs", "tool": "list"}, result=told)
+    asked, shown = item("function_call", name="list", call_id="m"), item("function_call_output", call_id="m", output="")
+    assert [(each.status, each.output) for each in steps_of(tmp_path, asked, ended, shown)] == [expected]
+
+
+def test_a_subagent_that_could_not_be_started_is_a_failed_step(tmp_path):
+    asked = item("function_call", name="spawn_agent", call_id="s")
+    (spawn,) = steps_of(tmp_path, asked, item("function_call_output", call_id="s", output="Too many agents."))
+    assert spawn.status == "error"
+
+
+PASSED, FAILED = '{"exit_code": 0, "output": "built"}', '{"exit_code": 1, "output": "1 failed"}'
+
+
+@pytest.mark.parametrize(
+    ("printed", "expected"),
+    [
+        (FAILED, ("error", 1, "1 failed")),
+        (f"[{PASSED}, {PASSED}]", ("success", 0, "built\nbuilt")),
+        (f"{FAILED}\n{PASSED}", ("error", 1, "1 failed\nbuilt")),
+        ('{"name": "app"}', ("success", None, '{"name": "app"}')),
+    ],
+)
+def test_without_items_the_results_that_a_script_prints_tell_its_outcome(tmp_path, printed, expected):
+    asked = item("custom_tool_call", name="exec", call_id="s", input="text(await tools.exec_command({cmd: 'make'}))")
+    ending = f"Script completed\nOutput:\n{printed}"
+    (at_once,) = steps_of(tmp_path, asked, item("custom_tool_call_output", call_id="s", output=ending))
+    _, awaited = steps_of(
+        tmp_path,
+        asked,
+        item("custom_tool_call_output", call_id="s", output="Script running with cell ID 4\nOutput:\n"),
+        item("function_call", name="wait", call_id="w", arguments='{"cell_id": "4"}'),
+        item("function_call_output", call_id="w", output=ending),
+    )
+    assert [(each.status, each.exit_code, each.output) for each in (at_once, awaited)] == [expected, expected]
+
+
+def test_a_turn_with_no_counted_call_is_neither_free_nor_a_success_unless_it_shows_so(tmp_path):
+    def unprompted(second, *rows):
+        return rollout(second, event("task_started", turn_id=uuid(second)), *rows, event("task_complete"))
+
+    objective = item("message", role="user", content="<goal_context>Go on.<objective>\nShip it\n</objective>")
+    rows = rollout(0, META, *turn(0, "Refused", event("task_complete")))
+    rows += rollout(10, *turn(10, "Review", DONE)) + unprompted(20, ("compacted", {}))
+    rows += unprompted(30, event("exec_command_end", source="user_shell", command="ls"))
+    rows += unprompted(40, objective, count(1))
+    assert [(run.summary.goal, run.summary.status, run.summary.total_tokens) for run in runs_of(tmp_path, rows)] == [
+        ("Refused", "unfinished", 0),
+        ("Review", "success", None),
+        ("/compact", "success", None),
+        ("! ls", "success", 0),
+        ("/goal Ship it", "success", 1010),
+    ]
+
+
+def test_a_subagent_that_an_event_announces_joins_its_parent(tmp_path):
+    started = event("sub_agent_activity", kind="started", event_id="a", agent_thread_id=uuid(5))
+    call, output = step("a", '{"task_name": "/root/help"}')
+    parent = rollout(0, META, *turn(0, "One", call, started, output, count(1), DONE))
+    (run,) = runs_of(tmp_path, parent, FILES["child.jsonl"])
+    assert [step.parent for step in run.steps] == [None, "a"]
+
+
+def test_a_reviewer_of_approvals_that_names_no_turn_is_one_run(tmp_path):
+    heading = {"id": uuid(5), "parent_thread_id": uuid(0), "source": {"subagent": {"other": "guardian"}}}
+    rows = rollout(5, ("session_meta", heading), *turn(5, "Assess", count(1), DONE), *turn(6, "Next", count(2), DONE))
+    (run,) = runs_of(tmp_path, rows)
+    assert (run.summary.goal, run.summary.total_tokens) == ("(Codex's automatic review of approvals)", 2020)

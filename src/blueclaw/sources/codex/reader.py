@@ -33,6 +33,8 @@ from blueclaw.sources.steps import error_class_of, script_of
 
 UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 AFTER_EDITOR_CONTEXT = "## My request for Codex:\n"
+OBJECTIVE = re.compile(r'<(?:goal_context|codex_internal_context source="goal")>.*?<objective>(.*?)</objective>', re.S)
+REVIEWERS_GOAL = "(Codex's automatic review of approvals)"
 COPYING_PAUSE = clock.SECOND  # a fork writes its copy of the past with no longer gap than this
 
 
@@ -43,6 +45,7 @@ class Heading(Struct):
     forked_at: int | None = None
     is_spawned: bool = False  # a subagent that a step started
     has_parent: bool = False  # that, or one that Codex started itself, such as a reviewer
+    is_reviewer: bool = False  # decides on approvals in the user's place, with a turn for each
     first_own_row: int = 0  # a subagent's rows before this ordinal are copies of its parent's
 
 
@@ -55,6 +58,8 @@ class Turn(Struct):
     has_id: bool = True  # older versions mark neither a turn's start nor its end
     is_open: bool = True
     is_copy: bool = False
+    is_shell_command: bool = False  # one that the user ran with `!`
+    has_compacted: bool = False
     parent: str | None = None  # the span of the subagent whose turn it is
     prompt: str | None = None  # a digest of it
     answer: str | None = None
@@ -129,14 +134,17 @@ class CodexRollout(Struct):
         """A fork's own heading is followed by copies of its ancestors'. Some files hold several conversations."""
         thread, forked_from, own = text_at(meta, "id"), text_at(meta, "forked_from_id"), self.heading
         is_ancestors = own.forked_at is not None and (thread in (self.session, self.ancestor) or not forked_from)
-        if not is_ancestors:
-            self._close(result)
-            self.counted, self.copying = self.counted if thread == own.thread else None, bool(forked_from)
+        is_repeated = thread is not None and thread == own.thread  # which happens in the middle of a turn
+        if not is_ancestors and not is_repeated:
+            if own.thread:  # a reader that began midway has yet to learn whose turn it is in
+                self._close(result)
+            self.counted, self.copying = None, bool(forked_from)
             self.heading = Heading(
                 thread,
                 forked_at=(_uuid_time(thread) or self.latest) if forked_from else None,
                 is_spawned=isinstance(meta.get("source"), dict) and "thread_spawn" in str(meta["source"]),
                 has_parent=bool(meta.get("parent_thread_id")),
+                is_reviewer=text_at(meta, "source", "subagent", "other") == "guardian",
                 first_own_row=int(meta.get("subagent_history_start_ordinal") or 0),
             )
         self.session, self.ancestor = thread, forked_from or thread
@@ -158,6 +166,8 @@ class CodexRollout(Struct):
             self._totals(msgspec.convert(event["info"], Totals), result)
         elif kind in REPORTS:
             self._completed(REPORTS[kind], event, result)
+        elif kind == "sub_agent_activity":
+            self._completed("SubAgentActivity", {"id": event.get("event_id"), **event}, result)
         elif kind == "task_started" and event.get("turn_id"):
             self.context_window = msgspec.convert(event.get("model_context_window"), Count | None)
             self._begin(str(event["turn_id"]), result, text_at(event, "root_turn_id"))
@@ -172,22 +182,36 @@ class CodexRollout(Struct):
                 self._report_start(self.turn, "", 3, result)
         elif kind in ("error", "stream_error"):
             self._failure(text_at(event, "message") or "API error", kind == "error", result)
-        elif kind == "task_complete" and (turn := self.turn):
-            turn.answer = text_at(event, "last_agent_message") or turn.answer
-            error = text_at(event, "error", "message") or as_text(event.get("error"))
-            if error and not turn.error:
-                self._failure(error, True, result)
-            turn.error = error or (None if turn.answer else turn.error)
-            self._close(result, "error" if turn.error else "success")
+        elif kind == "task_complete" and self.turn:
+            self._finish(self.turn, event, result)
         elif kind == "turn_aborted" and self.turn:
             self.turn.error = "Interrupted."
             self._close(result, "interrupted")
+
+    def _finish(self, turn: Turn, event: Json, result: ReadResult) -> None:
+        turn.answer = text_at(event, "last_agent_message") or turn.answer
+        error = text_at(event, "error", "message") or as_text(event.get("error"))
+        if error and not turn.error:
+            self._failure(error, True, result)
+        turn.error = error or (None if turn.answer else turn.error)
+        if turn.has_compacted and turn.prompt is None and not turn.answer:
+            self._report_start(turn, "/compact", 1, result)
+        status: RunStatus = "error" if turn.error else "success"
+        if not (self.last_call or turn.error or turn.is_copy or turn.is_shell_command):
+            if turn.answer or turn.has_compacted:  # a review, or an older version's compaction: no tokens are written
+                call: dict[str, Any] = {"id": f"uncounted:{turn.id}"}
+                started = CallStarted(at=turn.began, parent=turn.parent, **call)
+                self._add(result, started, CallEnded(at=self.latest, model_id=self.model, **call))
+            else:  # older versions do not write the API's error
+                status, turn.error = "unfinished", "Codex ended the turn with no reply."
+        self._close(result, status)
 
     def _completed(self, kind: str, item: Json, result: ReadResult) -> None:
         if kind == "UserMessage":
             self._prompt(as_text(item.get("content")), result)
         elif kind == "CommandExecution" and item.get("source") == "user_shell":
             self._prompt(f"! {script_of(item.get('command'))}", result)
+            self._present_turn(result).is_shell_command = not self.last_call
         elif kind in ("CommandExecution", "FileChange", "McpToolCall"):
             self._add(result, *self._present_turn(result).calls.take_item(self.latest, kind, item))
         elif kind == "SubAgentActivity" and item.get("kind") == "started":
@@ -197,6 +221,8 @@ class CodexRollout(Struct):
         if kind == "message" and item.get("role") == "assistant":
             self.said.append(as_text(item.get("content")))
             self._present_turn(result).answer = self.said[-1]
+        elif kind == "message" and self.turn and (found := OBJECTIVE.match(as_text(item.get("content")))):
+            self._report_start(self.turn, f"/goal {found[1].strip()}", 1, result)  # Codex goes on by itself
         elif kind.endswith(("_call", "_output")):
             turn = self._present_turn(result)
             step = str(item.get("call_id") or item.get("id") or f"{turn.id}:{self.latest}")
@@ -231,9 +257,10 @@ class CodexRollout(Struct):
         if not turn_id:  # it is known by its place in the oldest conversation, and by its prompt
             turn.id, by_place = f"{self.ancestor}:{self.turns}", _turn_key(digest(self.ancestor, self.turns, prompt))
             turn.key, other_keys = (by_place, []) if turn.is_copy else (own_key, [by_place])
-        if not turn.is_copy and (own.is_spawned or (own.has_parent and root not in (None, turn_id))):
+        names_root = own.has_parent and not own.is_spawned and root not in (None, turn_id)
+        if not turn.is_copy and (names_root or own.is_spawned or own.is_reviewer):
             turn.parent = f"{SUBAGENT}{own.thread}"
-            turn.key = _thread_key(own.thread) if own.is_spawned else _turn_key(str(root))
+            turn.key = _turn_key(str(root)) if names_root else _thread_key(own.thread)
         turn.calls = Calls(int(turn.is_copy), turn.parent, self.project)
         self._add(result, *(Alias(at=turn.began, id=key) for key in other_keys))
         if turn.key != own_key:
@@ -259,7 +286,7 @@ class CodexRollout(Struct):
             turn = self._begin(None, result, prompt=text)
         if turn.prompt is None:
             turn.prompt = digest(text)
-            self._report_start(turn, text, 0, result)
+            self._report_start(turn, REVIEWERS_GOAL if self.heading.is_reviewer else text, 0, result)
         elif turn.prompt != digest(text) and not turn.parent:
             self._add(result, Noted(at=self.latest, id=digest(text), name=USER_MESSAGE, message=text))
 
@@ -302,6 +329,7 @@ class CodexRollout(Struct):
 
     def _compacted(self, payload: Json, result: ReadResult) -> None:
         turn = self._present_turn(result)
+        turn.has_compacted = True
         if (started := self.last_call) and payload.get("compaction_response_id"):
             self._add(result, replace(started, at=started.at - 1, part=f"summary{started.part}", purpose="summary"))
         summary = text_at(payload, "message") or None

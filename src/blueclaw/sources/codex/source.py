@@ -40,7 +40,7 @@ def home_folder() -> Path:
 class Codex(JsonLinesSource):
     """One rollout a conversation, and one for each subagent."""
 
-    name, title, version = SOURCE, "Codex", 2
+    name, title, version = SOURCE, "Codex", 3
     endings = (".jsonl", ".jsonl.zst")
     project_files = ("AGENTS.md", ".agents/skills", ".codex/skills")
 

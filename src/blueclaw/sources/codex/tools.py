@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from blueclaw.record.clock import MILLISECOND, SECOND
 from blueclaw.record.events import ApprovalAsked, ApprovalDecided, Event, FileChange, StepEnded, StepStarted, StepStatus
 from blueclaw.record.messages import Json
-from blueclaw.sources.common import as_text, parsed
+from blueclaw.sources.common import as_text, parsed, text_at
 from blueclaw.sources.edits import changes_in_patch, first_text, hunks_of, in_folder, updated, whole_file
 from blueclaw.sources.steps import Tools, script_of, status_of_exit, step_ended, step_started, task_ended
 
@@ -32,14 +32,20 @@ TOOLS: Tools = {
 }
 SCRIPT, ESCALATION = "exec", "require_escalated"
 # Older versions report the same as events.
-REPORTS = {"exec_command_end": "CommandExecution", "patch_apply_end": "FileChange"}
+REPORTS = {"exec_command_end": "CommandExecution", "patch_apply_end": "FileChange", "mcp_tool_call_end": "McpToolCall"}
+ECHOED_COMMAND = re.compile(r"\ACommand: .*?\n(?=Chunk ID: )", re.S)  # some versions put it before the header
 HEADER = re.compile(
     r"(?:(?:Chunk ID|Wall time|Process|Original token|Total output|Exit code|Script )[^\n]*\n)+Output:\n*"
 )
 EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,4})$", re.M)
 RUNNING = re.compile(r"running with (?:session|cell) ID ([\w-]{1,80})")
-FAILED = re.compile(r"Script failed|failed to parse|\w+ (verification )?failed|unsupported call|execution error")
-REFUSED = re.compile(r"rejected by user|reject command|exec command rejected|patch rejected")
+FAILED = re.compile(
+    r"Script failed|failed to parse|\w+ (verification )?failed|unsupported call|execution error"
+    r"|(Command|Tool call) blocked by"
+)
+REFUSED = re.compile(r"rejected by user|reject command|exec command rejected|patch rejected|\Aapproval required by")
+# These tools answer in JSON, and fail in words. A forked subagent is told the last in its copy of the call.
+AGENT_TOOLS, AGENT_TOOLS_ANSWERS = ("spawn_agent", "wait_agent"), ("{", "You are the newly spawned agent")
 ABORTED = re.compile(r"^aborted( by user|$)|\AScript terminated", re.M)
 JS_TEXT = r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|`(?:\\.|[^`\\])*+`)"""
 MOST_OPEN = 100
@@ -64,6 +70,7 @@ class Calls(Struct):
     folder: str | None = None
     open: dict[str, OpenCall] = {}
     ended_tasks: list[str] = []
+    reports_commands: bool = False  # this version writes an item for each, so what a script prints is not needed
 
     def start(self, at: int, id: str, name: str, given: Any, may_ask: bool) -> Iterator[Event]:
         """Read a tool call."""
@@ -84,10 +91,12 @@ class Calls(Struct):
         given: Any
         if kind == "CommandExecution":
             name, given = "exec_command", {"cmd": script_of(item.get("command"))}
+            self.reports_commands = True
         elif kind == "FileChange":
             name, given = "apply_patch", {"files": list(item.get("changes") or ())}
         else:
-            name, given = f"mcp__{item.get('server')}__{item.get('tool')}", item.get("arguments") or {}
+            asked = item.get("invocation") or item
+            name, given = f"mcp__{asked.get('server')}__{asked.get('tool')}", asked.get("arguments") or {}
         id = str(item.get("id") or item["call_id"])
         ended = self._item_end(at, id, kind, item)
         call = self.open.get(id) or self._script_for(script_of(item.get("command")))
@@ -118,8 +127,13 @@ class Calls(Struct):
             return
         if step.tool_name == SCRIPT:
             yield step
-            more |= _printed_by_script(step, output)
+        is_scripts_output = step.tool_name == SCRIPT or (step.tool_name == "wait" and not self.reports_commands)
+        if is_scripts_output and step.kind in ("command", "task_output") and (results := _printed_results(output)):
+            output = "\n".join(each["output"] for each in results)
+            more |= _ending_of(results)
             status = "error" if more.get("exit_code") else status
+        elif step.tool_name in AGENT_TOOLS and status == "success" and not output.startswith(AGENT_TOOLS_ANSWERS):
+            status = "error"
         if step.kind == "task_output":
             more.pop("background_task", None)
             if call.saw_task_end or step.task in self.ended_tasks:  # the command's own step has the failure
@@ -156,7 +170,10 @@ class Calls(Struct):
         elif kind == "FileChange" and status == "success":
             more["changes"] = tuple(_file_changes(item.get("changes") or {}))
         elif kind == "McpToolCall":
-            output = as_text((item.get("error") or {}).get("message") or (item.get("result") or {}).get("content"))
+            told = item.get("result") or {}
+            error, told = text_at(item, "error", "message") or told.get("Err"), told.get("Ok") or told
+            output = as_text(error or told.get("content"))
+            status = "error" if error or told.get("isError") else status
         return step_ended(at, id, status, output, **more)
 
     def _decision(self, call: OpenCall, ended: StepEnded) -> Iterator[Event]:
@@ -182,7 +199,7 @@ def _outcome(given: Any) -> tuple[StepStatus, str, dict[str, Any]]:
     wrapped = parsed(given)
     if isinstance(wrapped, dict) and type((about := wrapped.get("metadata") or {}).get("exit_code")) is int:
         return status_of_exit(about["exit_code"]), as_text(wrapped.get("output")), {"exit_code": about["exit_code"]}
-    text = as_text(given)
+    text = ECHOED_COMMAND.sub("", as_text(given))
     header = found[0] if (found := HEADER.match(text)) else ""
     output = text[len(header) :]
     if exited := EXIT_CODE.search(header):
@@ -212,14 +229,25 @@ def _described_by_script(step: StepStarted) -> StepStarted:
     return replace(step, kind="read" if kind == "search" else kind)
 
 
-def _printed_by_script(step: StepStarted, output: str) -> dict[str, Any]:
-    """Read a command's result where the script printed the whole of it."""
-    printed = parsed(output) if step.kind in ("command", "task_output") else None
-    if not isinstance(printed, dict) or "wall_time_seconds" not in printed:
-        return {}
-    if type(printed.get("exit_code")) is int:
-        return {"exit_code": printed["exit_code"]}
-    return {"background_task": str(printed["session_id"])} if printed.get("session_id") else {}
+def _printed_results(output: str) -> list[Json]:
+    """Return the results of commands, if a script printed just those: one, a list of them, or one a line."""
+    printed = parsed(output)
+    if isinstance(printed, str) and printed.startswith("{"):
+        printed = [parsed(line) for line in printed.split("\n") if line]
+    results = printed if isinstance(printed, list) else [printed]
+    for each in results:
+        if text_at(each, "output") is None or each.keys().isdisjoint(("wall_time_seconds", "exit_code")):
+            return []
+    return results
+
+
+def _ending_of(results: list[Json]) -> dict[str, Any]:
+    """Return the exit status of the first command that failed, or else how the commands stand."""
+    codes = [each["exit_code"] for each in results if type(each.get("exit_code")) is int]
+    if any(codes) or len(codes) == len(results):
+        return {"exit_code": next(filter(None, codes), 0)}
+    sessions = [str(each["session_id"]) for each in results if each.get("session_id")]
+    return {"background_task": sessions[0]} if sessions else {}
 
 
 def _patch_in(text: str) -> str:
