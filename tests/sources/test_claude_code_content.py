@@ -3,7 +3,8 @@
 import pytest
 
 from blueclaw.record.clock import SECOND
-from tests.support.transcripts import Claude, runs_of, use
+from blueclaw.store.store import Store
+from tests.support.transcripts import Claude, load, runs_in, runs_of, use, write
 
 REFUSAL = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 
@@ -38,6 +39,8 @@ def test_all_that_the_user_types_is_kept_in_order(tmp_path):
         "<user-prompt-submit-hook>context</user-prompt-submit-hook>",
         "<ide_opened_file>The user opened a.py.</ide_opened_file>",
         '<teammate-message teammate_id="tester">Idle.</teammate-message>',
+        'Another Claude session sent a message:\n<agent-message from="tester">Idle.</agent-message>',
+        "<ci-monitor-event>A check failed.</ci-monitor-event>",
         "Unknown skill: deploy",
         REFUSAL,
     ],
@@ -56,6 +59,7 @@ def test_what_no_person_typed_begins_no_run(tmp_path, text):
             "<system_instruction>Rules</system_instruction><system_instruction>Read plan.md</system_instruction>",
             "Read plan.md",
         ),
+        ('<teammate-message teammate_id="lead">\nTest the cart\n</teammate-message>', "Test the cart"),
         ("Why is <system-reminder> in the log?", "Why is <system-reminder> in the log?"),
         ("Stop hooks are slow. Why?", "Stop hooks are slow. Why?"),
     ],
@@ -87,6 +91,7 @@ def test_a_transcript_that_merely_ends_is_unfinished(tmp_path):
         ("Exit code 2\n1 failed", True, "Error", ("error", 2, "1 failed", None)),
         ("", False, {"returnCodeInterpretation": "No matches found"}, ("success", 1, "", None)),
         ("Command running in background with ID: b1. Output is being written to: /t/b1.output.", False, None, ("success", None, "", "b1")),
+        ("Permission for this action has been denied.", True, None, ("denied", None, "Permission for this action has been denied.", None)),
         ("<tool_use_error>Sibling tool call errored</tool_use_error>", True, None, ("skipped", None, "Sibling tool call errored", None)),
     ],
 )  # fmt: skip
@@ -149,3 +154,28 @@ def test_branch_and_title(tmp_path):
 def test_a_plan_that_claude_code_put_into_a_call_is_no_sign_of_a_first_count(tmp_path):
     talk = Claude().user("Plan it").reply("a", use("p", "ExitPlanMode", plan="word " * 2000), stop="tool_use")
     assert runs_of(tmp_path, talk.rows)[0].summary.total_cost == pytest.approx(Claude.COST)
+
+
+def test_a_result_that_is_written_before_its_call_is_still_that_calls(tmp_path):
+    patch = [{"oldStart": 4, "oldLines": 1, "newStart": 4, "newLines": 1, "lines": ["-y", "+z"]}]
+    talk = Claude().user("Go").result("e", "Updated.", toolUseResult={"structuredPatch": patch})
+    talk.result("b", "Exit code 2\n1 failed", True)
+    talk.reply("a", use("e", "Edit", file_path="a.py"), use("b", command="make"))
+    with Store(None) as store:
+        for size in range(1, len(talk.rows) + 1):
+            load(store, write(tmp_path / "growing.jsonl", talk.rows[:size]))
+        edit, command = runs_in(store)[0].steps
+    assert [change.diff for change in edit.changes] == ["@@ -4,1 +4,1 @@\n-y\n+z\n"]
+    assert (command.status, command.exit_code, command.output) == ("error", 2, "1 failed")
+
+
+def test_a_command_that_fails_in_an_editors_terminal_is_a_failure(tmp_path):
+    step = step_of(tmp_path, use("t", "mcp__acp__Bash", command="make"), "Exited with code 2.Final output:\n\nno")
+    assert (step.status, step.exit_code, step.output) == ("error", 2, "no")
+
+
+def test_of_queued_messages_only_a_persons_begins_a_run(tmp_path):
+    talk = Claude().user("Go").reply("a", use("t")).result("t", "ok")
+    for text in ('<agent-message from="tester">Idle.</agent-message>', "<command-name>/commit</command-name>"):
+        talk.row("attachment", attachment={"type": "queued_command", "prompt": text, "commandMode": "prompt"})
+    assert [run.summary.goal for run in runs_of(tmp_path, talk.rows)] == ["Go", "/commit"]

@@ -16,7 +16,13 @@ SENDERS: list[tuple[Sender, re.Pattern[str]]] = [
     ("slash_command", re.compile(r"<command-")),
     ("shell_command", re.compile(r"<bash-input>")),
     ("shell_output", re.compile(r"<bash-std(out|err)>")),
-    ("task", re.compile(r"<(task-notification>|teammate-message[ >]|(bash|agent)-notification>)")),
+    (
+        "task",
+        re.compile(
+            r"<((task|bash|agent)-notification|(teammate|agent)-message|ci-monitor-event)[ >]"
+            r"|Another Claude session sent a message"
+        ),
+    ),
     (
         "hook",
         re.compile(
@@ -27,7 +33,10 @@ SENDERS: list[tuple[Sender, re.Pattern[str]]] = [
     ),
     (
         "nobody",
-        re.compile(r"<local-command-|Caveat: The messages below|(Tool loaded\.|Unknown (skill|slash command): \S+)\Z"),
+        re.compile(
+            r"<local-command-|Caveat: The messages below|(Tool loaded\.|Unknown (skill|slash command): \S+)\Z"
+            r"|This session is being continued from a previous conversation"
+        ),
     ),
 ]
 
@@ -56,6 +65,12 @@ def slash_command(text: str) -> str:
     return " ".join(
         found[2].strip() for found in re.finditer(r"(?s)<command-(name|args)>(.*?)</command-\1>", text[:20_000])
     ).strip()
+
+
+def assignment(text: str) -> str:
+    """Return the words of a teammate's message, or nothing for any other text."""
+    found = re.match(r"(?s)<teammate-message[^>]*>(.*?)</teammate-message>", text)
+    return found[1].strip() if found else ""
 
 
 def untagged(text: str) -> str:

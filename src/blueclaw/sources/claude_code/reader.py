@@ -127,7 +127,7 @@ class ClaudeTranscript(Struct):
         """Read the text of a user's row, which a person may or may not have typed."""
         senders = {sender for sender, _ in texts}
         typed = "" if row.is_meta else "\n".join(text for sender, text in texts if sender == "person")
-        if isinstance(row.origin, dict) and row.origin.get("kind") == "task-notification":
+        if isinstance(row.origin, dict) and row.origin.get("kind") in ("task-notification", "peer"):
             senders, typed = {"task"}, ""
         if "interrupt" in senders:
             self._interrupt(row, result)
@@ -146,6 +146,8 @@ class ClaudeTranscript(Struct):
         else:
             if typed:
                 self._note(row, USER_MESSAGE, typed, result)
+            if MAIN not in self.threads and (goal := prompts.assignment(texts[0][1])):  # a teammate's own transcript
+                result.add(self._advance(row, result).key, replace(self._start(row, goal), rank=1, part="assigned"))
             for sender, text in texts:
                 self._aside(row, sender, text, result)
             if "task" in senders:
@@ -302,7 +304,8 @@ class ClaudeTranscript(Struct):
             if sender in ("person", "slash_command") and attached.command_mode in (None, "prompt"):
                 if main and main.status == "running":  # the work goes on, in the run of the new prompt
                     main.status = "success"
-                self._begin(row_key(row.uuid), self._start(row, text), None, result)
+                goal = prompts.slash_command(text) if sender == "slash_command" else text
+                self._begin(row_key(row.uuid), self._start(row, goal), None, result)
             else:
                 self._aside(row, sender, text, result)
                 self._also_named(row_key(row.uuid), result, replaces=True)

@@ -13,8 +13,8 @@ from blueclaw.record.usage import Count, Usage
 PASSED_OVER = frozenset(
     "agent-color agent-name agent-setting api-request api-request-blob api-request-route api-request-shape atis-latch "
     "attribution-snapshot bridge-session content-replacement cost-state declined-call file-history-delta "
-    "file-history-snapshot last-prompt mode permission-mode pr-link queue-operation summary tag tools-used "
-    "worktree-state".split()
+    "file-history-snapshot frame-link last-prompt mode permission-mode pr-link queue-operation summary tag "
+    "tools-used worktree-state".split()
 )
 Duration = Annotated[float, Meta(ge=0, le=1e10)]
 
@@ -120,7 +120,7 @@ class Attachment(Struct, rename="camel"):
     tool_use_id: str | None = msgspec.field(default=None, name="toolUseID")
 
 
-class Row(Struct, rename="camel", gc=False):
+class Row(Struct, rename="camel", gc=False, omit_defaults=True):
     """One line of a transcript."""
 
     type: str

@@ -29,7 +29,7 @@ def config_folders() -> list[Path]:
 class ClaudeCode(JsonLinesSource):
     """One transcript a conversation, with a folder of subagents' transcripts beside it."""
 
-    name, title, version = SOURCE, "Claude Code", 2
+    name, title, version = SOURCE, "Claude Code", 3
     endings = (".jsonl", ".jsonl.record")
     project_files = ("CLAUDE.md", ".claude/skills")
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ from blueclaw.record.usage import Usage
 from blueclaw.sources.base import ReadResult
 from blueclaw.sources.claude_code import tools
 from blueclaw.sources.claude_code.keys import prompt_key, request_key, row_key
-from blueclaw.sources.claude_code.rows import ApiMessage, Part, Row, Tokens
+from blueclaw.sources.claude_code.rows import ApiMessage, Part, Row, Tokens, decode_row
 from blueclaw.sources.claude_code.tools import TOOLS, OpenStep
 from blueclaw.sources.steps import error_class_of, step_started
 
@@ -53,6 +54,7 @@ class Thread(Struct):
     call: CallEnded | None = None
     call_characters: int = 0
     open_steps: dict[str, OpenStep] = {}
+    early_results: dict[str, tuple[Part, bytes]] = {}  # with their rows: a quick tool's can be written before its call
 
     def take_reply(self, row: Row, message: ApiMessage, text: str, asked_at: int, result: ReadResult) -> None:
         """Read one of the rows that a reply is written in."""
@@ -85,6 +87,8 @@ class Thread(Struct):
                 step = replace(step, time_limit=tools.time_limit(step))
             self.open_steps[use.id] = OpenStep(step)
             result.add(self.key, step)
+            if early := self.early_results.pop(use.id, None):
+                self.take_result(decode_row(early[1]), early[0], result)
         self.answer = "" if uses else "\n\n".join(filter(None, (self.answer, text)))
         self.status, self.error = "running", None
         if not uses and message.stop_reason in CUT_OFF:
@@ -127,8 +131,12 @@ class Thread(Struct):
     def take_result(self, row: Row, part: Part, result: ReadResult) -> None:
         """Read a tool's result."""
         step = self.open_steps.pop(part.tool_use_id, None)
-        step = step or OpenStep(StepStarted(at=self.latest, id=part.tool_use_id, tool_name=""))
-        *others, ended = tools.outcome(self.latest, row, part, step, shared=True, rank=self.rank)
+        report: dict[str, Any] = {"shared": True, "rank": self.rank}
+        if step is None:  # this report stands only if the call never comes
+            step = OpenStep(StepStarted(at=self.latest, id=part.tool_use_id, tool_name=""))
+            report |= {"part": "early", "rank": self.rank + 2}
+            self.early_results[part.tool_use_id] = (part, msgspec.json.encode(replace(row, message=None)))
+        *others, ended = tools.outcome(self.latest, row, part, step, **report)
         assert isinstance(ended, StepEnded)
         result.add(self.key, *others, ended)
         if tools.was_refused_by_user(ended) and step.started.kind != "question":

@@ -14,7 +14,7 @@ from blueclaw.sources.claude_code.keys import agent_key
 from blueclaw.sources.claude_code.rows import Details, Part, Row, decode_details
 from blueclaw.sources.common import as_text
 from blueclaw.sources.edits import changes_asked_for, in_folder
-from blueclaw.sources.steps import Tools, step_ended, task_ended
+from blueclaw.sources.steps import Tools, status_of_exit, step_ended, task_ended
 
 OWN_TOOLS: Tools = {
     **dict.fromkeys(("Bash", "PowerShell"), "command"),
@@ -34,14 +34,16 @@ TOOLS: Tools = {
 INTERRUPT, REFUSAL = "[Request interrupted by user", "The user doesn't want to "
 FEEDBACK = "To tell you how to proceed, the user said:\n"
 NOT_PERMITTED = re.compile(
-    r"Permission (to use .{0,5000} has been denied|for this (action|tool use) was denied)|Claude requested permissions"
-    r"|This command requires approval",
+    r"Permission (to use .{0,5000} has been denied|for this (action|tool use) (was|has been) denied)"
+    r"|Claude requested permissions|This command requires approval|File is in a directory that is denied"
+    r"|\S+ is temporarily unavailable, so auto mode",
     re.S,
 )
 DEFAULT_TIME_LIMIT = 120 * SECOND
 NEVER_STARTED = ("Sibling tool call errored", "Cancelled: parallel tool call")
 NO_OUTPUT = ("(no output)", "(No content)", "(no content)", "(Bash completed with no output)")
 EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b\n?")
+EDITORS_EXIT_CODE = re.compile(r"Exited with code (-?\d{1,3})\.\s*Final output:\s*")  # from its terminal, over ACP
 TRAILER = re.compile(r"\n?\[(?:rerun|result-id): \w+\]\Z")
 SAVED = re.compile(r"<persisted-output>\n.*?saved to: (.+)\n\nPreview.*\n")
 BACKGROUND = re.compile(r"Command .{0,120}?background.{0,20}?ID: ([\w-]+)(?:.{0,40}written to: (\S+?)\.?(?:\s|$))?")
@@ -69,7 +71,11 @@ def outcome(at: int, row: Row, result: Part, step: OpenStep, **common: Any) -> I
     if saved := SAVED.match(output):
         output, more["output_file"] = output[saved.end() :].removesuffix("</persisted-output>"), saved[1]
     if started.kind == "command" and status in ("success", "error"):
-        output = _read_command(output, status, started, details, more)
+        if started.tool_name.startswith("mcp__") and (exited := EDITORS_EXIT_CODE.match(output)):
+            more["exit_code"], output = int(exited[1]), output[exited.end() :]
+            status = status_of_exit(more["exit_code"])
+        else:
+            output = _read_command(output, status, started, details, more)
     elif started.kind == "edit" and status == "success":
         more["changes"] = in_folder(_changes(started, details, output), row.cwd)
     elif started.kind == "task_output" and status == "success":
@@ -98,9 +104,8 @@ def was_refused_by_user(ended: StepEnded) -> bool:
 
 def words_on_refusing(row: Row, ended: StepEnded) -> str:
     """Return what the user typed in refusing a step."""
-    if row.user_feedback:
-        return row.user_feedback
-    words = (ended.output or "").partition(FEEDBACK)[2] if (ended.output or "").startswith(REFUSAL) else ""
+    output = ended.output or ""
+    words = row.user_feedback or (output.partition(FEEDBACK)[2] if output.startswith(REFUSAL) else "")
     # The first is Claude Code's wording for a menu choice, and the second its advice to the model.
     return "" if words.startswith("The user wants to clarify") else words.partition("\n\nNote: The user's next")[0]
 
@@ -132,7 +137,7 @@ def _unwrapped(output: str) -> str:
 
 
 def _status(row: Row, is_error: bool, output: str, step: OpenStep) -> StepStatus:
-    if output.startswith(INTERRUPT):
+    if output.startswith(INTERRUPT) or (is_error and output == "Interrupted by user"):
         return "interrupted"
     if not is_error:
         return "success"
