@@ -161,6 +161,8 @@ def test_a_compactions_call_and_the_priority_tier_are_billed(tmp_path):
     rows = turn(0, "Go", record(1000), count(1), record(5000), compacted, count(1), record(1000), count(2))
     (usual,) = runs_of(tmp_path, rollout(0, META, *rows))
     assert ([call.purpose for call in usual.calls], usual.summary.total_tokens) == (["agent", "summary", "agent"], 7030)
+    (mixed,) = runs_of(tmp_path, rollout(0, META, *turn(0, "Go", count(1), record(5000), compacted, count(2))))
+    assert mixed.summary.total_tokens == 7030
     faster = event("thread_settings_applied", thread_settings={"service_tier": "priority"})
     (priority,) = runs_of(tmp_path, rollout(0, META, faster, *rows))
     assert priority.summary.total_cost == pytest.approx(2 * usual.summary.total_cost)

@@ -91,6 +91,7 @@ class CodexRollout(Struct):
     counted: Tokens | None = None
     last_call: CallStarted | None = None
     recorded: CallEnded | None = None  # from a `token_usage_record`, until the totals repeat it
+    compaction_call: str | None = None
 
     @classmethod
     def midway(cls) -> "CodexRollout":
@@ -331,6 +332,7 @@ class CodexRollout(Struct):
         turn = self._present_turn(result)
         turn.has_compacted = True
         if (started := self.last_call) and payload.get("compaction_response_id"):
+            self.compaction_call = started.id
             self._add(result, replace(started, at=started.at - 1, part=f"summary{started.part}", purpose="summary"))
         summary = text_at(payload, "message") or None
         rank = int(turn.is_copy)
@@ -357,6 +359,8 @@ class CodexRollout(Struct):
         self.counted, recorded, self.recorded = total, self.recorded, None
         grown = [now - then for now, then in zip(astuple(total), astuple(before or Tokens()), strict=True)]
         counts = tuple(grown) if before and min(grown) >= 0 else astuple(info.last_token_usage or total)
+        if recorded and recorded.id == self.compaction_call and recorded.usage != Usage.from_inclusive(*counts):
+            recorded = None  # the totals leave a compaction out, so this is another call
         if recorded:
             self.asked_at = self.latest  # the totals are written once the call's tools have run
         if recorded is None and any(counts):
