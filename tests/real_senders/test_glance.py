@@ -127,7 +127,7 @@ def test_claude_code(world, watched, signals, program):
 
     failing = call("Bash", command="ls tests/missing && pytest")
     watched.say("Test it", failing, Say("All 12 tests pass."))
-    watched.becomes("blocked")
+    watched.becomes("blocked", "Do you want to")
     watched.press("Enter")
     assert watched.becomes("responded", "All 12 tests pass.").alarms
     watched.costs_what_an_import_gives()
