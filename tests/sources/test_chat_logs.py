@@ -149,3 +149,23 @@ def test_a_log_that_was_stored_by_its_content_counts_once_when_read_again(world,
     load(store, write(world.project / "log.jsonl", rows))
     assert statuses(store) == [("Book it", "success", 2)] * (1 if rows is OPENAI else 3)
     assert len(store.run(run_id).calls) == 3
+
+
+def test_a_request_to_the_responses_api_with_its_reply_has_that_replys_usage(world):
+    reply = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Four."}]}
+    saved = {"input": "How many?", "output": [reply], "usage": {"input_tokens": 1000, "output_tokens": 10}}
+    load(store := world.store(), write(world.project / "requests.jsonl", [saved]))
+    run = store.run("last")
+    assert (run.summary.goal, run.answer, run.summary.total_tokens) == ("How many?", "Four.", 1010)
+
+
+def test_openais_shell_tool_fails_when_one_of_its_commands_does(world):
+    results = [{"stdout": text, "outcome": {"exit_code": code}} for text, code in (("1 failed", 1), ("a.py", 0))]
+    items = [
+        {"role": "user", "content": "Test it"},
+        {"type": "shell_call", "call_id": "a", "action": {"commands": ["pytest", "ls"]}},
+        {"type": "shell_call_output", "call_id": "a", "output": results},
+    ]
+    load(store := world.store(), write(world.project / "items.jsonl", items))
+    (step,) = store.run("last").steps
+    assert (step.command, step.status, step.exit_code, step.output) == ("pytest\nls", "error", 1, "1 failed\na.py")

@@ -58,7 +58,7 @@ def is_message(data: Any) -> bool:
 
 def recognises(data: Any) -> bool:
     """Tell whether parsed JSON is one conversation."""
-    messages = first(data, *LISTS) if isinstance(data, dict) else data
+    messages = _listed_in(data) if isinstance(data, dict) else data
     return isinstance(messages, list) and bool(messages) and is_message(messages[0])
 
 
@@ -82,7 +82,7 @@ class Reader:
     def translate(self, data: Any, at: int) -> Batch:
         """Return the runs of the file's next log. `at` stands in for the time at which it began."""
         about: Json = data if isinstance(data, dict) else {}
-        listed = [*first(about, *LISTS), *_output_of(about)] if about else data
+        listed = _listed_in(about) if about else data
         said = [_Said(each, message_of(each)) for each in listed if isinstance(each, dict)]
         said = [each for each in said if not each.message or each.message.role != "system"]
         if not said:
@@ -126,10 +126,14 @@ class Reader:
         return conversation
 
 
-def _output_of(about: Json) -> list[Any]:
-    """A request to the Responses API may be saved with its reply."""
-    output = about.get("output")
-    return output if isinstance(output, list) and output and is_message(output[0]) else []
+def _listed_in(about: Json) -> Any:
+    """Return an object's messages. A request to the Responses API may be saved with its reply and usage."""
+    listed, output = first(about, *LISTS), about.get("output")
+    if not (listed and isinstance(output, list) and any(map(is_message, output))):
+        return listed
+    asked = listed if isinstance(listed, list) else [{"role": "user", "content": listed}]
+    *earlier, last = (each for each in output if isinstance(each, dict))
+    return [*asked, *earlier, {"usage": about.get("usage"), **last}]
 
 
 def _model_of(data: Json) -> str | None:

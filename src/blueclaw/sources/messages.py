@@ -7,9 +7,10 @@ OpenTelemetry. They differ mostly in names, so one tolerant reader takes them al
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from blueclaw.providers.responses import get
 from blueclaw.record.events import StepEnded, StepStarted, StepStatus
 from blueclaw.record.messages import Block, Json, Message, Text, Thinking, ToolCall, ToolResult
-from blueclaw.sources.common import as_input, as_text, parsed
+from blueclaw.sources.common import as_input, as_text, parsed, text_at
 from blueclaw.sources.edits import changes_asked_for
 from blueclaw.sources.steps import Tools, step_ended, step_started
 
@@ -100,6 +101,8 @@ def tool_started(at: int, id: str, name: str, given: Any, **more: Any) -> StepSt
 def tool_ended(at: int, started: StepStarted, output: str | None, failed: bool, **more: Any) -> StepEnded:
     """Describe the outcome of such a call. A result that is an exit status with its output is taken apart."""
     result = parsed(output) if output and len(output) < 5_000_000 and "ode" in output else None
+    if started.kind == "command" and isinstance(result, list):
+        result = _shell_outcome(result)
     if isinstance(result, dict) and type(code := first(result, *EXIT_CODES)) is int and abs(code) < 2**32:
         streams = [result[name] for name in STREAMS if isinstance(result.get(name), str)]
         if streams or started.kind == "command":
@@ -110,6 +113,15 @@ def tool_ended(at: int, started: StepStarted, output: str | None, failed: bool, 
     if started.kind == "edit" and status == "success":
         more["changes"] = changes_asked_for(started.input)
     return step_ended(at, started.id, status, output, inferred=started.inferred, **more)
+
+
+def _shell_outcome(results: list[Any]) -> Json | None:
+    """Join the results of OpenAI's shell tool, which has one for each command. The first failure is the step's."""
+    codes = [get(each, "outcome", "exit_code") for each in results]
+    if not any(codes) and None in codes:
+        return None
+    output = "\n".join(filter(None, (text_at(each, name) for each in results for name in STREAMS)))
+    return {"exit_code": next(filter(None, codes), 0), "output": output}
 
 
 def _blocks(part: Any) -> Iterator[Block]:

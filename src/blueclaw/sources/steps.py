@@ -49,6 +49,8 @@ def step_started(at: int, id: str, name: str, given: Any, tools: Tools, **more: 
     inputs, kind = as_input(given), tools.get(name)
     if kind == "command":
         more["command"] = script_of(inputs.get("command") or inputs.get("cmd"))
+        if not more["command"] and isinstance(inputs.get("commands"), list):  # OpenAI's shell tool
+            more["command"] = "\n".join(map(str, inputs["commands"]))
     elif kind in ("read", "edit"):
         path = first_text(inputs, PATH_KEYS)
         more["paths"] = (path,) if path else patched_paths(inputs)
