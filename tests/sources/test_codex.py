@@ -1,3 +1,4 @@
+import json
 import tempfile
 from pathlib import Path
 
@@ -323,3 +324,11 @@ def test_a_reviewer_of_approvals_that_names_no_turn_is_one_run(tmp_path):
     rows = rollout(5, ("session_meta", heading), *turn(5, "Assess", count(1), DONE), *turn(6, "Next", count(2), DONE))
     (run,) = runs_of(tmp_path, rows)
     assert (run.summary.goal, run.summary.total_tokens) == ("(Codex's automatic review of approvals)", 2020)
+
+
+@pytest.mark.parametrize(("before", "path"), [("", "/code/app/a.py"), ("cd web && ", "/code/app/web/a.py")])
+def test_a_patch_that_is_given_as_a_command_is_an_edit(tmp_path, before, path):
+    command = f"{before}apply_patch <<'END'\n*** Begin Patch\n*** Update File: a.py\n@@\n-a\n+b\n*** End Patch\nEND"
+    asked = item("function_call", name="exec_command", call_id="p", arguments=json.dumps({"cmd": command}))
+    (edit,) = steps_of(tmp_path, asked, item("function_call_output", call_id="p", output="Success."))
+    assert (edit.kind, [change.path for change in edit.changes]) == ("edit", [path])

@@ -5,6 +5,7 @@ its commands do, so each command and patch that Codex reports is a step, and the
 """
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -47,6 +48,7 @@ REFUSED = re.compile(r"rejected by user|reject command|exec command rejected|pat
 # These tools answer in JSON, and fail in words. A forked subagent is told the last in its copy of the call.
 AGENT_TOOLS, AGENT_TOOLS_ANSWERS = ("spawn_agent", "wait_agent"), ("{", "You are the newly spawned agent")
 ABORTED = re.compile(r"^aborted( by user|$)|\AScript terminated", re.M)
+PATCH_COMMAND = re.compile(r"(?:cd ([^&\n]+?) && )?apply_patch")
 JS_TEXT = r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|`(?:\\.|[^`\\])*+`)"""
 MOST_OPEN = 100
 
@@ -77,7 +79,7 @@ class Calls(Struct):
         step = step_started(at, id, name, given, TOOLS, parent=self.parent, **self._report)
         if name == SCRIPT:
             step = _described_by_script(step)
-        elif step.command and (patched := changes_in_patch(step.command)) and step.command.startswith("apply_patch"):
+        elif patched := _patched_by_command(step.command or ""):
             step = replace(step, kind="edit", paths=tuple(change.path for change in patched))
         call = self.open[id] = OpenCall(step, asks=may_ask and ESCALATION in str(given))
         if len(self.open) > MOST_OPEN:
@@ -142,7 +144,7 @@ class Calls(Struct):
                 yield from self._task_end(at, step.task, more["exit_code"])
         elif step.kind == "edit" and status == "success":
             patch = step.command or first_text(step.input, ("input", "patch")) or ""
-            more["changes"] = in_folder(changes_in_patch(_patch_in(patch)), self.folder)
+            more["changes"] = in_folder(_patched_by_command(patch) or changes_in_patch(_patch_in(patch)), self.folder)
         ended = step_ended(at, id, status, output, **more, **self._report)
         yield ended
         yield from self._decision(call, ended)
@@ -248,6 +250,15 @@ def _ending_of(results: list[Json]) -> dict[str, Any]:
         return {"exit_code": next(filter(None, codes), 0)}
     sessions = [str(each["session_id"]) for each in results if each.get("session_id")]
     return {"background_task": sessions[0]} if sessions else {}
+
+
+def _patched_by_command(command: str) -> tuple[FileChange, ...]:
+    """Return the changes of a command that Codex does not run, but applies itself as a patch."""
+    found = PATCH_COMMAND.match(command)
+    if not found:
+        return ()
+    folder = (found[1] or "").strip("'\"")
+    return tuple(replace(change, path=posixpath.join(folder, change.path)) for change in changes_in_patch(command))
 
 
 def _patch_in(text: str) -> str:
