@@ -41,6 +41,7 @@ def test_all_that_the_user_types_is_kept_in_order(tmp_path):
         '<teammate-message teammate_id="tester">Idle.</teammate-message>',
         'Another Claude session sent a message:\n<agent-message from="tester">Idle.</agent-message>',
         "<ci-monitor-event>A check failed.</ci-monitor-event>",
+        "<github-webhook-activity>A review has come.</github-webhook-activity>",
         "Unknown skill: deploy",
         REFUSAL,
     ],

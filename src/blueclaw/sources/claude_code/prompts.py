@@ -19,7 +19,7 @@ SENDERS: list[tuple[Sender, re.Pattern[str]]] = [
     (
         "task",
         re.compile(
-            r"<((task|bash|agent)-notification|(teammate|agent)-message|ci-monitor-event)[ >]"
+            r"<((task|bash|agent)-notification|(teammate|agent)-message|ci-monitor-event|github-webhook-activity)[ >]"
             r"|Another Claude session sent a message"
         ),
     ),
