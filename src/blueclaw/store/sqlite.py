@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from blueclaw.store.database import (
 from blueclaw.store.migrations.sqlite import CACHES, DROP_CACHES, MIGRATIONS, STRIKE_OUT_CACHES
 from blueclaw.store.people import this_user
 
+ROWS_AN_INSERT = 50
 FILE_NAME = "store.db"
 ADVICE = {
     sqlite3.SQLITE_FULL: "The disk is full. All that was recorded before is intact. Free some space, or purge runs.",
@@ -94,8 +96,12 @@ class Sqlite(Database):
                 self._connection.executemany(sql, values)
 
     def add(self, table: str, columns: str, rows: Sequence[Values]) -> None:
-        placeholders = ", ".join("?" for _ in columns.split(","))
-        self.many(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({placeholders})", rows)
+        # Each statement has a cost of its own, and lets another thread have the interpreter.
+        insert, row = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ", f"({'?, ' * columns.count(',')}?)"
+        starts = range(0, len(rows) - ROWS_AN_INSERT + 1, ROWS_AN_INSERT)
+        batches = [[*chain.from_iterable(rows[start : start + ROWS_AN_INSERT])] for start in starts]
+        self.many(insert + ", ".join([row] * ROWS_AN_INSERT), batches)
+        self.many(insert + row, rows[len(batches) * ROWS_AN_INSERT :])
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
