@@ -103,6 +103,12 @@ def test_openais_twelve_hour_cache_writes_cost_twice_the_input_rate():
     assert cost(**described(response)) == pytest.approx((2000 * 1.25 + 1000 * 2) * 8 / 1e6)
 
 
+@pytest.mark.parametrize("tier, dollars", [("auto", 0.008), ("ultrafast", 0.024), ("unheard-of", None)])
+def test_a_service_tier_has_its_own_rate_or_none(tier, dollars):
+    call = {"model_id": "gpt-6.2-astra", "usage": Usage(1000), "variant": {"service_tier": tier}}
+    assert cost(**call) == pytest.approx(dollars)
+
+
 def test_litellm_tells_which_cache_writes_last_an_hour():
     written = {"cache_creation_tokens": 1000, "cache_creation_token_details": {"ephemeral_1h_input_tokens": 1000}}
     response = {"model": "claude-sonnet-4-6", "usage": {"prompt_tokens": 1000, "prompt_tokens_details": written}}

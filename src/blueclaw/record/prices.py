@@ -27,6 +27,7 @@ LIST_FIELDS = (
 )
 PRICE_PERIOD = 1800 * SECOND  # list prices change on a date, or on the half hour for off-peak rates
 
+STANDARD_TIERS = ("default", "standard", "auto", "on_demand")
 US_ONLY_FACTOR = 1.1  # Anthropic's, on every kind of token; the list leaves it out
 LONG_WRITE_FACTOR = 2  # of the input rate, for OpenAI's 12-hour cache writes; the list leaves that out too
 
@@ -147,7 +148,7 @@ def list_tiers(
 
 def _has_own_rate(variant: dict[str, str]) -> bool:
     """Tell whether a call was made on terms for which the model's standard rate would be wrong."""
-    return variant.get("speed") == "fast" or variant.get("service_tier") in ("priority", "fast", "flex")
+    return variant.get("speed") == "fast" or variant.get("service_tier", "default") not in STANDARD_TIERS
 
 
 def _above(price: Any, start: int) -> float | None:

@@ -49,7 +49,7 @@ class Heading(Struct):
     first_own_row: int = 0  # a subagent's rows before this ordinal are copies of its parent's
 
 
-class Turn(Struct):
+class OpenTurn(Struct):
     """The turn being read."""
 
     id: str
@@ -85,7 +85,7 @@ class CodexRollout(Struct):
     may_ask: bool = True
     context_window: int | None = None
     turns: int = 0
-    turn: Turn | None = None
+    turn: OpenTurn | None = None
     asked_at: int = 0
     said: list[str] = []
     counted: Tokens | None = None
@@ -96,7 +96,7 @@ class CodexRollout(Struct):
     @classmethod
     def midway(cls) -> "CodexRollout":
         """Return a reader that begins in the middle of a turn."""
-        return cls(turn=Turn("unseen", _turn_key("unseen"), 0))
+        return cls(turn=OpenTurn("unseen", _turn_key("unseen"), 0))
 
     def take(self, line: bytes, result: ReadResult) -> None:
         """Add one row's events."""
@@ -189,7 +189,7 @@ class CodexRollout(Struct):
             self.turn.error = "Interrupted."
             self._close(result, "interrupted")
 
-    def _finish(self, turn: Turn, event: Json, result: ReadResult) -> None:
+    def _finish(self, turn: OpenTurn, event: Json, result: ReadResult) -> None:
         turn.answer = text_at(event, "last_agent_message") or turn.answer
         error = text_at(event, "error", "message") or as_text(event.get("error"))
         if error and not turn.error:
@@ -244,14 +244,14 @@ class CodexRollout(Struct):
         at = self.latest
         self._add(result, Span(at=at, id=SUBAGENT + thread, parent=step), Alias(at=at, id=_thread_key(thread)))
 
-    def _begin(self, turn_id: str | None, result: ReadResult, root: str | None = None, prompt: str = "") -> Turn:
+    def _begin(self, turn_id: str | None, result: ReadResult, root: str | None = None, prompt: str = "") -> OpenTurn:
         self._close(result)
         own, made = self.heading, _uuid_time(turn_id)
         self.turns, self.asked_at, self.said, self.recorded = self.turns + 1, self.latest, [], None
         self.last_call = None
         name = turn_id or f"{own.thread}:{self.turns}"
         # The id holds the turn's true start, even in a copy.
-        turn = self.turn = Turn(name, _turn_key(name), min(made or self.latest, self.latest), turn_id is not None)
+        turn = self.turn = OpenTurn(name, _turn_key(name), min(made or self.latest, self.latest), turn_id is not None)
         turn.is_copy = made < own.forked_at if made and own.forked_at else self.copying and not turn_id
         self.session = self.session if turn.is_copy else own.thread
         own_key, other_keys = turn.key, list[str]()
@@ -275,7 +275,7 @@ class CodexRollout(Struct):
             turn.is_copy, self.session = False, self.heading.thread
             self._report_start(turn, "", 0, result)
 
-    def _present_turn(self, result: ReadResult) -> Turn:
+    def _present_turn(self, result: ReadResult) -> OpenTurn:
         return self.turn or self._begin(None, result)
 
     def _prompt(self, text: str, result: ReadResult) -> None:
@@ -291,7 +291,7 @@ class CodexRollout(Struct):
         elif turn.prompt != digest(text) and not turn.parent:
             self._add(result, Noted(at=self.latest, id=digest(text), name=USER_MESSAGE, message=text))
 
-    def _report_start(self, turn: Turn, goal: str, rank: int, result: ReadResult) -> None:
+    def _report_start(self, turn: OpenTurn, goal: str, rank: int, result: ReadResult) -> None:
         rank += _weakness(turn)
         started = RunStarted(
             at=turn.began,
@@ -313,7 +313,7 @@ class CodexRollout(Struct):
             self._report_end(turn, status or ("success" if turn.answer else "interrupted"), result)
             turn.is_open = False
 
-    def _report_end(self, turn: Turn, status: RunStatus, result: ReadResult) -> None:
+    def _report_end(self, turn: OpenTurn, status: RunStatus, result: ReadResult) -> None:
         rank = _weakness(turn)
         part = f"{rank}:{self.latest}:{status}"
         self._add(
@@ -382,7 +382,7 @@ class CodexRollout(Struct):
             usage=Usage.from_inclusive(*counts),
             reply=tuple(map(Text, self.said)),
             context_window=self.context_window,
-            variant={"service_tier": self.tier} if self.tier in ("priority", "fast", "flex") else {},
+            variant={"service_tier": self.tier} if self.tier and self.tier != "default" else {},
             **call,
         )
         self._add(result, started, ended)
@@ -393,7 +393,7 @@ class CodexRollout(Struct):
         result.add(self._present_turn(result).key, *events)
 
 
-def _weakness(turn: Turn) -> int:
+def _weakness(turn: OpenTurn) -> int:
     """Return 1 where the turn's start and end stand only if the original, or the parent, is never found."""
     return int(turn.is_copy or turn.parent is not None)
 

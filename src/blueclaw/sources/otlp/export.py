@@ -114,7 +114,7 @@ def as_protobuf(spans: list[Json]) -> bytes:
 
     def with_base64_ids(span: Json) -> Json:
         return {
-            key: base64.b64encode(bytes.fromhex(value)).decode() if key.endswith("Id") else value
+            key: base64.urlsafe_b64encode(bytes.fromhex(value)).decode() if key.endswith("Id") else value
             for key, value in span.items()
         }
 
