@@ -54,6 +54,8 @@ class Pusher(Sender):
         self._told: list[Session] | None = None
         self._told_at, self.needs_messages = 0.0, content
         self._price_book = cache(store.price_book)
+        if not content:  # it compresses far better, and the server commits a large request faster
+            self.request_bytes *= 4
 
     def ready(self) -> list[Due]:
         waiting = super().ready()
