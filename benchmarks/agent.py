@@ -50,6 +50,16 @@ def first_request(program: str, files: int = 0) -> float:
         return scratch.server.seen[0].at - started
 
 
+def first_step(files: int) -> float:
+    """From the start of a repository's first run to its second request."""
+    with bench(OURS) as scratch:
+        folder = make_repository(scratch, files)
+        scratch.server.play(sh(WRITE))
+        started = time.perf_counter()
+        do_task(scratch, folder)
+        return scratch.server.turns[1].at - started
+
+
 def step(program: str, steps: int, files: int = 0, command: str = "echo step {n}") -> float:
     """From one request to the next, with a model that answers at once."""
     with bench(program) as scratch:
@@ -128,7 +138,10 @@ def main() -> None:
     report("`run`, to the first request", *side_by_side(7, first_request, other))
     report("A step, over 200 `echo` steps", *side_by_side(3, lambda program: step(program, 200), other))
     report("A step, over 20 steps", *side_by_side(3, lambda program: step(program, 20), other))
-    report("A step, over 200 steps, 20,000 files", step(OURS, 200, 20_000))
+    for files in (500, 20_000, 201_000):
+        report(f"A step that writes a file, over 200, {files:,} files", step(OURS, 200, files, WRITE))
+    for files in (500, 100_000):
+        report(f"`run`, to the end of a first step that writes, {files:,} files", first_step(files))
     report("Chat, to the prompt", *side_by_side(5, chat_prompt, other))
     report("Esc stops a command", median_of(3, lambda: escape(sh("sleep 60"), "sleep 60")))
     report("Esc stops a stream", median_of(3, lambda: escape(Say("So far", fault="hang"), "So far")))
