@@ -19,7 +19,7 @@ REPEATABLE = (
 )
 ONCE = (
     *("trace replay RUN --stub-tools", "trace fork RUN --at 50", "undo RUN -y"),
-    *("push URL", "push URL --content", "doctor --rebuild"),
+    *("push URL", "push URL --content"),
 )
 PURGE = "trace purge --older-than 270 --yes"
 

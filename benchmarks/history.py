@@ -1,7 +1,7 @@
 """Importing a Claude Code history, and its cost by day.
 
-The history is copies of some transcripts with fresh ids: those in $BLUECLAW_BENCH_TRANSCRIPTS, or else made-up
-ones. $BLUECLAW_BENCH_MB sets its size.
+The history is the transcripts in $BLUECLAW_BENCH_TRANSCRIPTS as they are. Where those are too few, it is copies of them
+with fresh ids, or of made-up ones. $BLUECLAW_BENCH_MB sets its size.
 """
 
 import json
@@ -30,10 +30,15 @@ IDS = re.compile(rb'((?:[uU]uid|promptId|agentId)": ?"|"(?:msg|req|toolu)_)')
 SESSION = re.compile(rb'"sessionId": ?"[^"]*"')
 
 
+def real_transcripts() -> list[Path]:
+    folder = os.environ.get("BLUECLAW_BENCH_TRANSCRIPTS")
+    paths = sorted(Path(folder).rglob("*.jsonl")) if folder else []
+    return [path for path in paths if b'"parentUuid"' in path.read_bytes()]
+
+
 def samples() -> list[bytes]:
-    if folder := os.environ.get("BLUECLAW_BENCH_TRANSCRIPTS"):
-        texts = [path.read_bytes() for path in sorted(Path(folder).rglob("*.jsonl"))]
-        return [text.rstrip() + b"\n" for text in texts if b'"parentUuid"' in text]
+    if real := real_transcripts():
+        return [path.read_bytes().rstrip() + b"\n" for path in real]
     chance, talk = random.Random(1), Claude()
     for turn in range(20):
         talk.user(" ".join(chance.choices(WORDS, k=20)))
@@ -50,7 +55,20 @@ def copies() -> Iterator[bytes]:
         yield IDS.sub(rb"\g<1>%x-" % number, sample)
 
 
-def write_history(folder: Path, total_bytes: int, file_bytes: int = FILE_BYTES) -> None:
+def write_history(folder: Path, total_bytes: int) -> None:
+    real = real_transcripts()
+    if sum(path.stat().st_size for path in real) < total_bytes:
+        write_copies(folder, total_bytes, FILE_BYTES)
+        return
+    for path in real:
+        (folder / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder / path.parent.name)
+        total_bytes -= path.stat().st_size
+        if total_bytes <= 0:
+            return
+
+
+def write_copies(folder: Path, total_bytes: int, file_bytes: int) -> None:
     supply = copies()
     for number in range(max(1, total_bytes // file_bytes)):
         path = folder / f"project-{number % 12}" / f"{number:08}-0000-4000-8000-000000000000.jsonl"
@@ -84,7 +102,8 @@ def finishing(ours: Bench) -> float:
 def import_memory(ours: Bench) -> float:
     """The most megabytes that a first import's processes hold together, counting shared pages once."""
     shutil.rmtree(ours.home / "data")
-    most, process = 0, psutil.Popen([OURS, "import"], cwd=ours.home, env=ours.environment, stdout=subprocess.DEVNULL)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    most, process = 0, psutil.Popen([OURS, "import"], cwd=ours.home, env=ours.environment, **quiet)
     while process.poll() is None:
         with suppress(psutil.Error):
             most = max(most, sum(one.memory_full_info().pss for one in (process, *process.children())))
@@ -127,7 +146,7 @@ def main() -> None:
         tokens = json.loads(ours.printed)["total_tokens"]
         report("Tokens counted", tokens, json.loads(usage.printed)["totals"]["totalTokens"], "")
     with bench(OURS) as ours:
-        write_history(ours.home / ".claude/projects", size * 3 * 10**6, size * 3 * 10**6)
+        write_copies(ours.home / ".claude/projects", size * 3 * 10**6, size * 3 * 10**6)
         measured = Bench(sys.executable, ours.home, ours.server)
         report(f"First import of one {size * 3:,} MB file", measured.run("-c", PEAK_MEMORY, OURS, "import"))
         report("Its largest process", int(measured.printed.split()[-1]) / 1024, unit="MB")
