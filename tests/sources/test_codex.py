@@ -7,7 +7,9 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blueclaw.checks.repeats import repeats_in
 from blueclaw.record import clock
+from blueclaw.record.rules import Rules
 from blueclaw.sources.codex.source import Codex
 from blueclaw.store.store import Store
 from tests.support.transcripts import START, lines, load, runs_of, shapes, write
@@ -332,3 +334,10 @@ def test_a_patch_that_is_given_as_a_command_is_an_edit(tmp_path, before, path):
     asked = item("function_call", name="exec_command", call_id="p", arguments=json.dumps({"cmd": command}))
     (edit,) = steps_of(tmp_path, asked, item("function_call_output", call_id="p", output="Success."))
     assert (edit.kind, [change.path for change in edit.changes]) == ("edit", [path])
+
+
+def test_the_providers_searches_have_no_known_result_and_so_are_no_loop(tmp_path):
+    action = {"type": "open_page", "url": "https://example.com"}
+    steps = steps_of(tmp_path, *(item("web_search_call", id=id, status="completed", action=action) for id in "abc"))
+    assert [(step.status, step.output) for step in steps] == [("success", None)] * 3
+    assert repeats_in(steps, Rules()) == []

@@ -233,7 +233,7 @@ class CodexRollout(Struct):
                 self._add(result, *turn.calls.start(self.latest, step, name, given, self.may_ask))
             output = item.get("output")
             if kind in ("web_search_call", "image_generation_call"):  # the provider runs it, so no output follows
-                output = "web_search failed" if item.get("status") == "failed" else ""
+                output = "web_search failed" if item.get("status") == "failed" else None
             elif kind.endswith("_call"):
                 return
             self._add(result, *turn.calls.take_output(self.latest, step, output))

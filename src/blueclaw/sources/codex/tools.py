@@ -116,7 +116,7 @@ class Calls(Struct):
             yield from self._task_end(at, str(item["process_id"]), ended.exit_code)
 
     def take_output(self, at: int, id: str, given: Any) -> Iterator[Event]:
-        """Read the output that the model was shown."""
+        """Read the output that the model was shown. It is None where the provider ran the tool and kept the result."""
         call = self.open.get(id) or OpenCall(StepStarted(at=at, id=id, tool_name=""))
         step, call.has_output = call.started, True
         status, output, more = _outcome(given)
@@ -146,6 +146,8 @@ class Calls(Struct):
             patch = step.command or first_text(step.input, ("input", "patch")) or ""
             more["changes"] = in_folder(_patched_by_command(patch) or changes_in_patch(_patch_in(patch)), self.folder)
         ended = step_ended(at, id, status, output, **more, **self._report)
+        if given is None:  # which is not the same as an empty output
+            ended = replace(ended, output=None)
         yield ended
         yield from self._decision(call, ended)
         if not ended.background_task and not (step.tool_name == SCRIPT and step.command and status == "success"):
