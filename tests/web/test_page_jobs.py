@@ -139,7 +139,7 @@ def test_a_cost_is_traced_from_a_bar_to_its_runs_in_the_browsers_zone(world, sit
     page.get_by_label("Period", exact=True).select_option("range")
     page.get_by_label("From").fill("2025-03-10")
     page.get_by_label("To", exact=True).fill("2025-03-16")
-    expect(page.locator(".of-cost .key")).to_have_text("gpt-4.1-mini")
+    expect(page.locator(".of-cost .key")).to_have_text(["gpt-4.1-mini"])
     assert page.locator(".of-cost .key").get_attribute("style") == colour
     page.get_by_label("The period before").click()
     page.locator(".of-cost").get_by_text("As a table").click()
