@@ -157,6 +157,14 @@ def test_a_disabled_model_is_stopped_and_another_is_not(desk, agent, ask):
     assert ask("prompt")["decision"] == "block"
 
 
+def test_a_first_tool_call_waits_for_the_reply_that_names_a_disabled_model(desk, agent, ask, monkeypatch):
+    monkeypatch.setattr("blueclaw.glance.guard.REPLY_LAG_SECONDS", 20)
+    disable(desk)
+    agent.write().history.reply("first", use("first", command="touch after"))
+    threading.Timer(0.2, agent.write).start()
+    assert "disabled by ada" in ask("tool")["stopReason"]
+
+
 def test_claims_and_loops_can_be_switched_off(world, agent, ask):
     world.configure(guard={"claims": False, "loops": False})
     steps(agent.history, 5, output=FAILED, command="pytest")
