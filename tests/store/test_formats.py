@@ -2,13 +2,14 @@
 
 import gzip
 import json
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from blueclaw.record.query import Filter
-from blueclaw.store import cursors, journal, memories, switches, tokens
+from blueclaw.store import cursors, journal, memories, snapshots, switches, tokens
 from blueclaw.store.migrations import postgres, sqlite
 from blueclaw.store.outbox import Outbox
 from blueclaw.views.shapes import run_shape
@@ -76,3 +77,17 @@ def test_it_keeps_what_later_formats_added(world, name):
     assert len(store.run("every-field", messages=True).messages("x1")) == 35
     assert cursors.following(store.db) == "off"
     assert store.append({"purged": run_events(), "other": run_events(run_id="purged-long-ago")}, imported=True) == {}
+
+
+@pytest.mark.parametrize("number", range(1, snapshots.FORMAT + 1))
+def test_the_files_kept_for_undo_open_whole(tmp_path, number):
+    (tmp_path / "snapshots").mkdir()
+    (tmp_path / "snapshots/files.db").write_bytes(gzip.decompress((FORMATS / f"snapshots-{number}.db.gz").read_bytes()))
+    with closing(snapshots.Snapshots(tmp_path, "store")) as kept:
+        edit, cut_short = kept.changes("run-1")
+        assert kept.action("run-1") == ("run-1", "run-1", "chat", Path("/code/app"), Path("/code/app"), "ended-1")
+        assert (edit.path, edit.old.mode, edit.new.mode) == ("café.txt", 0o100755, 0o100644)
+        assert (kept.read(edit.old.content), kept.read(edit.new.content)) == (b"one\r\n\xff" * 200, b"two\n")
+        assert (cut_short.old, cut_short.new) == (snapshots.ABSENT, None)
+        assert kept.start("run-1") == ("a" * 40, {"café.txt": edit.old})
+        assert (kept.commits("run-1"), kept.take_notices("chat")) == ({"step-1": "b" * 40}, ["It was undone."])
