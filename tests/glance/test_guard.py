@@ -158,7 +158,7 @@ def test_a_disabled_model_is_stopped_and_another_is_not(desk, agent, ask):
 
 
 def test_a_first_tool_call_waits_for_the_reply_that_names_a_disabled_model(desk, agent, ask, monkeypatch):
-    monkeypatch.setattr("blueclaw.glance.guard.REPLY_LAG_SECONDS", 20)
+    monkeypatch.setattr(guard_process, "REPLY_LAG_SECONDS", 20)
     disable(desk)
     agent.write().history.reply("first", use("first", command="touch after"))
     threading.Timer(0.2, agent.write).start()
@@ -221,7 +221,11 @@ def test_a_fault_of_its_own_lets_the_agent_go_on(world, desk, agent, monkeypatch
     for text in (script.read_text().replace("python=", "python=/missing", 1), "if then (", None):
         script.write_text(text) if text else script.unlink()
         assert through_sh(world.data, "answer", payload + b" " * 200_000) is None
-        assert bool(desk.installation().status().fix) == (text is None)  # one that is there has been renewed
+        fix = desk.installation().status().fix
+        if text:  # a script that is there has been renewed
+            assert fix is None
+        else:
+            assert "hooks install" in fix
     desk.install(guard=True)
     assert through_sh(world.data, "answer", payload, shutil.which("bash"))["decision"] == "block"
 

@@ -22,7 +22,7 @@ from blueclaw.config.paths import config_files, data_home
 from blueclaw.error_log import log_internal_error
 from blueclaw.glance import disk
 from blueclaw.glance.activity import UNDER_WAY
-from blueclaw.glance.guard import Guard
+from blueclaw.glance.guard import Guard, Intervention
 from blueclaw.glance.histories import stamps_of
 from blueclaw.record import clock
 from blueclaw.sources.base import AgentSource
@@ -34,6 +34,7 @@ from blueclaw.store.database import StoreError
 POLL_SECONDS, SWITCH_SECONDS = 0.05, 0.5  # between looks at the history, and at the kill switch
 # A monitor leaves when the history has not grown for this long: after a turn, and in the middle of one.
 AT_REST_SECONDS, SILENT_SECONDS = 20, 1800
+REPLY_LAG_SECONDS = 0.5  # the reply that asks for a tool, and names the model, can reach the history after the hook
 OUTAGE_PAUSE = 60 * clock.SECOND  # a store that is down can take long to fail, so not every hook tries it
 COPIES_KEPT, CAUSES_KEPT = clock.DAY, 90 * clock.DAY
 
@@ -51,7 +52,7 @@ def answer_hook(agent: str, moment: Moment, event: bytes) -> str:
             return ""
         with _opened(source, request) as guard:
             guard.note_model()
-            found = None if moment in ("model", "start") else guard.check(moment)
+            found = None if moment in ("model", "start") else _check_for_hook(guard, moment)
             if found and guard.step_in(found):
                 hooks.tell_user(moment, found.message)
                 return json.dumps(hooks.refusal(moment, found.message, payload))
@@ -90,6 +91,15 @@ def _opened(source: AgentSource, request: GuardRequest) -> Iterator[Guard]:
         config = load_settings().config.guard
     with opened_store() as store:
         yield Guard(store, config, data_home(), source, request)
+
+
+def _check_for_hook(guard: Guard, moment: Moment) -> Intervention | None:
+    """Check, and before a tool call check again while the history has yet to name a model that may be disabled."""
+    found, deadline = guard.check(moment), time.monotonic() + REPLY_LAG_SECONDS
+    while moment == "tool" and guard.awaits_model() and time.monotonic() < deadline:
+        time.sleep(0.01)
+        found = guard.check(moment)
+    return found
 
 
 def _follow(guard: Guard, source: AgentSource, request: GuardRequest, mark: Path) -> None:

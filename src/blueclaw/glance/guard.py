@@ -1,6 +1,5 @@
 """Decides when to step into another agent's conversation, and records that it did."""
 
-import time
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,7 +21,6 @@ from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 
 STOPPED = "guard"  # the name of the note in a run that was stopped
-REPLY_LAG_SECONDS = 0.5  # the reply that asks for a tool, and names the model, can reach the history after the hook
 OPENING = "blueclaw's guard has stopped this turn:"
 
 
@@ -66,10 +64,6 @@ class Guard:
         # A prompt does not wait for a long history to be read. Its first tool call is checked in full.
         histories = Histories(self._store, self._home, BYTES_A_LOOK if moment == "prompt" else None)
         self.activity = histories.of_source(self._source, self._live)
-        deadline = time.monotonic() + REPLY_LAG_SECONDS
-        while moment == "tool" and self.awaits_model() and time.monotonic() < deadline:
-            time.sleep(0.01)
-            self.activity = histories.of_source(self._source, self._live)
         found = [self._disabled_model(memory), self._cost(), self._loop() if moment == "tool" else None]
         return next((each for each in found if each and memory.causes.isdisjoint(each.causes)), None)
 
