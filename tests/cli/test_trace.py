@@ -276,4 +276,5 @@ def test_tail_follows_another_process_to_its_crash(world):
 def test_a_conversation_is_found_by_the_id_that_sessions_prints(either_store, world):
     world.add(run_events("Mine", session_id="20270103-014455-405b19f4"))
     assert world.json("trace", "show", "405b19f4")["title"] == "Mine"
-    assert "is a conversation" in world.cli("trace", "timeline", "405b19f4", status=2).stderr
+    refusal = world.cli("trace", "timeline", "405b19f4", status=2).stderr
+    assert "is a conversation" in refusal and "--session 20270103-014455-405b19f4" in refusal

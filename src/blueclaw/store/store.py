@@ -209,8 +209,8 @@ class Store(Catalogue):
         typed = typed.encode(errors="replace").decode()
         if found := lookup.run(self.db, typed):
             return found
-        if lookup.conversation(self._summarised().db, typed):
-            turns = f"`blueclaw trace list --session {typed}` lists its turns"
+        if key := lookup.conversation(self._summarised().db, typed):
+            turns = f"`blueclaw trace list --session {key.session_id}` lists its turns"
             raise UsageError(f"{typed!r} is a conversation, and this takes one run. {turns}.")
         raise UsageError(f"No run has the id {typed!r}. `blueclaw trace list` shows the ids.")
 
