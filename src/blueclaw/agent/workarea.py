@@ -87,17 +87,20 @@ class WorkArea:
                 inputs["memory"] = self._memory.for_prompt()
             except UsageError as error:
                 self._warn(f"{error} It is left out of the prompt.")
-            self._recent = recent_runs(self._store, str(self._settings.project))
-            inputs["recent"] = "\n".join(self._recent.values())
+            inputs["recent"] = self._read_recent()
         return {name: text for name, text in inputs.items() if text}
 
     def as_resumed(self, inputs: dict[str, str], recorded: dict[str, str], began: int) -> dict[str, str]:
         """Put back git's state and the recent runs as they were when a conversation began, to keep its cache."""
-        self._recent = recent_runs(self._store, str(self._settings.project), before=began)
-        inputs = inputs | {"recent": "\n".join(self._recent.values())}
+        inputs = inputs | {"recent": self._read_recent(before=began)}
         if "git" in inputs and "git" in recorded and inputs.get("folder") == recorded.get("folder"):
             inputs["git"] = recorded["git"]
         return {name: text for name, text in inputs.items() if text}
+
+    def _read_recent(self, before: int | None = None) -> str:
+        """Return the prompt's lines on the project's latest runs, and remember which runs they are."""
+        self._recent = recent_runs(self._store, str(self._settings.project), before)
+        return "\n".join(self._recent.values())
 
     def describe(self, started: RunStarted) -> RunStarted:
         """Add the workspace's facts to a run's first event."""

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
-from blueclaw.record.clock import MILLISECOND
 from blueclaw.record.events import StepStatus
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
 from blueclaw.views import text
-from blueclaw.views.shapes import SummaryShape, summary_shape
+from blueclaw.views.shapes import SummaryShape, summary_shape, whole_milliseconds
 from blueclaw.views.step_detail import step_detail
 
 MAX_DEPTH = 12
@@ -41,7 +40,7 @@ def graph_shape(run: Run) -> GraphShape:
             index=step.index,
             tool_name=step.tool_name,
             status=step.status,
-            duration_ms=None if step.duration is None else round(step.duration / MILLISECOND),
+            duration_ms=whole_milliseconds(step.duration),
             input=step.input,
             detail=step_detail(step, run),
             steps=[],

@@ -201,12 +201,16 @@ def time_text(moment: int) -> str:
     return iso(moment) or ""
 
 
+def whole_milliseconds(microseconds: int | None) -> int | None:
+    """Convert a length of time to a shape's `duration_ms`."""
+    return None if microseconds is None else round(microseconds / MILLISECOND)
+
+
 def _period(span: Summary | Step | ModelCall | Approval) -> PeriodShape:
-    length = span.duration
     return {
         "start_time": time_text(span.start),
         "end_time": iso(span.end),
-        "duration_ms": None if length is None else round(length / MILLISECOND),
+        "duration_ms": whole_milliseconds(span.duration),
     }
 
 

@@ -25,28 +25,16 @@ from blueclaw.record.events import (
 from blueclaw.record.messages import Json, Text
 from blueclaw.record.usage import Count, Usage
 from blueclaw.sources.base import ReadResult
-from blueclaw.sources.codex.rows import Tokens, Totals, decode_row
+from blueclaw.sources.codex.rows import Heading, Tokens, Totals, decode_row, heading_of, uuid_time
 from blueclaw.sources.codex.source import ROW_TYPES, SOURCE
 from blueclaw.sources.codex.tools import REPORTS, Calls
 from blueclaw.sources.common import as_text, digest, is_from_guard, parsed, text_at
 from blueclaw.sources.steps import error_class_of, script_of
 
-UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 AFTER_EDITOR_CONTEXT = "## My request for Codex:\n"
 OBJECTIVE = re.compile(r'<(?:goal_context|codex_internal_context source="goal")>.*?<objective>(.*?)</objective>', re.S)
 REVIEWERS_GOAL = "(Codex's automatic review of approvals)"
 COPYING_PAUSE = clock.SECOND  # a fork writes its copy of the past with no longer gap than this
-
-
-class Heading(Struct):
-    """What `session_meta` says of the file's own conversation."""
-
-    thread: str | None = None
-    forked_at: int | None = None
-    is_spawned: bool = False  # a subagent that a step started
-    has_parent: bool = False  # that, or one that Codex started itself, such as a reviewer
-    is_reviewer: bool = False  # decides on approvals in the user's place, with a turn for each
-    first_own_row: int = 0  # a subagent's rows before this ordinal are copies of its parent's
 
 
 class OpenTurn(Struct):
@@ -140,14 +128,7 @@ class CodexRollout(Struct):
             if own.thread:  # a reader that began midway has yet to learn whose turn it is in
                 self._close(result)
             self.counted, self.copying = None, bool(forked_from)
-            self.heading = Heading(
-                thread,
-                forked_at=(_uuid_time(thread) or self.latest) if forked_from else None,
-                is_spawned=isinstance(meta.get("source"), dict) and "thread_spawn" in str(meta["source"]),
-                has_parent=bool(meta.get("parent_thread_id")),
-                is_reviewer=text_at(meta, "source", "subagent", "other") == "guardian",
-                first_own_row=int(meta.get("subagent_history_start_ordinal") or 0),
-            )
+            self.heading = heading_of(meta, self.latest)
         self.session, self.ancestor = thread, forked_from or thread
         self.project, self.provider = text_at(meta, "cwd"), text_at(meta, "model_provider")
         self.branch = text_at(meta, "git", "branch")
@@ -246,7 +227,7 @@ class CodexRollout(Struct):
 
     def _begin(self, turn_id: str | None, result: ReadResult, root: str | None = None, prompt: str = "") -> OpenTurn:
         self._close(result)
-        own, made = self.heading, _uuid_time(turn_id)
+        own, made = self.heading, uuid_time(turn_id)
         self.turns, self.asked_at, self.said, self.recorded = self.turns + 1, self.latest, [], None
         self.last_call = None
         name = turn_id or f"{own.thread}:{self.turns}"
@@ -408,8 +389,3 @@ def _thread_key(thread: str | None) -> str:
 
 def _call_id(turn: str, total: Tokens) -> str:
     return f"{turn}:{total.input_tokens}:{total.output_tokens}"
-
-
-def _uuid_time(uuid: str | None) -> int | None:
-    found = UUID7.match(uuid or "")
-    return int(found[1] + found[2], 16) * clock.MILLISECOND if found else None

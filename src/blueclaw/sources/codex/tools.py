@@ -145,9 +145,7 @@ class Calls(Struct):
         elif step.kind == "edit" and status == "success":
             patch = step.command or first_text(step.input, ("input", "patch")) or ""
             more["changes"] = in_folder(_patched_by_command(patch) or changes_in_patch(_patch_in(patch)), self.folder)
-        ended = step_ended(at, id, status, output, **more, **self._report)
-        if given is None:  # which is not the same as an empty output
-            ended = replace(ended, output=None)
+        ended = step_ended(at, id, status, None if given is None else output, **more, **self._report)
         yield ended
         yield from self._decision(call, ended)
         if not ended.background_task and not (step.tool_name == SCRIPT and step.command and status == "success"):
