@@ -33,7 +33,13 @@ def test_signing_in_and_out(world, page):
     site = Site(world.spawn("trace", "ui", "--port", 0, "--no-open"))
     _, sender = tokens.create(world.store().db, "sender", ["ingest"], None, "me")
     page.goto(site.url)
-    for token, said in (("wröng", "did not accept"), (sender, "role read"), (f" {site.token} ", "No runs yet")):
+    # The form itself speaks of "the role read", so only the refusal's own words show that it has come.
+    tries = (
+        ("wröng", "did not accept"),
+        (sender, "needs a token with the role read"),
+        (f" {site.token} ", "No runs yet"),
+    )
+    for token, said in tries:
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text(said)
