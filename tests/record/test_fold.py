@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from blueclaw.providers.price_list import with_list_rates
 from blueclaw.record.clock import HOUR
 from blueclaw.record.events import (
     PROCESS_GONE,
@@ -17,7 +18,6 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.fold import fold
 from blueclaw.record.messages import Text
-from blueclaw.record.prices import with_list_rates
 from blueclaw.record.timing import covered, time_split
 from blueclaw.record.usage import Usage
 from tests.support.records import MS, run_events, shell_step

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blueclaw.providers.price_list import with_list_rates
 from blueclaw.record.clock import DAY, to_datetime
 from blueclaw.record.events import CallEnded
-from blueclaw.record.prices import PriceBook, with_list_rates
+from blueclaw.record.prices import PriceBook
 from blueclaw.record.usage import Rates, Usage
 from blueclaw.sdk.replies import described
 

@@ -152,16 +152,31 @@ def test_claude_on_bedrock_and_vertex(world, recorder):
     vertex = sdk.wrap(anthropic.AnthropicVertex(region="global", project_id="p", access_token="t", **local), recorder)
     vertex.messages.create(**CLAUDE)
     vertex.messages.count_tokens(model=MODEL, messages=HI)
-    sdk.wrap(anthropic.AnthropicBedrock(api_key="k", aws_region="us-east-1", **local), recorder).messages.create(
-        **CLAUDE
-    )
+    regional = anthropic.AnthropicVertex(region="us-east5", project_id="p", access_token="t", **local)
+    sdk.wrap(regional, recorder).messages.create(**CLAUDE)
+    bedrock = sdk.wrap(anthropic.AnthropicBedrock(api_key="k", aws_region="us-east-1", **local), recorder)
+    bedrock.messages.create(**CLAUDE | {"model": f"global.anthropic.{MODEL}"})
     # The client's own reader of these frames needs botocore.
-    address = f"http://127.0.0.1/model/{MODEL}/invoke-with-response-stream"
+    address = f"http://127.0.0.1/model/us.anthropic.{MODEL}/invoke-with-response-stream"
     with local["http_client"].stream("POST", address, json={"messages": HI}) as response:
         response.read()
     runs = [store_of(world).run(summary.run_id) for summary in store_of(world).summaries()]
-    found = [(run.summary.model_id, run.answer, run.summary.total_cost) for run in runs]
-    assert found == [(MODEL, "Hello.", pytest.approx(0.000051))] * 3
+    assert sorted((run.calls[0].provider, run.summary.model_id, run.summary.total_cost) for run in runs) == [
+        ("aws", f"global.anthropic.{MODEL}", 0.000051),
+        ("aws", f"us.anthropic.{MODEL}", 0.0000561),
+        ("google", MODEL, 0.000051),
+        ("google", MODEL, 0.0000561),
+    ]
+    assert {run.answer for run in runs} == {"Hello."}
+
+
+def test_a_call_has_the_prices_of_the_provider_that_the_client_points_at(world, recorder):
+    chat = {"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": "Hello."}}]}
+    chat |= {"usage": {"prompt_tokens": 10**6, "completion_tokens": 0}, "service_tier": "on_demand"}
+    offline = httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json=chat)))
+    client = sdk.wrap(openai.OpenAI(base_url="https://api.groq.com/openai/v1", http_client=offline), recorder)
+    client.chat.completions.create(model="llama-3.3-70b-versatile", messages=HI)
+    assert [run.total_cost for run in store_of(world).summaries()] == [0.59]
 
 
 def test_whole_replies_from_openai(world, recorder):

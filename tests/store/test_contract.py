@@ -383,7 +383,7 @@ def test_a_folders_prices_overrule_the_list_only_for_its_own_runs(world):
 
 def test_a_newer_price_list_reaches_stored_runs(world, monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr("blueclaw.record.prices.list_rates", lambda *_: None)
+        older.setattr("blueclaw.providers.price_list.list_rates", lambda *_: None)
         (run_id,) = world.add(run_events(), summarize=True)
     assert world.store().run(run_id).summary.total_cost is None
     world.turn()

@@ -32,7 +32,8 @@ from blueclaw.config.agent import McpServer, ModelName, mcp_json_entries
 from blueclaw.config.paths import MCP_FILE
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.record import clock, prices
+from blueclaw.providers import price_list
+from blueclaw.record import clock
 from blueclaw.record.events import OWN_SOURCE, CallEnded, Event, Kind, Noted, RunStarted
 from blueclaw.record.messages import Json
 from blueclaw.record.run import Run
@@ -182,7 +183,7 @@ class Assembly:
         self.agent.context.use_window(lambda: known or window_of(self.settings, name), least)
         self._prices_checked = False
         if is_claude and self.router.models:
-            loader = threading.Timer(FIRST_REQUEST_SECONDS, prices.context_window, name)
+            loader = threading.Timer(FIRST_REQUEST_SECONDS, price_list.context_window, name)
             loader.daemon = True
             loader.start()
         else:
@@ -195,7 +196,7 @@ class Assembly:
         book = self.store.price_book(str(self.settings.project))
         for model in self.router.models:
             provider, model_id = model.endpoint.provider, model.endpoint.model_id
-            if config.limits.max_cost is not None and not book.todays_rates(provider, model_id):
+            if config.limits.max_cost is not None and not price_list.todays_rates(book, provider, model_id):
                 self._warn(
                     f"No price is known for {provider}/{model_id}, so its cost is unknown and the "
                     f"cost limit of ${config.limits.max_cost:g} cannot stop it. Set it under `prices` in blueclaw.yaml."
@@ -274,7 +275,7 @@ def recorded_window(run: Run) -> int | None:
 
 def window_of(settings: Settings, name: ModelName) -> int:
     """A model's window in tokens, from the config or the price list."""
-    return _configured_window(settings, name) or prices.context_window(*name) or UNKNOWN_WINDOW
+    return _configured_window(settings, name) or price_list.context_window(*name) or UNKNOWN_WINDOW
 
 
 def _configured_window(settings: Settings, name: ModelName) -> int | None:

@@ -17,6 +17,7 @@ from blueclaw.config import trust
 from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
+from blueclaw.providers.price_list import todays_rates
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.store.store import Store
 from blueclaw.suite.baseline import Baseline, compare
@@ -107,7 +108,7 @@ def check_ready(suite: Suite, store: Store, plan: Plan, warn: Warn) -> None:
     for model in dict.fromkeys([*([] if suite.agent else filter(None, suite.models)), *judges]):
         with suppress(MissingKey):  # each case reports that, so that there is a report
             connect(suite.settings, model)
-        if prices.todays_rates(*model):
+        if todays_rates(prices, *model):
             continue
         unpriced, fix = f"No price is known for {model}", "Set it under `prices` in blueclaw.yaml."
         if plan.budget is not None:

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, get_args
 
+from blueclaw.providers.models import takes_effort
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.record.run import ModelCall, Run
 
@@ -11,9 +12,6 @@ Signal = Literal[
     "tokens", "latency", "model", "effort", "route", "stop_reason", "tool_results", "errors", "escalations"
 ]
 SIGNALS: tuple[Signal, ...] = get_args(Signal)
-TAKES_EFFORT = re.compile(
-    r"claude-(opus-4[-.][5-9]|[a-z]+-4[-.][6-9]|[a-z]+-[5-9])(?!\d)|\bgpt-([5-9](?!.*-chat)|oss)|(^|/)o[1-9](-|$)"
-)
 HANDS_OVER = re.compile(r"^escalate$|(transfer|hand_?(off|over)|escalate)_?to_?(human|person|operator)", re.I)
 
 
@@ -55,7 +53,7 @@ def _of_calls(run: Run, calls: list[ModelCall]) -> dict[str, bool]:
     if chats := [call for call in calls if "embed" not in (call.model_id or "")]:
         signals["stop_reason"] = all(call.stop_reason for call in chats)
     own = run.summary.source == OWN_SOURCE  # it records what it sends, so no effort means that none was asked for
-    if efforts := [call.effort for call in calls if call.effort or (not own and _takes_effort(call.model_id or ""))]:
+    if efforts := [call.effort for call in calls if call.effort or (not own and takes_effort(call.model_id or ""))]:
         signals["effort"] = all(efforts)
     return signals
 
@@ -64,11 +62,6 @@ def _did_work(run: Run) -> bool:
     """Any program's trace is a run, and need not be an agent's."""
     is_agents = not run.spans or run.steps or any(span.is_agent for span in run.spans)
     return run.summary.status == "success" and bool(is_agents)
-
-
-@lru_cache(256)
-def _takes_effort(model_id: str) -> bool:
-    return bool(TAKES_EFFORT.search(model_id[:200]))
 
 
 @lru_cache(256)

@@ -9,8 +9,8 @@ from msgspec.structs import asdict
 from blueclaw.cli.opening import open_store
 from blueclaw.cli.options import json_option
 from blueclaw.config.settings import load_settings
+from blueclaw.providers.price_list import list_rates, todays_rates
 from blueclaw.record import clock
-from blueclaw.record.prices import list_rates
 from blueclaw.store import switches
 from blueclaw.store.people import this_user
 from blueclaw.views import text
@@ -107,7 +107,7 @@ def list_(as_json: bool) -> None:
     switched, book = switches.current(store), store.price_book(str(settings.project))
     models: list[ModelShape] = []
     for name in {**roles, **switched}:
-        rates = book.todays_rates(*_parts(name))
+        rates = todays_rates(book, *_parts(name))
         switch = switches.governing(switched, name)
         changed = {"who": switch.who, "when": clock.iso(switch.at), "why": switch.why} if switch else None
         state = "disabled" if switch and switch.disabled else "enabled"

@@ -6,12 +6,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from blueclaw.glance import disk
-from blueclaw.record import clock, prices
+from blueclaw.providers import price_list
+from blueclaw.record import clock
 from blueclaw.record.usage import Rates
 from blueclaw.sources.live import Stamp, stamp
 
 Tiers = list[tuple[int, Rates]]
-PERIODS_BACK, PERIODS_AHEAD = 3 * clock.DAY // prices.PRICE_PERIOD, 14 * clock.DAY // prices.PRICE_PERIOD
+PERIODS_BACK, PERIODS_AHEAD = 3 * clock.DAY // price_list.PRICE_PERIOD, 14 * clock.DAY // price_list.PRICE_PERIOD
 
 
 class Schedule(Struct):
@@ -43,21 +44,21 @@ class RateCache:
         """Return the largest context that a model takes."""
         name = f"{provider}/{model_id}"
         if name not in self._known.windows:
-            self._known.windows[name] = prices.context_window(provider or "", model_id)
+            self._known.windows[name] = price_list.context_window(provider or "", model_id)
             disk.save(self._path, self._known)
         return self._known.windows[name]
 
     def tiers(self, provider: str | None, model_id: str, period: int, variant: tuple[tuple[str, str], ...]) -> Tiers:
-        """Stand in for `prices.list_tiers`."""
-        name, today = f"{provider}/{model_id}{variant}", clock.now() // prices.PRICE_PERIOD
+        """Stand in for `price_list.list_tiers`."""
+        name, today = f"{provider}/{model_id}{variant}", clock.now() // price_list.PRICE_PERIOD
         schedule = self._known.schedules.get(name)
         if schedule is None or schedule.last < today:
             schedule = self._known.schedules[name] = Schedule(today - PERIODS_BACK, today + PERIODS_AHEAD, [])
             for each in range(schedule.first, schedule.last + 1):
-                tiers = prices.list_tiers(provider, model_id, each, variant)
+                tiers = price_list.list_tiers(provider, model_id, each, variant)
                 if not schedule.changes or tiers != schedule.changes[0][1]:
                     schedule.changes.insert(0, (each, tiers))
             disk.save(self._path, self._known)
         if schedule.first <= period <= schedule.last:
             return next(tiers for start, tiers in schedule.changes if start <= period)
-        return prices.list_tiers(provider, model_id, period, variant)
+        return price_list.list_tiers(provider, model_id, period, variant)

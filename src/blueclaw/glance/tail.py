@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from blueclaw.glance.activity import RECENT_STEPS, RUNS_WITHOUT_A_REPLY
 from blueclaw.glance.runs import Group, Groups, is_turn
+from blueclaw.providers.price_list import TiersOf, with_list_rates
 from blueclaw.record import validation
 from blueclaw.record.events import (
     Alias,
@@ -27,7 +28,6 @@ from blueclaw.record.events import (
     StepStarted,
 )
 from blueclaw.record.facts import in_order
-from blueclaw.record.prices import TiersOf, with_list_rates
 from blueclaw.record.run import ModelCall, Run
 from blueclaw.sources.base import AgentSource, ReadResult, Unreadable
 from blueclaw.store.codec import key_hash

@@ -17,7 +17,7 @@ from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError
 from blueclaw.ingest.jobs import Files, Job
 from blueclaw.ingest.repositories import Repositories
-from blueclaw.record.prices import load_price_list
+from blueclaw.providers.price_list import load_price_list
 from blueclaw.sources.base import ReadResult, Unreadable
 from blueclaw.store import intake
 from blueclaw.store.store import Store

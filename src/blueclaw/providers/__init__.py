@@ -1,1 +1,1 @@
-"""The wire formats of the model APIs, which the agent, the sources and the SDK all read."""
+"""What is particular to model providers: their wire formats, their models and their prices."""

@@ -27,6 +27,8 @@ class ModelCall:
         """`given` holds fields of `CallStarted`, and `parent` is the step that makes the call."""
         self.run, self.given, self.parent = run, given, parent
         self.after_end: Callable[[CallEnded], bool] = lambda _: False  # returns whether the run is to be saved now
+        self.provider: str | None = None
+        self.terms: dict[str, str] = {}  # those of its price that the reply does not state
         self._id, self._response = short_id(), None
         self._is_over = self._is_handed_on = self._must_save = False
         self._end_stream: Callable[[], None] | None = None
@@ -101,6 +103,7 @@ class ModelCall:
                 outcome["usage"] = Usage()
             elif not is_whole and outcome.get("usage"):
                 outcome["usage_partial"] = True
+            outcome |= {"provider": self.provider, "variant": outcome.get("variant", {}) | self.terms}
             model, writer = self.given.get("model_id") or outcome.get("served_model"), self.run.writer
             ended = writer.write(CallEnded(at=writer.now(), id=self._id, model_id=model, **outcome))
             if response is not None and self.given.get("purpose") == MAIN_PURPOSE and not self.parent:

@@ -52,7 +52,7 @@ def described(response: Any) -> dict[str, Any]:
     if stop == "completed" and reply and isinstance(reply[-1], ToolCall):
         stop = "tool_use"
     variant = billing_terms(get(response, "usage"), get(response, "stop_details"))
-    if (tier := get(response, "service_tier")) not in (None, "standard", "default"):
+    if tier := get(response, "service_tier"):
         variant["service_tier"] = str(tier)
     return {
         "served_model": str(model) if (model := get(response, "model")) else None,

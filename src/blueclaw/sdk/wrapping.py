@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from blueclaw.providers.price_list import provider_at
 from blueclaw.sdk.calls import ModelCall
 from blueclaw.sdk.client import Client
 from blueclaw.sdk.conversations import Conversations, conversations_of
@@ -21,6 +22,7 @@ MODEL_PATHS = ("/v1/messages", CHAT, "/responses", "/embeddings")
 # On these clouds the model is named in the path, and not in the body.
 BEDROCK_PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
 VERTEX_PATH = re.compile(r"/anthropic/models/(?!count-tokens:)(.+):(?:rawPredict|streamRawPredict)$")
+OWN_HOSTS = ("api.anthropic.com", "api.openai.com")  # the model's name tells, with no wait for the price list to load
 
 
 class HTTPError(Exception):
@@ -92,6 +94,8 @@ class _Watcher:
             if request.method == "POST" and (body := _model_request(request)):
                 is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
                 call = self._conversations.begin(body, is_embedding=path.endswith("/embeddings"), is_retry=is_retry)
+                if call:
+                    call.provider, call.terms = _seller(request.url)
                 is_uncounted = path.endswith(CHAT) and body.get("stream") and not body.get("stream_options")
                 if is_uncounted and self._may_ask_for_usage:  # such a stream has no usage unless it is asked for
                     return call, _with_body(request, body | {"stream_options": {"include_usage": True}})
@@ -114,6 +118,17 @@ def _model_request(request: Any) -> dict[str, Any] | None:
     if named and (body := parsed_json(request.content)):
         return body | {"model": named[1]}
     return None
+
+
+def _seller(url: Any) -> tuple[str | None, dict[str, str]]:
+    """Return the provider that bills a request to this address, and any terms that the address puts on the price."""
+    if VERTEX_PATH.search(url.path):
+        return "google", {} if "/locations/global/" in url.path else {"endpoint": "regional"}
+    if BEDROCK_PATH.search(url.path):
+        return "aws", {}
+    if url.scheme != "https" or url.host in OWN_HOSTS:
+        return None, {}
+    return provider_at(f"https://{url.host}{url.path}"), {}
 
 
 def _watch(response: Any, call: ModelCall, hide_usage: bool) -> None:

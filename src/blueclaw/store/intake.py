@@ -6,9 +6,9 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
+from blueclaw.providers.price_list import TiersOf, with_list_rates
 from blueclaw.record import validation
 from blueclaw.record.events import Alias, Batch, CallEnded, Event, RunEnded, RunStarted
-from blueclaw.record.prices import TiersOf, with_list_rates
 from blueclaw.record.redaction import Redactor, encodable
 from blueclaw.store import log, rereading, search, summaries
 from blueclaw.store.codec import key_hash

@@ -4,8 +4,9 @@ from contextlib import suppress
 
 import msgspec
 
+from blueclaw.providers.price_list import list_rates
 from blueclaw.record.clock import now
-from blueclaw.record.prices import PriceBook, list_rates
+from blueclaw.record.prices import PriceBook
 from blueclaw.record.usage import Rates
 from blueclaw.store.conditions import model_id
 from blueclaw.store.database import Database, Unwritable

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from blueclaw.providers.price_list import with_list_rates
 from blueclaw.record.events import MAIN_PURPOSE, CallEnded, CallStarted, Context, Event, RunEnded, RunStarted
 from blueclaw.record.messages import Message, as_recorded, shared_prefix
-from blueclaw.record.prices import with_list_rates
 from blueclaw.record.run import Run
 from blueclaw.record.usage import Usage
 from blueclaw.record.writer import EventWriter, short_id

@@ -1,7 +1,6 @@
 """Anthropic's Messages API."""
 
 import json
-import re
 from typing import Any
 
 import msgspec
@@ -9,12 +8,11 @@ import msgspec
 from blueclaw.agent.models.base import NOT_IN_NAMES, Draft, Endpoint, Model, Request, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.sdk import post_streaming, sdk_client
+from blueclaw.providers.models import claude_version
 from blueclaw.providers.responses import billing_terms, get
 from blueclaw.record.messages import Block, Image, Json, Message, Text, Thinking, ToolCall, ToolResult, shared_prefix
 
 MAX_TOKENS = 32_000
-# Gateways add to either end of a name, and some write the version with a dot.
-VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
 FIRST_ADAPTIVE, FIRST_THINKING_UNASKED, FIRST_BOUND = (4, 6), (5, 0), (5, 1)
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_000, "max": 24_000}
@@ -26,8 +24,7 @@ class AnthropicModel(Model):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        named = VERSION.search(endpoint.model_id)
-        self._version = (int(named[1]), int(named[2] or 0)) if named else None
+        self._version = claude_version(endpoint.model_id)
         self._budgeted = self._version is not None and self._version < FIRST_ADAPTIVE
         self._bound = self._version is not None and self._version >= FIRST_BOUND
         self._max_tokens = endpoint.max_tokens or MAX_TOKENS

@@ -363,7 +363,7 @@ class CodexRollout(Struct):
             usage=Usage.from_inclusive(*counts),
             reply=tuple(map(Text, self.said)),
             context_window=self.context_window,
-            variant={"service_tier": self.tier} if self.tier and self.tier != "default" else {},
+            variant={"service_tier": self.tier} if self.tier else {},
             **call,
         )
         self._add(result, started, ended)

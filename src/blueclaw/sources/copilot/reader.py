@@ -13,10 +13,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from blueclaw.providers.price_list import list_rates
 from blueclaw.record import clock
 from blueclaw.record.events import USER_MESSAGE, ApprovalAsked, ApprovalDecided, CallEnded, Compacted, StepStatus
 from blueclaw.record.messages import Json, Text
-from blueclaw.record.prices import list_rates
 from blueclaw.record.usage import Count, Price, Usage
 from blueclaw.sources.base import ReadResult
 from blueclaw.sources.common import as_text, digest, is_from_guard, text_at

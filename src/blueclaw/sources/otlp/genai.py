@@ -225,7 +225,7 @@ def _call(span: Signal, said: Exchange) -> Iterator[Event]:
         stop_reason=STOP_REASONS.get(stop, stop) or None,
         error=span.error,
         error_class=_error_class(span) if span.error else None,
-        variant={"service_tier": tier} if tier and tier != "default" else {},
+        variant={"service_tier": tier} if tier else {},
         reported_cost=number(attributes, "blueclaw.cost"),
         **counts,
     )
