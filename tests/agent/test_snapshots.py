@@ -42,9 +42,9 @@ def tree(root):
     return found
 
 
-def undo(world, reference=None, to=None):
+def undo(world, reference=None, to=None, uncertain_too=True):
     store, loaded = world.store(), load_settings()
-    return apply_undo(store, loaded, plan_undo(store, loaded, reference, to))
+    return apply_undo(store, loaded, plan_undo(store, loaded, reference, to, uncertain_too=uncertain_too))
 
 
 def shell(folder, script):
@@ -114,12 +114,17 @@ def meanwhile(world, action):
 
 
 def test_a_file_that_another_process_writes_is_not_the_steps(world, either_way):
-    wait = meanwhile(world, lambda: (world.workspace / "theirs.py").write_text("x"))
-    (step,) = world.turn(sh(f"{wait}; echo 1 > ours.py")).steps
-    assert [change.path for change in step.changes if not change.uncertain] == ["ours.py"]
-    if step.sandbox != "none":
-        undo(world)
-        assert (len(step.changes), sorted(os.listdir(world.workspace))) == (1, ["go", "theirs.py"])
+    shell(world.workspace, "echo old > ours; echo old > lost; echo old > theirs.py")
+    wait = meanwhile(world, lambda: shell(world.workspace, "echo mine > ours; echo mine > theirs.py"))
+    (step,) = world.turn(sh(f"{wait}; ls; echo 1 > ours.py; rm l*t")).steps
+    assert [change.path for change in step.changes if not change.uncertain][-1:] == ["ours.py"]
+    said = world.cli("undo", "-y").stdout
+    texts = {path.name: path.read_text() for path in world.workspace.iterdir()}
+    assert texts == {"go": "", "lost": "old\n", "ours": "mine\n", "theirs.py": "mine\n"}
+    if step.sandbox == "none":
+        assert "theirs.py: you or another program" in said and "--all" in said
+        world.cli("undo", "last", "--all", "-y")
+        assert (world.workspace / "theirs.py").read_text() == "old\n"
 
 
 def test_undo_leaves_alone_what_was_changed_since_and_tells_the_model(world):

@@ -88,6 +88,6 @@ def test_the_files_kept_for_undo_open_whole(tmp_path, number):
         assert kept.action("run-1") == ("run-1", "run-1", "chat", Path("/code/app"), Path("/code/app"), "ended-1")
         assert (edit.path, edit.old.mode, edit.new.mode) == ("café.txt", 0o100755, 0o100644)
         assert (kept.read(edit.old.content), kept.read(edit.new.content)) == (b"one\r\n\xff" * 200, b"two\n")
-        assert (cut_short.old, cut_short.new) == (snapshots.ABSENT, None)
+        assert (cut_short.old, cut_short.new, cut_short.uncertain) == (snapshots.ABSENT, None, True)
         assert kept.start("run-1") == ("a" * 40, {"café.txt": edit.old})
         assert (kept.commits("run-1"), kept.take_notices("chat")) == ({"step-1": "b" * 40}, ["It was undone."])

@@ -51,14 +51,21 @@ def test_a_subagent_is_replayed_with_real_tools(world, suite):
     assert world.server.seen == []
 
 
-def test_what_a_replay_cannot_repeat_is_said_when_recording_and_again_when_it_fails(world, suite):
+def test_a_case_that_needs_its_downloads_is_never_failed_for_want_of_them(world, suite):
     case = {"goal": "net: touch installed; sh: cat installed", "verify": "test -e installed"}
     suite(case)
     assert "run it in `setup` too" in run(world, "--record", "--allow", "network")["cases"][0]["notes"][0]
     (path,) = (world.project / "spec.recordings").iterdir()
     path.write_text(json.dumps(json.loads(path.read_text()) | {"sandbox": "seatbelt"}))
-    drift, sandbox, network = run(world, "--replay", status=1)["cases"][0]["notes"]
+    (offline,) = run(world, "--replay", status=1)["cases"]
+    assert (offline["verdict"], "--allow network" in offline["error"]) == ("error", True)
+    drift, sandbox, network = offline["notes"]
     assert "Step 2" in drift and "sandbox seatbelt" in sandbox and "used the network" in network
+    assert verdicts(run(world, "--replay", "--allow", "network")) == ["pass"]
+    suite({**case, "verify": "false"})
+    assert verdicts(run(world, "--replay", "--allow", "network", status=1)) == ["fail"]
+    suite({**case, "max_steps": 1})
+    assert verdicts(run(world, "--replay", status=1)) == ["fail"]
     suite({**case, "setup": "touch installed"})
     run(world, "--replay")
 

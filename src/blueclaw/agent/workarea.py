@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from blueclaw.agent.changes import walk
@@ -134,8 +133,7 @@ class WorkArea:
                 self._tracker.before_unreported_writes(changes)
             outcome = run_it()
             if is_foreign:
-                said = msgspec.json.encode(call.input).decode() + (outcome.output or "")
-                self._tracker.after_unreported_writes(changes, said)
+                self._tracker.after_unreported_writes(changes, call.input)
         finally:
             self._tracker.end_step(call.id)
         found, partial = changes.compare()

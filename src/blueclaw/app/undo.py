@@ -21,7 +21,7 @@ from blueclaw.record.run import Run
 from blueclaw.record.writer import short_id
 from blueclaw.store.snapshots import ABSENT, FOLDER, Action, Change, Snapshots, Version
 from blueclaw.store.store import Store
-from blueclaw.views.changes import UndoShape
+from blueclaw.views.changes import UNCERTAIN, UndoShape
 
 UNDO_NOTE, UNDO_PREFIX = "undo", "undo-"
 NAMED_FILES = 20
@@ -62,11 +62,17 @@ def open_snapshots(store: Store, settings: Settings) -> Snapshots:
 
 
 def plan_undo(
-    store: Store, settings: Settings, reference: str | None, to_step: int | None = None, session_id: str | None = None
+    store: Store,
+    settings: Settings,
+    reference: str | None,
+    to_step: int | None = None,
+    session_id: str | None = None,
+    uncertain_too: bool = False,
 ) -> UndoPlan:
     """Work out how to take back a run or an undo, by default the latest in the conversation or the project.
 
-    With `to_step`, the changes of that step and those before it stay.
+    With `to_step`, the changes of that step and those before it stay. A file that another process may have
+    written is overwritten or removed only with `uncertain_too`.
     """
     with closing(open_snapshots(store, settings)) as snapshots:
         action = _find(store, settings, snapshots, reference, session_id)
@@ -88,6 +94,8 @@ def plan_undo(
             wanted, is_whole = _walk_back(history, now, _is_from_before_crash(snapshots, action, history[-1], stamp))
             if wanted != now and not (wanted.is_kept and now.is_kept):
                 plan.left_alone[path] = NOT_KEPT
+            elif wanted != now and now.content and not uncertain_too and any(change.uncertain for change in history):
+                plan.left_alone[path] = UNCERTAIN
             elif wanted != now:
                 plan.paths[path] = now, wanted
             if not is_whole and (now.content or history[0].old.content):
@@ -138,7 +146,7 @@ def _begin_for_run(
         raise UsageError(f"--to takes 0 to {len(run.steps)}, the steps of run {action.run}.")
     if snapshots.unfinished_scan(action.run):
         with closing(Workspace(action.workspace, settings.project, settings.home)) as workspace:
-            recover_unfinished_scan(snapshots, action.run, workspace)
+            recover_unfinished_scan(snapshots, run, workspace)
     title = f"run {action.run} after step {to_step}" if to_step else f"run {action.run}"
     title += f" ({' '.join(run.summary.goal[:200].split())[:60]})"
     head_moved = commit_at(snapshots, run, to_step) != commit_at(snapshots, run, len(run.steps))

@@ -12,9 +12,10 @@ from blueclaw.views.output import show
 @click.command()
 @optional_run_argument
 @click.option("--to", "to_step", type=int, metavar="STEP", help="Keep the changes of this step and those before it.")
+@click.option("--all", "uncertain_too", is_flag=True, help="Also take back changes that may be another process's.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @json_option
-def undo(reference: str | None, to_step: int | None, yes: bool, as_json: bool) -> None:
+def undo(reference: str | None, to_step: int | None, uncertain_too: bool, yes: bool, as_json: bool) -> None:
     """Put back the files that a run changed.
 
     Without ID, it takes back the latest change in this project. That may be an undo, so a second `undo` reverses the
@@ -30,7 +31,7 @@ def undo(reference: str | None, to_step: int | None, yes: bool, as_json: bool) -
 
     settings = load_settings()
     store = open_store(settings)
-    plan = plan_undo(store, settings, reference, to_step)
+    plan = plan_undo(store, settings, reference, to_step, uncertain_too=uncertain_too)
     if plan.paths and not yes:
         click.echo("\n".join(undo_lines(plan.shape())), err=True)
         try:

@@ -30,7 +30,8 @@ CREATE TABLE IF NOT EXISTS actions (
 CREATE INDEX IF NOT EXISTS actions_by_session ON actions (session);
 CREATE TABLE IF NOT EXISTS changes (
     action TEXT NOT NULL, step TEXT NOT NULL, path BLOB NOT NULL, at INTEGER NOT NULL,
-    old_mode INTEGER NOT NULL, old_content TEXT, new_mode INTEGER, new_content TEXT);
+    old_mode INTEGER NOT NULL, old_content TEXT, new_mode INTEGER, new_content TEXT,
+    uncertain INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX IF NOT EXISTS changes_by_action ON changes (action);
 CREATE TABLE IF NOT EXISTS start_files (list TEXT NOT NULL, path BLOB NOT NULL, mode INTEGER NOT NULL, content TEXT);
 CREATE INDEX IF NOT EXISTS start_files_by_list ON start_files (list);
@@ -62,6 +63,7 @@ class Change(NamedTuple):
     at: int
     old: Version
     new: Version | None
+    uncertain: bool  # another process may have made it
 
 
 class Action(NamedTuple):
@@ -167,11 +169,13 @@ class Snapshots:
         where = f"(project = ? OR workspace = ?) AND {HAS_CHANGES}"
         return self._newest_action(where, os.fsencode(project), os.fsencode(workspace))
 
-    def begin_change(self, action: str, step: str, path: str, old: Version, at: int | None = None) -> int:
+    def begin_change(
+        self, action: str, step: str, path: str, old: Version, at: int | None = None, uncertain: bool = False
+    ) -> int:
         """Note what a path was before a step writes it, and return the number to end the change with."""
         with self._lock:
-            sql = "INSERT INTO changes (action, step, path, at, old_mode, old_content) VALUES (?, ?, ?, ?, ?, ?)"
-            return self._db.execute(sql, (action, step, os.fsencode(path), at or now(), *old)).lastrowid or 0
+            sql = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, ?)"
+            return self._db.execute(sql, (action, step, os.fsencode(path), at or now(), *old, uncertain)).lastrowid or 0
 
     def end_change(self, number: int, new: Version | None) -> None:
         """Note what the step left at that path, or with None that it changed nothing."""
@@ -182,10 +186,19 @@ class Snapshots:
 
     def changes(self, action: str) -> list[Change]:
         """List the changes of a run or an undo, oldest first."""
-        sql = "SELECT step, path, at, old_mode, old_content, new_mode, new_content FROM changes WHERE action = ?"
+        sql = "SELECT step, path, at, uncertain, old_mode, old_content, new_mode, new_content FROM changes"
         return [
-            Change(step, os.fsdecode(path), at, Version(*row[:2]), None if row[2] is None else Version(*row[2:]))
-            for step, path, at, *row in self._rows(f"{sql} AND length(path) ORDER BY rowid", action)
+            Change(
+                step,
+                os.fsdecode(path),
+                at,
+                Version(*row[:2]),
+                None if row[2] is None else Version(*row[2:]),
+                bool(uncertain),
+            )
+            for step, path, at, uncertain, *row in self._rows(
+                f"{sql} WHERE action = ? AND length(path) ORDER BY rowid", action
+            )
         ]
 
     def unfinished_scan(self, run: str) -> tuple[int, str, int] | None:

@@ -52,6 +52,11 @@ class Call(Struct, omit_defaults=True):
     skill: str | None = None  # the text that it loaded
     replies: list[Reply] = []  # of the subagent that it started
 
+    @property
+    def used_network(self) -> bool:
+        """Whether it is a command that asked for the network, and ran."""
+        return bool(self.input.get("network")) and self.status in ("success", "error")
+
 
 class Reply(Struct, omit_defaults=True):
     """One reply of the model."""
@@ -141,17 +146,16 @@ def recording_of(case: Case, assembly: Assembly, evidence: Evidence) -> Recordin
 
 
 def recording_notes(recording: Recording) -> list[str]:
-    """Why a replay may not go as the live run did."""
+    """Say why a replay may not go as the live run did."""
     notes = []
     if PLACEHOLDER.search(str(recording.replies)):
         notes.append("A secret was redacted in the recording, so a replay may differ from the live run.")
-    for call in calls_in(recording.replies):
-        if call.input.get("network") and call.status == "success":
-            notes.append(
-                f"`{str(call.input.get('command'))[:200]}` used the network, so a replay takes its output from the "
-                "recording, and installs or downloads nothing. If later steps need its files, run it in `setup` too."
-            )
-    return notes
+    return notes + [
+        f"`{str(call.input.get('command'))[:200]}` used the network. If the case needs what it downloaded, replay with "
+        "--allow network, or run it in `setup` too."
+        for call in calls_in(recording.replies)
+        if call.used_network
+    ]
 
 
 def skill_text(output: str | None, assembly: Assembly) -> str:

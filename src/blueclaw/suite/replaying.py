@@ -30,6 +30,7 @@ from blueclaw.suite.spec import Case
 AS_RECORDED = "The audit contradicted this answer when the case was recorded."
 RECORD_AGAIN = "If the change is meant, run with --record."
 FIRST_TOOL_GROUPS = ["web", "shell", "files", "pdf"]  # which version 1 does not list
+DEPEND_ON_FILES = "verify expected_files expected_file_contains expected_calls claims_supported no_loops rubric".split()
 OWN_CHANGE = "blueclaw's own prompt or tools have changed since this was recorded, which fails nothing."
 WITHOUT_PROJECT = "It was recorded without the project's instructions and skills. To check those too, record it again."
 
@@ -37,8 +38,9 @@ WITHOUT_PROJECT = "It was recorded without the project's instructions and skills
 class Replay(Playback):
     """Answers model calls, and the tool calls that need the network, from a recording."""
 
-    def __init__(self, recording: Recording, workspace: Path) -> None:
-        self.recording = recording
+    def __init__(self, recording: Recording, workspace: Path, has_network: bool) -> None:
+        """With `has_network`, the commands that used it really run again."""
+        self.recording, self._has_network = recording, has_network
         replies = recorded.each_text(recording.replies, lambda text: text.replace(recorded.WORKSPACE, str(workspace)))
         self._replies = deque(replies)
         self._calls = {recorded.call_id(n): call for n, call in enumerate(recorded.calls_in(replies), 1)}
@@ -89,6 +91,11 @@ class Replay(Playback):
             return [Unmet("rubric", "the run that was judged", drift[0], "cannot_tell", hint=RECORD_AGAIN)]
         return []
 
+    def may_lack_downloads(self, failures: list[Unmet]) -> bool:
+        """Say whether all these failures may come from not having run a command that used the network."""
+        has_skipped = not self._has_network and any(call.used_network for call in self._calls.values())
+        return has_skipped and bool(failures) and all(failure.check in DEPEND_ON_FILES for failure in failures)
+
     def _drift(self, steps: list[Step]) -> list[str]:
         return [
             f"Step {step.index} ({step.tool_name}) ended in {step.status}, but in {was} when it was recorded."
@@ -129,7 +136,7 @@ class Replay(Playback):
         was = self._calls[call.id]
         if was.status is None:
             raise Stopped("limit", "The recorded run was stopped here.")
-        if was.result is None:
+        if was.result is None or (self._has_network and was.used_network):
             return None
         return StepEnded(at=0, status=was.status, **msgspec.structs.asdict(was.result))
 

@@ -34,6 +34,7 @@ from blueclaw.suite.trial import Trial
 from blueclaw.suite.verdicts import settled
 from blueclaw.suite.writing import write_inside
 
+NEEDS_DOWNLOADS = "It cannot be judged without what a command downloaded when it was recorded. Add --allow network."
 ERRORS_IN_A_ROW = 3  # after these, the rest would only wait on the same outage
 
 
@@ -132,7 +133,8 @@ class Runner:
     def _take(self, result: CaseResult, trial: Trial) -> None:
         result.add(trial)
         errors = self._errors[result.model] = self._errors.get(result.model, 0) + 1 if trial.error else 0
-        if trial.error and (trial.error_class in ("auth", "not_found") or errors >= ERRORS_IN_A_ROW):
+        is_outage = trial.error_class in ("auth", "not_found") or errors >= ERRORS_IN_A_ROW
+        if trial.error and is_outage and not self._plan.replay:
             self._outages.setdefault(result.model, trial.error)
         with self._lock:
             self._width = min(self._plan.jobs, self._width + trial.counts)
@@ -157,7 +159,6 @@ class Runner:
 
     def _trial(self, result: CaseResult, run: int) -> Trial:
         workspace = result.folder / f"run-{run:03}"
-        remove_tree(workspace)
         try:
             trial = self._attempt(result, workspace)
         except Stopped:
@@ -171,8 +172,9 @@ class Runner:
             remove_tree(workspace)
         return trial
 
-    def _attempt(self, result: CaseResult, workspace: Path) -> Trial:
-        """Lays out the files, has the agent work on them, and judges what it did."""
+    def _attempt(self, result: CaseResult, workspace: Path, has_network: bool = False) -> Trial:
+        """Lays out the files, has the agent work on them, and judges what it did. `has_network` is for a replay."""
+        remove_tree(workspace)
         suite, case = result.suite, result.case
         options = Options(
             model=result.model or suite.settings.config.model.name,
@@ -188,7 +190,7 @@ class Runner:
             recording = suite.recordings.load(result.number, str(options.model))
             if isinstance(recording, Unmet):
                 return Trial(failures=[recording])
-            replay = Replay(recording, workspace)
+            replay = Replay(recording, workspace, has_network)
             options = replace(options, playback=replay, live_model=False, mcp_tools=replay.mcp_tools)
         self._fixtures.lay_out(suite, result.number, workspace)
         if suite.agent:
@@ -211,6 +213,10 @@ class Runner:
                 trial.stopped = True
             except (BlueclawError, OSError) as error:
                 trial.error = str(error)
+        if replay and replay.may_lack_downloads(trial.failures):
+            if suite.allows("network"):
+                return self._attempt(result, workspace, has_network=True)
+            trial.error = NEEDS_DOWNLOADS
         return trial
 
     def _judge(

@@ -12,6 +12,7 @@ SHORT_DIFF_FILES, SHORT_DIFF_LINES = 5, 12
 NAMED_FILES = 40
 LONGEST_LINE = 2000
 LINE_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
+UNCERTAIN = "you or another program may have changed it"  # why an undo leaves a file alone
 
 Change = Literal["created", "changed", "deleted"]
 
@@ -167,6 +168,8 @@ def undo_lines(undo: UndoShape) -> Iterator[str]:
         yield f"  … {text.count(len(undo['files']) - NAMED_FILES, 'more file')}"
     for path, reason in undo["left_alone"].items():
         yield text.paint(f"  left alone  {text.fit(f'{path}: {reason}', LONGEST_LINE)}", "yellow")
+    if UNCERTAIN in undo["left_alone"].values():
+        yield from text.wrapped(f"To take back those too: blueclaw undo {undo['run_id']} --all")
     if undo["head_moved"]:
         yield from text.wrapped(
             "The run also made commits or changed the branch. That stays: see `git reflog`.", style="yellow"

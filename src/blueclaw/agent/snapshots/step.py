@@ -1,6 +1,7 @@
 """What one step does to files: it keeps each as it was before the write, and compares when the step ends."""
 
 import hashlib
+import re
 import sqlite3
 import stat
 import threading
@@ -13,6 +14,8 @@ from blueclaw.agent.snapshots.files import STEP_BYTES, Reader
 from blueclaw.agent.workspace import Workspace, is_env_file
 from blueclaw.diffs import hunks_between
 from blueclaw.record.events import FileChange
+from blueclaw.record.messages import Json
+from blueclaw.record.searchable import values_in
 from blueclaw.store.snapshots import ABSENT, Snapshots, Version
 
 MAX_CHANGES = 1_000
@@ -79,7 +82,7 @@ class StepChanges:
         """Note a change that was seen only afterwards."""
         with self._lock, self._despite_failure():
             if path not in self._written:
-                number = self._snapshots.begin_change(self._run, self._step, path, old)
+                number = self._snapshots.begin_change(self._run, self._step, path, old, uncertain=uncertain)
                 self._written[path] = Written(number, old, stamp, uncertain)
                 if is_env_file(path.rpartition("/")[2]) and old == ABSENT and not uncertain:
                     self._workspace.end_own_write(self._workspace.root / path)
@@ -188,6 +191,12 @@ class StepChanges:
         # Each side is redacted whole: a hunk may hold the middle of a secret, without what shows it to be one.
         diff = hunks_between(*(self._redact(data.decode(errors="backslashreplace")) for data in (before, after)))
         return diff if len(diff) <= room else None
+
+
+def names_file(given: Json, path: str) -> bool:
+    """Say whether a step's input holds the last part of a path as a whole name."""
+    name, text = path.rpartition("/")[2], "\n".join(values_in(given))
+    return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text))
 
 
 def _is_same_file(old: Stamp | None, new: Stamp | None) -> bool:

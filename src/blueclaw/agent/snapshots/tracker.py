@@ -1,6 +1,5 @@
 """Follows a conversation's changes to the workspace, step by step."""
 
-import os
 import sqlite3
 import stat
 import threading
@@ -13,9 +12,10 @@ from pathlib import Path
 from blueclaw.agent.changes import FolderWatcher, Stamp
 from blueclaw.agent.snapshots.files import not_kept
 from blueclaw.agent.snapshots.start import MAX_NEW_FILES, StartReader, committed, uncommitted
-from blueclaw.agent.snapshots.step import StepChanges
+from blueclaw.agent.snapshots.step import StepChanges, names_file
 from blueclaw.agent.workspace import Workspace
 from blueclaw.errors import BlueclawError
+from blueclaw.record.messages import Json
 from blueclaw.record.writer import short_id
 from blueclaw.store.snapshots import ABSENT, Action, Snapshots, Version, content_id
 from blueclaw.store.store import Store
@@ -75,12 +75,12 @@ class ChangeTracker:
             self._scanner.catch_up()
             self._background.submit(changes.begin_scan).result()  # after the run's start is kept
 
-    def after_unreported_writes(self, changes: StepChanges, said: str) -> None:
-        """Give a step all that has changed since. It is certain only of the files that `said` names."""
+    def after_unreported_writes(self, changes: StepChanges, given: Json) -> None:
+        """Give a step all that has changed since. It is certain only of the files that its input, `given`, names."""
         with self._lock, suppress(sqlite3.Error):
             if self._scanner:
                 for path, old, stamp in self._scanner.changed():
-                    changes.after_write(path, old, stamp, uncertain=os.path.basename(path) not in said)
+                    changes.after_write(path, old, stamp, uncertain=not names_file(given, path))
                 return
         changes.before_write(None)
 

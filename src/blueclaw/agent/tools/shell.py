@@ -120,7 +120,7 @@ class Commands:
         if complaint := set_aside():
             outcome = replace(outcome, status="error", error=complaint, error_class="sandbox")
         if must_scan:
-            self._tracker.after_unreported_writes(changes, command + finished.output)
+            self._tracker.after_unreported_writes(changes, {"command": command})
         if "git" in command and not scope.read_only:
             self._tracker.note_commit(scope.turn.recorder.run_id, scope.step)
         return outcome
