@@ -126,8 +126,16 @@ def test_package_indexes_apply_without_their_tokens(world):
         "<mirrors><mirror><id>a</id><url>https://me:SECRET@maven.example/</url></mirror></mirrors>"
         "<profiles><profile><properties><signing>SECRET</signing></properties></profile></profiles></settings>"
     )
-    output = world.turn(sh("cat ~/.npmrc ~/.config/pip/pip.conf ~/.m2/settings.xml; env")).steps[0].output
-    assert all(f"https://{name}.example/" in output for name in ("npm", "pypi", "uv", "maven"))
+    (world.home / ".gradle/init.d").mkdir(parents=True)
+    (world.home / ".gradle/gradle.properties").write_text("repoUrl=https://me:SECRET@nexus.example/\nossrh=SECRET\n")
+    (world.home / ".gradle/init.d/mirror.gradle").write_text(
+        "def repoPass = 'SECRET' // was SECRET\n"
+        "allprojects { repositories { maven { url 'https://gradle.example/'\n"
+        '  credentials(HttpHeaderCredentials) {\n name = "X-Auth"\n value = "SECRET"\n } } } }\n'
+    )
+    gradle = "$GRADLE_USER_HOME/gradle.properties $GRADLE_USER_HOME/init.d/*"
+    output = world.turn(sh(f"cat ~/.npmrc ~/.config/pip/pip.conf ~/.m2/settings.xml {gradle}; env")).steps[0].output
+    assert all(f"https://{name}.example/" in output for name in ("npm", "pypi", "uv", "maven", "gradle", "nexus"))
     assert "SECRET" not in output and "REDACTED" not in output
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blueclaw.agent.sandbox.user_settings import copy_git_settings, copy_index_settings
+from blueclaw.agent.sandbox.user_settings import GRADLE_HOME, copy_git_settings, copy_index_settings
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.paths import resolved
 from blueclaw.config.schema import SandboxConfig
@@ -137,8 +137,9 @@ def with_guards(base: Policy, workspace: Workspace, read_only: bool) -> Policy:
 
 
 def home_variables(folder: Path) -> dict[str, str]:
-    """Return the variables that make a folder a command's home and temp folder. Maven passes over `HOME`."""
-    return {"HOME": str(folder), "TMPDIR": str(folder), "MAVEN_OPTS": f"-Duser.home={folder}"}
+    """Return the variables that make a folder a command's home and temp folder. Java's tools pass over `HOME`."""
+    for_java = {"MAVEN_OPTS": f"-Duser.home={folder}", "GRADLE_USER_HOME": str(folder / GRADLE_HOME)}
+    return {"HOME": str(folder), "TMPDIR": str(folder), **for_java}
 
 
 def _toolchains(home: Path) -> tuple[list[Path], dict[str, str]]:

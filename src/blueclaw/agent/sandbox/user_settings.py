@@ -8,6 +8,7 @@ from pathlib import Path
 from blueclaw.agent.git import git_config
 from blueclaw.agent.workspace import ENV_TEMPLATES, OutOfBounds, Workspace
 from blueclaw.config.paths import user_config_home
+from blueclaw.record.redaction import Redactor
 
 # The other sections are about remotes, credentials and looks. An alias can hold anything.
 GIT_SECTIONS = frozenset(
@@ -35,6 +36,16 @@ INDEX_FILES = {
     ".gemrc": ("", "~/.gemrc"),
 }
 MAVEN_SETTINGS, NOT_FOR_MAVEN = ".m2/settings.xml", ("servers", "username", "password", "properties", "localRepository")
+GRADLE_HOME, GRADLE_SCRIPTS = ".gradle", ("init.gradle", "init.gradle.kts", "init.d/*.gradle", "init.d/*.gradle.kts")
+GRADLE_ADDRESS = re.compile(
+    r"^(?:[\w.-]*(?:repo|maven|mirror|nexus|artifactory)[\w.-]* *[=:] *https?\\?://"
+    r"|systemProp\.\w+\.\w*proxy(?:Host|Port)).*",
+    re.I | re.M,
+)
+SCRIPT_PART = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?P<comment>//[^\n]*|/\*.*?\*/)""", re.S)
+SCRIPT_LOGIN = re.compile(
+    r"credentials[^{\n]*\{(?:[^{}]|\{[^{}]*\})*\}|(?:pass|pwd|token|secret|key|user)\w*[ (=]+[^{};\n]*", re.I
+)
 INDEX_VARIABLE = re.compile(
     r"(PIP|UV)_(INDEX|(EXTRA_)?INDEX_URL|DEFAULT_INDEX|NO_INDEX|FIND_LINKS|INDEX_STRATEGY|TRUSTED_HOST|CERT)"
     r"|(NPM_CONFIG|YARN|YARN_NPM|BUN_CONFIG|COREPACK_NPM)_(@.*:)?REGISTRY(_SERVER)?"
@@ -114,6 +125,7 @@ def copy_index_settings(home: Path) -> dict[str, str]:
                 break
     if (maven := Path.home() / MAVEN_SETTINGS).is_file():
         _copy_maven_settings(maven, home / MAVEN_SETTINGS)
+    _copy_gradle_settings(Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / GRADLE_HOME), home / GRADLE_HOME)
     return {name: _public_urls(value) for name, value in os.environ.items() if INDEX_VARIABLE.fullmatch(name)}
 
 
@@ -127,6 +139,23 @@ def _copy_maven_settings(users_file: Path, copy: Path) -> None:
             element.tag = element.tag.rpartition("}")[2]
             element[:] = [child for child in element if child.tag.rpartition("}")[2] not in NOT_FOR_MAVEN]
         _write(copy, _public_urls(ElementTree.tostring(settings, "unicode")).encode())
+
+
+def _copy_gradle_settings(users_folder: Path, copy: Path) -> None:
+    """Copy Gradle's init scripts, which choose its repositories, and the properties that hold their addresses."""
+    for script in (path for pattern in GRADLE_SCRIPTS for path in users_folder.glob(pattern)):
+        with suppress(OSError):
+            text = _script_without_credentials(script.read_text("utf-8-sig", "replace"))
+            _write(copy / script.relative_to(users_folder), text.encode())
+    with suppress(OSError):
+        addresses = GRADLE_ADDRESS.findall((users_folder / "gradle.properties").read_text("utf-8-sig", "replace"))
+        _write(copy / "gradle.properties", without_credentials("\n".join(addresses)).encode())
+
+
+def _script_without_credentials(script: str) -> str:
+    """Drop a Groovy or Kotlin script's comments, empty the strings of its logins, and redact the rest."""
+    script = SCRIPT_PART.sub(lambda part: "" if part["comment"] else part[0], _public_urls(script))
+    return Redactor().text(SCRIPT_LOGIN.sub(lambda login: SCRIPT_PART.sub('""', login[0]), script))
 
 
 def without_credentials(settings: str) -> str:
