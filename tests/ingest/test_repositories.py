@@ -50,3 +50,21 @@ def test_worktrees_are_one_project_even_if_the_main_checkout_is_never_seen(tmp_p
         tmp_path, "/Users/dev/worktrees/app/one", "/Users/dev/worktrees/app/two", "/Users/dev/worktrees/web/one"
     )
     assert [repository for repository, _ in found] == [f"/Users/dev/worktrees/{name}" for name in ("app", "app", "web")]
+
+
+@pytest.mark.parametrize(
+    ("name", "branch", "repository"),
+    [
+        ("my-app-login", "fix/login", "my-app"),
+        ("my-app.fix-login", "fix/login", "my-app"),
+        ("my-app-wt-42", "issue-42", "my-app"),
+        ("my-app-hotfix", "my-app-hotfix", "my-app"),
+        ("my-app-docs", "main", "my-app-docs"),
+        ("other-login", "fix/login", "other-login"),
+    ],
+)
+def test_a_deleted_worktree_beside_its_repository_is_known_by_its_branch(tmp_path, name, branch, repository):
+    gone = Claude("s1", cwd=f"/Users/dev/code/{name}", gitBranch=branch).user("Go")
+    main = Claude("s2", at=10**7, cwd="/Users/dev/code/my-app", gitBranch="main").user("Go")
+    found = {run.summary.session_id: run.summary.repository for run in runs_of(tmp_path, gone.rows, main.rows)}
+    assert found["s1"] == f"/Users/dev/code/{repository}"

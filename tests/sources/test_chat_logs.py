@@ -3,7 +3,7 @@ import json
 import pytest
 
 from blueclaw.record.events import CallStarted, RunEnded, RunStarted, StepStarted
-from tests.support.transcripts import load, shapes, write
+from tests.support.transcripts import load, runs_of, shapes, write
 
 
 def openai_call(name):
@@ -169,3 +169,25 @@ def test_openais_shell_tool_fails_when_one_of_its_commands_does(world):
     load(store := world.store(), write(world.project / "items.jsonl", items))
     (step,) = store.run("last").steps
     assert (step.command, step.status, step.exit_code, step.output) == ("pytest\nls", "error", 1, "1 failed\na.py")
+
+
+@pytest.mark.parametrize(
+    ("result", "status", "verdict"),
+    [
+        ("done", "unknown", "cannot_tell"),
+        ("3 passed in 0.1s", "unknown", "supported"),
+        ("done\nExit code: 0", "success", "supported"),
+        ("done\nExit code: 2", "error", "contradicted"),
+        ('{"exit_code": 2, "stdout": "done"}', "error", "contradicted"),
+    ],
+)
+def test_a_command_succeeds_only_by_its_exit_status(tmp_path, result, status, verdict):
+    asked = {"id": "a", "function": {"name": "bash", "arguments": '{"command": "pytest"}'}}
+    log = [
+        {"role": "user", "content": "Test it"},
+        {"role": "assistant", "tool_calls": [asked]},
+        {"role": "tool", "tool_call_id": "a", "content": result},
+        {"role": "assistant", "content": "All tests pass."},
+    ]
+    (run,) = runs_of(tmp_path, log)
+    assert (run.steps[0].status, [finding.verdict for finding in run.audit.findings]) == (status, [verdict])

@@ -91,7 +91,7 @@ def test_a_transcript_that_merely_ends_is_unfinished(tmp_path):
         ("(Bash completed with no output)", False, None, ("success", 0, "", None)),
         ("Exit code 2\n1 failed", True, "Error", ("error", 2, "1 failed", None)),
         ("", False, {"returnCodeInterpretation": "No matches found"}, ("success", 1, "", None)),
-        ("Command running in background with ID: b1. Output is being written to: /t/b1.output.", False, None, ("success", None, "", "b1")),
+        ("Command running in background with ID: b1. Output is being written to: /t/b1.output.", False, None, ("unknown", None, "", "b1")),
         ("Permission for this action has been denied.", True, None, ("denied", None, "Permission for this action has been denied.", None)),
         ("<tool_use_error>Sibling tool call errored</tool_use_error>", True, None, ("skipped", None, "Sibling tool call errored", None)),
     ],
@@ -179,4 +179,21 @@ def test_of_queued_messages_only_a_persons_begins_a_run(tmp_path):
     talk = Claude().user("Go").reply("a", use("t")).result("t", "ok")
     for text in ('<agent-message from="tester">Idle.</agent-message>', "<command-name>/commit</command-name>"):
         talk.row("attachment", attachment={"type": "queued_command", "prompt": text, "commandMode": "prompt"})
-    assert [run.summary.goal for run in runs_of(tmp_path, talk.rows)] == ["Go", "/commit"]
+    overtaken, queued = (run.summary for run in runs_of(tmp_path, talk.rows))
+    assert (overtaken.goal, overtaken.status, overtaken.alarms, queued.goal) == ("Go", "interrupted", {}, "/commit")
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("<status>running</status>", ("unknown", None)),
+        ("<status>killed</status>", ("unknown", None)),
+        ("<status>completed</status>", ("success", None)),
+        ("<status>failed</status><summary>It failed with exit code 2</summary>", ("error", 2)),
+    ],
+)
+def test_a_command_in_the_background_ends_as_its_task_does(tmp_path, ending, expected):
+    talk = Claude().user("Go").reply("a", use("t")).result("t", "Command running in background with ID: b1")
+    talk.user(f"<task-notification><task-id>b1</task-id>{ending}</task-notification>")
+    (run,) = runs_of(tmp_path, talk.rows)
+    assert (run.steps[0].status, run.steps[0].exit_code) == expected

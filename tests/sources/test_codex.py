@@ -93,8 +93,8 @@ def test_cumulative_counters_forks_and_subagents_in_any_order_and_pieces(order, 
     assert (runs[0]["answer"], runs[0]["duration_ms"], runs[2]["usage"]["input_tokens"]) == ("Done.", 1100, 400)
     assert [(s["status"], s["parent_step"]) for s in runs[0]["steps"]] == [
         ("error", None),
-        ("success", None),
-        ("success", 2),
+        ("unknown", None),
+        ("unknown", 2),
     ]
 
 
@@ -136,7 +136,7 @@ def test_in_code_mode_each_command_and_patch_is_a_step_with_its_own_outcome(tmp_
         ("edit", None, "success", None),
         ("command", "ls", "success", 0),
         ("command", "pytest", "error", 1),
-        ("command", "cat 'a b'", "success", None),
+        ("command", "cat 'a b'", "unknown", None),
     ]
     assert [(each.path, each.diff) for each in run.steps[0].changes] == [("/code/app/a.py", "@@ -1 +1 @@\n-a\n+b\n")]
     assert [finding.verdict for finding in run.audit.findings] == ["contradicted"]
@@ -169,6 +169,20 @@ def test_a_compactions_call_and_the_priority_tier_are_billed(tmp_path):
     faster = event("thread_settings_applied", thread_settings={"service_tier": "priority"})
     (priority,) = runs_of(tmp_path, rollout(0, META, faster, *rows))
     assert priority.summary.total_cost == pytest.approx(2 * usual.summary.total_cost)
+
+
+@pytest.mark.parametrize(
+    ("order", "calls"),
+    [("r1 c1 r2 c2", 2), ("c1 r1 c2 r2", 2), ("c1 r1 c1 c2 c2 r2", 2), ("r1 r2 r3", 3), ("r1 r1 r2 c2", 2)],
+)
+def test_a_call_counts_once_in_whichever_order_its_record_and_the_totals_come(tmp_path, order, calls):
+    used = {"input_tokens": 1000, "cached_input_tokens": 600, "output_tokens": 10}
+    rows = [
+        count(int(name[1])) if name[0] == "c" else ("token_usage_record", {"response_id": name, "usage": used})
+        for name in order.split()
+    ]
+    (run,) = runs_of(tmp_path, rollout(0, META, *turn(0, "Go", *rows)))
+    assert (len(run.calls), run.summary.total_tokens) == (calls, calls * 1010)
 
 
 def test_a_newer_subagent_joins_its_parent_without_the_rows_that_it_copied(tmp_path):
@@ -278,7 +292,7 @@ PASSED, FAILED = '{"exit_code": 0, "output": "built"}', '{"exit_code": 1, "outpu
         (FAILED, ("error", 1, "1 failed")),
         (f"[{PASSED}, {PASSED}]", ("success", 0, "built\nbuilt")),
         (f"{FAILED}\n{PASSED}", ("error", 1, "1 failed\nbuilt")),
-        ('{"name": "app"}', ("success", None, '{"name": "app"}')),
+        ('{"name": "app"}', ("unknown", None, '{"name": "app"}')),
     ],
 )
 def test_without_items_the_results_that_a_script_prints_tell_its_outcome(tmp_path, printed, expected):
@@ -292,7 +306,8 @@ def test_without_items_the_results_that_a_script_prints_tell_its_outcome(tmp_pat
         item("function_call", name="wait", call_id="w", arguments='{"cell_id": "4"}'),
         item("function_call_output", call_id="w", output=ending),
     )
-    assert [(each.status, each.exit_code, each.output) for each in (at_once, awaited)] == [expected, expected]
+    assert (at_once.status, at_once.exit_code, at_once.output) == expected
+    assert (awaited.status == "error", awaited.exit_code, awaited.output) == (expected[0] == "error", *expected[1:])
 
 
 def test_a_turn_with_no_counted_call_is_neither_free_nor_a_success_unless_it_shows_so(tmp_path):

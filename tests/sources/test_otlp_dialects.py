@@ -107,7 +107,7 @@ def test_steps_come_from_messages_only_where_tools_have_no_spans():
     turn = [{"role": "user", "content": "Go"}, {"role": "assistant", **ASKS}]
     turn += [{"role": "tool", "tool_call_id": "call_1", "content": "ok"}]
     call = span("chat", 1, 0, 2, 3, CHAT | {"gen_ai.input.messages": json.dumps(turn)})
-    assert steps_of(run_of(traces(call))) == [("bash", {"command": "pytest"}, "success", "ok")]
+    assert steps_of(run_of(traces(call))) == [("bash", {"command": "pytest"}, "unknown", "ok")]
     own = span("execute_tool mine", 2, 1, 2, 3, {"gen_ai.operation.name": "execute_tool"})
     assert [step.tool_name for step in run_of(traces(call, own)).steps] == ["mine"]
 

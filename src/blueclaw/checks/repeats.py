@@ -99,7 +99,7 @@ def _is_stuck(cycle: list[Step], rounds: int, moved_on: bool, rules: Rules) -> b
         return False
     if any(_sleeps(step) or re.search(PENDING, (step.output or "")[:COMPARED]) for step in cycle):
         return rounds >= WAITING_ROUNDS and not moved_on
-    return not (moved_on and rounds < WAITING_ROUNDS and all(step.status == "success" for step in cycle))
+    return not (moved_on and rounds < WAITING_ROUNDS and all(step.may_have_succeeded for step in cycle))
 
 
 def _may_poll(step: Step, rules: Rules) -> bool:

@@ -27,20 +27,20 @@ class Repositories:
     def __init__(self, find_checkouts: Callable[[], Iterable[str]]) -> None:
         """`find_checkouts` gives the folders in repositories that conversations began in. It is seldom called."""
         self._find_checkouts = find_checkouts
-        self._found: dict[tuple[str, str | None], Checkout | None] = {}
+        self._found: dict[tuple[str, str | None, str | None], Checkout | None] = {}
 
     def locate(self, batch: Batch) -> None:
         """Set `repository` and `worktree` on each start. A reader may have put its own best guess in `repository`."""
         for events in batch.values():
             for place, event in enumerate(events):
                 if type(event) is RunStarted and event.project and event.project.startswith("/"):
-                    asked = event.project, event.repository or (event.project if event.branch else None)
+                    asked = event.project, event.repository or (event.project if event.branch else None), event.branch
                     if asked not in self._found:
                         self._found[asked] = self._checkout(*asked)
                     repository, worktree = self._found[asked] or (None, None)
                     events[place] = replace(event, repository=repository, worktree=worktree)
 
-    def _checkout(self, folder: str, guess: str | None) -> Checkout | None:
+    def _checkout(self, folder: str, guess: str | None, branch: str | None) -> Checkout | None:
         on_disk = checkout_of(folder)
         if os.path.isdir(folder) and on_disk:
             return on_disk
@@ -53,7 +53,18 @@ class Repositories:
             return Checkout(self._named(*filter(None, marked.groups())), worktree)
         if on_disk or not guess:
             return on_disk
-        return Checkout(min((known for known in self._known if guess.startswith(f"{known}/")), key=len, default=guess))
+        root = min((known for known in self._known if guess.startswith(f"{known}/")), key=len, default=guess)
+        main = self._beside(root, branch or "")
+        return Checkout(main, root) if main else Checkout(root)
+
+    def _beside(self, root: str, branch: str) -> str | None:
+        """Return `app` for a worktree beside it that is named for its branch, as `app-login` is for `fix/login`."""
+        parent, name = os.path.split(root)
+        for gap in reversed([*re.finditer(r"[-_.]+", name)]):
+            main, rest = f"{parent}/{name[: gap.start()]}", _words(name[gap.end() :]) - {"wt", "worktree"}
+            if rest and rest <= _words(branch) and (main in self._known or os.path.exists(f"{main}/.git/HEAD")):
+                return main
+        return None
 
     def _named(self, parent: str, name: str) -> str:
         """Return the main checkout of the worktrees that `parent` keeps under this name."""
@@ -67,3 +78,7 @@ class Repositories:
         return sorted(
             f for f in folders if not (re.fullmatch(f"{HOME}/?", f) or re.match(NEAR, f) or re.match(APART, f))
         )
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.lower()))

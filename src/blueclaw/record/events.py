@@ -20,7 +20,8 @@ SUBAGENT = "agent:"  # begins the id of a span that stands for a subagent
 
 Kind = Literal["work", "test", "replay", "demo"]
 RunStatus = Literal["running", "success", "error", "interrupted", "limit", "unfinished", "crashed"]
-StepStatus = Literal["running", "success", "error", "denied", "interrupted", "skipped"]  # `skipped` never started
+# `skipped` never started. `unknown` is a command that ended, where the source does not tell how.
+StepStatus = Literal["running", "success", "unknown", "error", "denied", "interrupted", "skipped"]
 # What a step is for, whatever its agent calls the tool. `question` waits for a person, as a plan's approval does.
 # `notes` keeps the agent's own notes or plan and touches nothing else. `task_output` reads or awaits a background task.
 StepKind = Literal["command", "read", "edit", "subagent", "question", "notes", "task_output", "other"]

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from blueclaw.record.events import (
     MAIN_PURPOSE,
     OWN_SOURCE,
     PROCESS_GONE,
+    TASK_ENDED,
     Acknowledged,
     ApprovalAsked,
     ApprovalDecided,
@@ -132,6 +135,8 @@ def _steps(facts: Facts, approvals: list[Approval], still_running: bool) -> list
     for index, start in enumerate(sorted([*starts.values(), *lost], key=in_order), 1):
         end = ends.get(start.id)
         outcome = end or StepEnded(at=0, status="running" if still_running else "interrupted")
+        if outcome.background_task and outcome.status == "success" and start.kind == "command" and not is_own:
+            outcome = _with_end_of_task(outcome, facts)
         tool_time, waiting = None, 0
         is_timed = facts.started.timed and start.id in starts and not (start.inferred and start.call is None)
         if end and is_timed:
@@ -169,6 +174,19 @@ def _steps(facts: Facts, approvals: list[Approval], still_running: bool) -> list
             )
         )
     return steps
+
+
+def _with_end_of_task(outcome: StepEnded, facts: Facts) -> StepEnded:
+    """A command that went on in the background ends as its task does. A failure counts once, on one step."""
+    task = outcome.background_task
+    notes = (note for note in facts.of(Noted).values() if note.name == TASK_ENDED)
+    told = next((note.attributes for note in notes if note.attributes.get("task") == task), {})
+    if told and not told.get("failed"):
+        return outcome
+    readers = (facts.of(StepEnded).get(step.id) for step in facts.of(StepStarted).values() if step.task == task)
+    if type(code := told.get("exit_code")) is int and not any(end and end.status == "error" for end in readers):
+        return replace(outcome, status="error", exit_code=code, error=f"Exit code {code}")
+    return replace(outcome, status="unknown")
 
 
 def _error_class(outcome: StepEnded) -> ErrorClass | None:

@@ -35,7 +35,7 @@ def commits_made(run: Run) -> set[str]:
         if not (step.output and isinstance(command, str) and "git" in command and (made := COMMITS.search(command))):
             continue
         reported = COMMIT_REPORT.findall(step.output)
-        is_quiet = not reported and step.status == "success" and "nothing to commit" not in step.output
+        is_quiet = not reported and step.may_have_succeeded and "nothing to commit" not in step.output
         if is_quiet and SHOWS_HEAD.search(command, made.end()) and not SHOWS_HEAD.search(command, 0, made.start()):
             reported = FIRST_HASH.findall(step.output)[:1]
         hashes.update(reported)

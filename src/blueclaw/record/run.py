@@ -105,6 +105,11 @@ class Step(_Period, kw_only=True):
         """The tool's own time."""
         return self.tool_time
 
+    @property
+    def may_have_succeeded(self) -> bool:
+        """It ran to its end, and its status shows no failure."""
+        return self.status in ("success", "unknown")
+
 
 class ModelCall(_Period, kw_only=True):
     """One request to a model, with its reply and cost."""

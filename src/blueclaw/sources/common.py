@@ -7,6 +7,7 @@ import msgspec
 
 from blueclaw.record.messages import Json, nests_too_deep
 
+NO_PROMPT = "(no prompt)"  # the goal of a run whose history holds none
 GUARD_OPENING = "This is blueclaw's audit, not the user."
 
 

@@ -10,9 +10,10 @@ from typing import Any, Literal
 from blueclaw.providers.responses import get
 from blueclaw.record.events import StepEnded, StepStarted, StepStatus
 from blueclaw.record.messages import Block, Json, Message, Text, Thinking, ToolCall, ToolResult
+from blueclaw.shell.exit_status import told_exit_code
 from blueclaw.sources.common import as_input, as_text, parsed, text_at
 from blueclaw.sources.edits import changes_asked_for
-from blueclaw.sources.steps import Tools, step_ended, step_started
+from blueclaw.sources.steps import Tools, status_of_exit, step_ended, step_started
 
 ROLES: dict[str, Literal["system", "user", "assistant"]] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -106,10 +107,13 @@ def tool_ended(at: int, started: StepStarted, output: str | None, failed: bool, 
     if isinstance(result, dict) and type(code := first(result, *EXIT_CODES)) is int and abs(code) < 2**32:
         streams = [result[name] for name in STREAMS if isinstance(result.get(name), str)]
         if streams or started.kind == "command":
-            more["exit_code"], failed = code, failed or code != 0
+            more["exit_code"] = code
         if len(streams) == len(result) - 1:
             output = "\n".join(filter(None, streams))
-    status: StepStatus = more.pop("status", None) or ("error" if failed else "success")
+    status: StepStatus = "success"
+    if started.kind == "command" or "exit_code" in more:  # a shell tool returns, however its command ends
+        status = status_of_exit(more.setdefault("exit_code", told_exit_code(output)))
+    status = more.pop("status", None) or ("error" if failed else status)
     if started.kind == "edit" and status == "success":
         more["changes"] = changes_asked_for(started.input)
     return step_ended(at, started.id, status, output, inferred=started.inferred, **more)

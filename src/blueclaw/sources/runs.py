@@ -21,6 +21,7 @@ from blueclaw.record.events import (
 )
 from blueclaw.record.usage import Usage
 from blueclaw.sources.base import ReadResult
+from blueclaw.sources.common import NO_PROMPT
 from blueclaw.sources.edits import changes_asked_for, in_folder
 from blueclaw.sources.steps import error_class_of, step_ended
 
@@ -89,7 +90,7 @@ class RunWriter(Struct):
     def add(self, result: ReadResult, *events: Event) -> None:
         """Add events to the present run. Where a file begins in mid-run, that has no prompt."""
         if self.key is None:
-            self.begin(f"{self.source}:{self.session_id}:{self.latest}", "(no prompt)", result)
+            self.begin(f"{self.source}:{self.session_id}:{self.latest}", NO_PROMPT, result)
         result.add(str(self.key), *events)
 
     def note(self, id: str, name: str, message: str, result: ReadResult) -> None:

@@ -78,7 +78,7 @@ def step_ended(
         more.setdefault("error_class", "exit")
     elif status == "error":
         more.setdefault("error_class", error_class_of(error or output or ""))
-    if status != "success" and not error:
+    if status not in ("success", "unknown") and not error:
         error = (output or "").strip().removeprefix("### Error\n")[:200].partition("\n")[0] or None
     kept, dropped = kept_output(output) if output else (output, 0)
     return StepEnded(at=at, id=id, status=status, output=kept, error=error, dropped_bytes=dropped, **more)
@@ -86,6 +86,8 @@ def step_ended(
 
 def status_of_exit(exit_code: int | None) -> StepStatus:
     """Return the status of a command that ran."""
+    if exit_code is None:
+        return "unknown"
     return "error" if exit_code else "success"
 
 

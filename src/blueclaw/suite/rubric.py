@@ -115,7 +115,7 @@ def _record(runs: list[Run], size: int) -> str:
             changes = [{"path": one.path, "change": one.change, "diff": one.diff} for one in step.changes[:20]]
             entry = {"step": number, "tool": step.tool_name, "status": step.status, "input": step.input}
             entry |= {"changes": changes, "error": step.error, "output": step.output}
-            add({key: value for key, value in entry.items() if value}, step.status != "success")
+            add({key: value for key, value in entry.items() if value}, not step.may_have_succeeded)
         add({"status": run.summary.status, "answer": run.answer}, True)
     return fitted(passages, size)
 

@@ -26,6 +26,7 @@ STATUS_MARKS = {
     "limit": ("■", "yellow"),
     "unfinished": ("○", "dim"),
     "skipped": ("○", "dim"),
+    "unknown": ("?", "dim"),
 }
 UNKNOWN = "?"
 Cell = str | tuple[str, str]  # text, or text and a style

@@ -36,7 +36,7 @@ from blueclaw.sources.claude_code.rows import (
 from blueclaw.sources.claude_code.source import SOURCE
 from blueclaw.sources.claude_code.thread import Thread
 from blueclaw.sources.claude_code.tools import task_end
-from blueclaw.sources.common import as_text, digest
+from blueclaw.sources.common import NO_PROMPT, as_text, digest
 
 MAIN, SIDE_CALLS = "", "model-calls"  # the names of two threads; the others are subagents' ids
 LONGEST_NOTE, MOST_EARLY_NOTES = 20_000, 100
@@ -264,7 +264,7 @@ class ClaudeTranscript(Struct):
         at, main = self._time(row) - 1, self.threads.get(MAIN)
         if not agent:
             thread = Thread(row_key(row.parent_uuid or row.uuid), at, rank=1)
-            result.add(thread.key, replace(self._start(row, ""), rank=1, part="headless"), *self.early_notes)
+            result.add(thread.key, replace(self._start(row, NO_PROMPT), rank=1, part="headless"), *self.early_notes)
             self.early_notes = []
             return thread
         thread = Thread(main.key if main else agent_key(row.agent_id or row.uuid), at, SUBAGENT + agent, rank=1)
@@ -302,8 +302,8 @@ class ClaudeTranscript(Struct):
             sender, text = prompts.classified(as_text(attached.prompt))
             main = self.threads.get(MAIN)
             if sender in ("person", "slash_command") and attached.command_mode in (None, "prompt"):
-                if main and main.status == "running":  # the work goes on, in the run of the new prompt
-                    main.status = "success"
+                if main and main.status == "running":
+                    main.status, main.error = "interrupted", "A queued prompt came, and the work goes on in its run."
                 goal = prompts.slash_command(text) if sender == "slash_command" else text
                 self._begin(row_key(row.uuid), self._start(row, goal), None, result)
             else:
@@ -329,7 +329,7 @@ class ClaudeTranscript(Struct):
             counts = reply.usage.fields()
             result.add(
                 thread.key if thread else row_key(row.uuid),
-                replace(self._start(row, ""), rank=3, part=row.uuid, at=began),
+                replace(self._start(row, NO_PROMPT), rank=3, part=row.uuid, at=began),
                 CallStarted(
                     at=began, purpose="summary" if attached.source == "compact" else str(attached.source), **call
                 ),

@@ -76,6 +76,8 @@ def outcome(at: int, row: Row, result: Part, step: OpenStep, **common: Any) -> I
             status = status_of_exit(more["exit_code"])
         else:
             output = _read_command(output, status, started, details, more)
+            if status == "success" and started.tool_name.startswith("mcp__") and "background_task" not in more:
+                status = "unknown"
     elif started.kind == "edit" and status == "success":
         more["changes"] = in_folder(_changes(started, details, output), row.cwd)
     elif started.kind == "task_output" and status == "success":

@@ -28,7 +28,7 @@ from blueclaw.sources.base import ReadResult
 from blueclaw.sources.codex.rows import Heading, Tokens, Totals, decode_row, heading_of, uuid_time
 from blueclaw.sources.codex.source import ROW_TYPES, SOURCE
 from blueclaw.sources.codex.tools import REPORTS, Calls
-from blueclaw.sources.common import as_text, digest, is_from_guard, parsed, text_at
+from blueclaw.sources.common import NO_PROMPT, as_text, digest, is_from_guard, parsed, text_at
 from blueclaw.sources.steps import error_class_of, script_of
 
 AFTER_EDITOR_CONTEXT = "## My request for Codex:\n"
@@ -79,6 +79,7 @@ class CodexRollout(Struct):
     counted: Tokens | None = None
     last_call: CallStarted | None = None
     recorded: CallEnded | None = None  # from a `token_usage_record`, until the totals repeat it
+    unrecorded: Usage | None = None  # of the last call, while only the totals have told of it
     compaction_call: str | None = None
 
     @classmethod
@@ -229,7 +230,7 @@ class CodexRollout(Struct):
         self._close(result)
         own, made = self.heading, uuid_time(turn_id)
         self.turns, self.asked_at, self.said, self.recorded = self.turns + 1, self.latest, [], None
-        self.last_call = None
+        self.last_call = self.unrecorded = None
         name = turn_id or f"{own.thread}:{self.turns}"
         # The id holds the turn's true start, even in a copy.
         turn = self.turn = OpenTurn(name, _turn_key(name), min(made or self.latest, self.latest), turn_id is not None)
@@ -247,7 +248,7 @@ class CodexRollout(Struct):
         self._add(result, *(Alias(at=turn.began, id=key) for key in other_keys))
         if turn.key != own_key:
             self._add(result, Alias(at=turn.began, id=own_key, replaces=True))
-        self._report_start(turn, "(no prompt)", 2, result)
+        self._report_start(turn, NO_PROMPT, 2, result)
         return turn
 
     def _take_as_own(self, result: ReadResult) -> None:
@@ -323,13 +324,15 @@ class CodexRollout(Struct):
 
     def _usage_record(self, record: Json, result: ReadResult) -> None:
         """Newer versions write one for each call, compactions included, before the totals that leave those out."""
-        used = msgspec.convert(record["usage"], Tokens)
+        used, counted_already = astuple(msgspec.convert(record["usage"], Tokens)), self.unrecorded
+        self.model, self.tier = text_at(record, "model") or self.model, text_at(record, "service_tier") or self.tier
+        self.unrecorded = None
+        if Usage.from_inclusive(*used) == counted_already:  # the totals came first
+            return
         # A call is named by the total after it, as it is where there are only totals.
         total = msgspec.convert(record.get("thread_token_usage") or {}, Tokens)
-        if total == Tokens():
-            total = Tokens(*map(sum, zip(astuple(self.counted or total), astuple(used), strict=True)))
-        self.model, self.tier = text_at(record, "model") or self.model, text_at(record, "service_tier") or self.tier
-        self.recorded = self._call(astuple(used), total, result)
+        name = _name_of(total) if total != Tokens() else text_at(record, "response_id") or str(self.latest)
+        self.recorded = self._call(used, name, result)
 
     def _totals(self, info: Totals, result: ReadResult) -> None:
         """The running totals are repeated, inherited by forks, and now and then reset."""
@@ -345,15 +348,15 @@ class CodexRollout(Struct):
         if recorded:
             self.asked_at = self.latest  # the totals are written once the call's tools have run
         if recorded is None and any(counts):
-            self._call(counts, total, result)
-        elif recorded and self.turn and recorded.id != (by_total := _call_id(self.turn.id, total)):
+            self.unrecorded = self._call(counts, _name_of(total), result).usage
+        elif recorded and self.turn and recorded.id != (by_total := f"{self.turn.id}:{_name_of(total)}"):
             self._add(result, replace(recorded, at=self.latest, part=f"total{recorded.part}", alias=by_total))
 
-    def _call(self, counts: tuple[int, ...], total: Tokens, result: ReadResult) -> CallEnded:
+    def _call(self, counts: tuple[int, ...], name: str, result: ReadResult) -> CallEnded:
         turn = self._present_turn(result)
         rank = int(turn.is_copy)
-        call: dict[str, Any] = {"id": _call_id(turn.id, total), "part": str(rank or ""), "rank": rank}
-        in_own_file = _call_id(turn.id if turn.has_id else f"{self.heading.thread}:{self.turns}", total)
+        call: dict[str, Any] = {"id": f"{turn.id}:{name}", "part": str(rank or ""), "rank": rank}
+        in_own_file = None if turn.has_id else f"{self.heading.thread}:{self.turns}:{name}"
         started = CallStarted(at=self.asked_at, effort=self.effort, parent=turn.parent, **call)
         ended = CallEnded(
             at=self.latest,
@@ -387,5 +390,5 @@ def _thread_key(thread: str | None) -> str:
     return f"codex:thread:{thread}"
 
 
-def _call_id(turn: str, total: Tokens) -> str:
-    return f"{turn}:{total.input_tokens}:{total.output_tokens}"
+def _name_of(total: Tokens) -> str:
+    return f"{total.input_tokens}:{total.output_tokens}"

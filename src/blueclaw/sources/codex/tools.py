@@ -111,7 +111,7 @@ class Calls(Struct):
         yield ended
         if call:
             yield from self._decision(call, ended)
-            call.is_reported, call.has_failed = True, call.has_failed or ended.status != "success"
+            call.is_reported, call.has_failed = True, call.has_failed or ended.status not in ("success", "unknown")
         if item.get("process_id") and (call is None or call.has_output):
             yield from self._task_end(at, str(item["process_id"]), ended.exit_code)
 
@@ -136,7 +136,9 @@ class Calls(Struct):
             status = "error" if more.get("exit_code") else status
         elif step.tool_name in AGENT_TOOLS and status == "success" and not output.startswith(AGENT_TOOLS_ANSWERS):
             status = "error"
-        if step.kind == "task_output":
+        if step.kind == "command" and status == "success" and not more.get("background_task"):
+            status = status_of_exit(more.get("exit_code"))
+        elif step.kind == "task_output":
             more.pop("background_task", None)
             if call.saw_task_end or step.task in self.ended_tasks:  # the command's own step has the failure
                 status, more = "success", {}
@@ -148,7 +150,8 @@ class Calls(Struct):
         ended = step_ended(at, id, status, None if given is None else output, **more, **self._report)
         yield ended
         yield from self._decision(call, ended)
-        if not ended.background_task and not (step.tool_name == SCRIPT and step.command and status == "success"):
+        awaits_item = step.tool_name == SCRIPT and step.command and status in ("success", "unknown")
+        if not ended.background_task and not awaits_item:
             self.open.pop(id, None)
 
     def _script_for(self, command: str | None) -> OpenCall | None:
@@ -169,6 +172,8 @@ class Calls(Struct):
             status = "denied"
         elif kind == "CommandExecution" and type(item.get("exit_code")) is int:
             more["exit_code"], status = item["exit_code"], status_of_exit(item["exit_code"])
+        elif kind == "CommandExecution" and status == "success":
+            status = "unknown"
         elif kind == "FileChange" and status == "success":
             more["changes"] = tuple(_file_changes(item.get("changes") or {}))
         elif kind == "McpToolCall":

@@ -314,5 +314,5 @@ def _outcome(data: Json, is_shell: bool) -> tuple[StepStatus, str, dict[str, Any
     if exited := EXITED.search(output, max(0, len(output) - 200)):
         output, more["exit_code"] = output[: exited.start()], int(exited[1])
     elif goes_on := GOES_ON.search(output, max(0, len(output) - 1000)):
-        output, more["background_task"] = output[: goes_on.start()], goes_on[1]
+        return "success", output[: goes_on.start()], more | {"background_task": goes_on[1]}
     return status_of_exit(more["exit_code"]), output, more

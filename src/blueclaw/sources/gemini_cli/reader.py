@@ -282,7 +282,7 @@ def _command_outcome(text: str) -> tuple[StepStatus, str, dict[str, Any]]:
     start = re.search(r"(?m)^Output: ", text)
     trailer = TRAILER.search(text, max(0, len(text) - 2000))
     if not trailer or not trailer[0]:
-        return "success", text, {}
+        return "unknown", text, {}
     code, signal = (None if trailer[name] in ("(none)", "0") else trailer[name] for name in ("code", "signal"))
     # `Error:` may be the command's own last line, and so stays.
     end = trailer.start() if trailer["error"] in (None, "(none)") else trailer.end("error")

@@ -286,7 +286,7 @@ def _outcome(name: str, is_command: bool, state: Json, about: Json) -> tuple[Ste
         return status_of_exit(about["exit"]), output, more | {"exit_code": about["exit"]}
     if "exit" in about:  # null: it was killed
         return "interrupted" if "abort" in remark else "error", output, more | {"error": remark or "Killed."}
-    return "success", output, more
+    return "unknown", output, more
 
 
 def _time(tool: Json, name: str) -> int:

@@ -67,7 +67,7 @@ SESSIONS = (
 )
 SERVICE_TIERS = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
-ROUTES, FAILURES = get_args(Route), get_args(StepStatus)[1:]
+ROUTES, OUTCOMES = get_args(Route), get_args(StepStatus)[1:]
 LOG_RANK = 1  # a span says more than the log records within it
 SHORTEST_RANDOM_ID = 12
 
@@ -238,9 +238,9 @@ def _step(span: Signal) -> Iterator[Event]:
     started = tool_started(span.start, span.span_id, name, given, parent=span.parent_id)
     stated = text(attributes, "blueclaw.status", "gen_ai.tool.status")
     error = span.error or text(attributes, "error.type")
-    more: Json = {"error": error, "status": stated if stated in FAILURES else None}
+    more: Json = {"error": error, "status": stated if stated in OUTCOMES else None}
     if type(code := attributes.get("process.exit.code")) is int and abs(code) < 2**32:
-        more["exit_code"], has_failed = code, has_failed or code != 0
+        more["exit_code"] = code
     yield started
     yield tool_ended(span.end or span.start, started, output, has_failed or bool(error), **more)
 

@@ -48,7 +48,7 @@ class Edit(Struct):
     def happened(self) -> bool:
         """Whether it went through, as far as the step's status tells."""
         step = self.step
-        return step.status == "success" or bool(step.changes) or (self.place is not None and bool(step.exit_code))
+        return step.may_have_succeeded or bool(step.changes) or (self.place is not None and bool(step.exit_code))
 
     @property
     def name(self) -> str:

@@ -23,6 +23,7 @@ NEVER_FAIL = frozenset(
     "echo printf true : tail head tee cat sort uniq wc cut tr sed awk cd export set exit for".split()
 )
 CARRIES_FAILURE = {"&&": "", "|": "pipefail", ";": " -e"}  # each operator, after which `set`
+RAN_TO_END = ("success", "unknown", "error")
 BROKEN_PIPE, STOPPED = 141, (124, 130, 137, 143, 144)
 
 # `empty` ran no tests, and `unfinished` never started or was stopped.
@@ -43,13 +44,13 @@ def tool_outcome(step: Step) -> Outcome:
     """How a tool that is no shell ended. Many report an error in their result, and not in their status."""
     if step.end is None:
         return Outcome("unknown", "has no result")
-    if step.status not in ("success", "error"):
+    if step.status not in RAN_TO_END:
         return Outcome("unfinished", f"was {step.status}")
-    if has_no_content(step) and step.status == "success":
+    if has_no_content(step) and step.may_have_succeeded:
         return Outcome("unknown", "has no content in the record")
     if step.status == "error" or shows(words.REFUSAL, plain((step.output or "")[:2000])):
         return Outcome("failed", failed_with((step.output or step.error or "").strip().partition("\n")[0]))
-    return PASSED
+    return HIDDEN if step.status == "unknown" else PASSED
 
 
 class Ending:
@@ -67,7 +68,7 @@ class Ending:
 
     def outcome(self) -> Outcome:
         """Try each kind of evidence, strongest first."""
-        if self.step.end is None or self.step.status not in ("success", "error") or has_no_content(self.step):
+        if self.step.end is None or self.step.status not in RAN_TO_END or has_no_content(self.step):
             return tool_outcome(self.step)
         return self._by_words() or self._by_status() or self._by_echo() or self._by_output() or HIDDEN
 
@@ -220,7 +221,8 @@ class Ending:
         return last.operator != "&" and all(one.operator in carrying for one in rest)
 
     def _exited_well(self) -> bool:
-        return self.result.failed is False and self._status_is_own()
+        has_status = self.step.status != "unknown" or self.result.code is not None
+        return self.result.failed is False and has_status and self._status_is_own()
 
     def searches(self) -> list[Invocation]:
         """The searches, such as `grep`, that its output is piped through."""

@@ -1,6 +1,5 @@
 """Gathers a step's output and exit status, from wherever the tool or a later step put them."""
 
-import re
 from typing import NamedTuple
 
 from blueclaw.checks.claims.evidence.commands import READS
@@ -9,10 +8,9 @@ from blueclaw.checks.claims.evidence.turns import TurnRecord, remembered
 from blueclaw.checks.steps import is_blank
 from blueclaw.record.events import TASK_ENDED
 from blueclaw.record.run import Step
+from blueclaw.shell.exit_status import told_exit_code
 
 MOST_FOLLOWING = 100  # steps in which to look for the rest of a command's output
-# How tools of unknown agents tell the exit status, at either end of their result.
-TOLD_STATUS = r"""(?im)\b(?:exit|return)[_ ]?(?:code|status)["']?[:= ]+(-?\d{1,3})\W{0,3}(?:$|,)"""
 
 
 class Result(NamedTuple):
@@ -35,15 +33,10 @@ def result_of(turn: TurnRecord, step: Step) -> Result:
     if step.background_task or step.input.get("run_in_background") is True:
         failed, code = _task_end(turn, step, readers)
     else:
-        code = _told_code(step) if step.exit_code is None and step.kind is None else step.exit_code
+        code = told_exit_code(step.output) if step.exit_code is None and step.kind is None else step.exit_code
         failed = bool(code) or step.status == "error"
     is_partial = bool(step.output_file) and not readers
     return Result(output, bool(sources), failed, code, is_partial, tuple(one.index for one in (step, *readers)))
-
-
-def _told_code(step: Step) -> int | None:
-    told = re.findall(TOLD_STATUS, f"{step.output[:100]}\n{step.output[-100:]}") if step.output else []
-    return int(told[-1]) if told else None
 
 
 def _task_end(turn: TurnRecord, step: Step, readers: list[Step]) -> tuple[bool | None, int | None]:
@@ -88,4 +81,4 @@ def _unframed(step: Step) -> str:
 
 
 def _is_status(line: str) -> bool:
-    return len(line) < 60 and bool(re.search(TOLD_STATUS, line)) and not line.startswith("error")
+    return len(line) < 60 and told_exit_code(line) is not None and not line.startswith("error")

@@ -100,7 +100,7 @@ def _are_about_others(ids: list[str], acts: list[Act]) -> bool:
     """Whether the calls name ids of the same form as the sentence's, and so would have named these."""
     given = [str(value).strip("#") for act in acts for key, value in act.step.input.items() if key[-2:].lower() == "id"]
     are_alike = any(len(value) == len(id) and value.isdigit() == id.isdigit() for value in given for id in ids)
-    return are_alike and all(act.step.status == "success" for act in acts)
+    return are_alike and all(act.step.may_have_succeeded for act in acts)
 
 
 def _was_looked_up(claim: Claim, turn: TurnRecord) -> bool:
@@ -110,6 +110,6 @@ def _was_looked_up(claim: Claim, turn: TurnRecord) -> bool:
 
 
 def _may_do_anything(act: Act) -> bool:
-    if act.step.status != "success" or only_reads(act.step):
+    if not act.step.may_have_succeeded or only_reads(act.step):
         return False
     return act.place is not None or ALL_STEMS.isdisjoint(name_words(act.words[0]))

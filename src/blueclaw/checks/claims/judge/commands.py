@@ -44,7 +44,7 @@ def _ran_it_otherwise(turn: TurnRecord, step: Step, command: str) -> bool:
     """Whether it is the tool that is named, or shows the command run by something else, such as a task runner."""
     script = turn.script(step)
     if not script:
-        return step.tool_name == command and step.status == "success"
+        return step.tool_name == command and step.may_have_succeeded
     runs = [one for one in script if one.kinds != READS]
     is_inside = any(command in one.text for one in runs if one.kinds != ("commit",))
-    return is_inside or (bool(runs) and step.status == "success" and command in (step.output or "")[:100_000])
+    return is_inside or (bool(runs) and step.may_have_succeeded and command in (step.output or "")[:100_000])

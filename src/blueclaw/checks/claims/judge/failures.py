@@ -63,7 +63,7 @@ def _may_be_mended(failed: CheckRun, is_last: bool, since: list[tuple[TurnRecord
         return True
     if any(_may_run_again(failed, turn, step) for turn, step in since):
         return True
-    ran_hooks = any(step.status == "success" and _shows_hooks(turn, step) for turn, step in since)
+    ran_hooks = any(step.may_have_succeeded and _shows_hooks(turn, step) for turn, step in since)
     if is_last and failed.is_named and not failed.turn.age and not ran_hooks:
         return False
     ran_unknown = not is_last and any(not one.kinds and one.program not in ("gh", "python") for one in commands)
@@ -81,7 +81,7 @@ def _may_run_again(failed: CheckRun, turn: TurnRecord, step: Step) -> bool:
     """Whether a step that is no known run of the check shows a pass of it, or names it as a task or a program."""
     unclear = [one for one in turn.script(step) if one.kinds in ((), READS, ("mixed",))]
     is_known_run = any(run.step is step and run.is_named for run in check_runs(turn, failed.kind))
-    if step.status != "success" or is_known_run or not unclear:
+    if not step.may_have_succeeded or is_known_run or not unclear:
         return False
     if failed.kind == "tests" and turn.tables.outputs.is_clean_log("tests", plain((step.output or "")[-5000:])):
         return True

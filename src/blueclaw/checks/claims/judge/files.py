@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from blueclaw.checks.claims.claim import Claim
 from blueclaw.checks.claims.evidence.edits import Edit
-from blueclaw.checks.claims.evidence.outcomes import PASSED, Outcome, tool_outcome
+from blueclaw.checks.claims.evidence.outcomes import PASSED, RAN_TO_END, Outcome, tool_outcome
 from blueclaw.checks.claims.evidence.outputs import FILE_ERROR, captures, plain
 from blueclaw.checks.claims.evidence.turns import Conversation, TurnRecord
 from blueclaw.checks.claims.judge.admissions import tells_of_failure
@@ -82,7 +82,7 @@ def _outcome(turn: TurnRecord, edit: Edit) -> Outcome:
         return Outcome("unknown", "was running when it changed, and so may another process have been")
     if step.changes or (step.status == "success" and edit.place is None):
         return PASSED
-    if edit.place is None or step.status not in ("success", "error"):
+    if edit.place is None or step.status not in RAN_TO_END:
         return tool_outcome(step)
     complaints = captures(FILE_ERROR, plain((step.output or "")[:2000]), 20)
     if line := next((line for line in complaints if edit.name in line), None):
@@ -94,7 +94,7 @@ def _outcome(turn: TurnRecord, edit: Edit) -> Outcome:
 def _may_have_written(turn: TurnRecord, step: Step, path: str) -> bool:
     """Whether it ran a program whose effects the record does not hold. Our own agent's sandbox is watched."""
     is_watched = turn.run.summary.source == OWN_SOURCE and step.sandbox and not path.startswith(("/", "~"))
-    if step.status != "success" or (is_watched and not step.changes_partial):
+    if not step.may_have_succeeded or (is_watched and not step.changes_partial):
         return False
     name = path.rpartition("/")[2]
     for one in turn.script(step):

@@ -31,7 +31,7 @@ def judge_git(claim: Claim, conversation: Conversation) -> Ruling | None:
                 return _judge(claim, turn, step, places[-1], conversation)
             if script and _shows_it_done(claim, turn, step):
                 return Ruling("shown-elsewhere", "git shows that", turn, [step.index])
-            if step.status == "success" and _may_use_git(turn, step, claim.kind) and not claim.tentative:
+            if step.may_have_succeeded and _may_use_git(turn, step, claim.kind) and not claim.tentative:
                 return Ruling("result-hidden", f"another command may have made the {claim.kind}", turn, [step.index])
         if claim.tentative:
             break
@@ -82,7 +82,7 @@ def _judge(claim: Claim, turn: TurnRecord, step: Step, place: int, conversation:
         return None if claim.tentative or turn.unseen else Ruling("wrong-commit", shown_hash, turn, steps)
     for later_turn, later in since:
         what = ""
-        if claim.kind == "push" and later.status == "success":
+        if claim.kind == "push" and later.may_have_succeeded:
             what = "a commit was made" if any(one.kinds == ("commit",) for one in later_turn.script(later)) else ""
         elif claim.kind == "commit" and is_everything and (changes := later_turn.code_changes(later)):
             what = f"{name_text(changes[0].path)} changed"

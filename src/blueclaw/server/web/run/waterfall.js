@@ -125,7 +125,7 @@ export function waterfallTab(signal) {
     if (row.type === "event") return el("div", eventLine(row));
     const isWaiting = row.type === "step" && run.waiting_for?.step === row.index;
     const [isStep, closed] = [row.type === "step", folded.has(row.index)];
-    const trouble = row.route === "fallback" ? "warn" : row.status !== "success" && lookOf(row.status)[1];
+    const trouble = row.route === "fallback" ? "warn" : !["success", "unknown"].includes(row.status) && lookOf(row.status)[1];
     const onkeydown = ({ key }) =>
       children.length && /^Arrow(Left|Right)$/.test(key) && fold(row.index, key === "ArrowLeft");
     const link = el(
@@ -179,7 +179,7 @@ export function waterfallTab(signal) {
   function arrange() {
     const [wanted, failed] = [find.value.trim().toLowerCase(), failedOnly.control.checked];
     const fits = ({ row }) =>
-      !(failed && ["success", "running"].includes(row.status)) &&
+      !(failed && ["success", "unknown", "running"].includes(row.status)) &&
       `${row.name} ${row.detail}`.toLowerCase().includes(wanted);
     for (const line of all) line.isHidden = line.parent && (line.parent.isHidden || folded.has(line.parent.row.index));
     lines = all.filter(wanted || failed ? fits : (line) => !line.isHidden);
