@@ -1,5 +1,6 @@
 """Ends a turn from outside: a key press, a signal or a time limit."""
 
+import os
 import signal
 import threading
 import time
@@ -12,6 +13,9 @@ from blueclaw.record.events import RunStatus
 
 T = TypeVar("T")
 STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_idle_threads: list[SimpleQueue[Callable[[], None]]] = []  # the queue that each one waits on
+os.register_at_fork(after_in_child=_idle_threads.clear)
 
 
 class Stopped(Exception):
@@ -87,7 +91,7 @@ class Stop:
             except BaseException as error:
                 done.put((None, error))
 
-        threading.Thread(target=work, daemon=True).start()
+        _run_on_a_thread(work)
         with self.calling(lambda: done.put((None, self.cause))):
             left = timeout
             while True:
@@ -102,6 +106,22 @@ class Stop:
             self.check()
             raise error
         return result  # type: ignore[no-any-return]
+
+
+def _run_on_a_thread(work: Callable[[], None]) -> None:
+    """Hand work to an idle thread, or else a new one. Unlike an executor's, they do not hold up the program's exit."""
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+            _idle_threads.append(jobs)
+
+    try:
+        jobs = _idle_threads.pop()
+    except IndexError:
+        jobs = SimpleQueue()
+        threading.Thread(target=serve, daemon=True).start()
+    jobs.put(work)
 
 
 @contextmanager

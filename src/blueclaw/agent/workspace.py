@@ -73,7 +73,7 @@ class Workspace:
         self.copy_of = copy_of  # the workspace that a fork's is a copy of
         self.seen = SeenFiles()
         self._granted = frozenset(granted)
-        self._has_config = not is_scratch and (root / CONFIG_FILE).exists()
+        self._config_at_start = [root / CONFIG_FILE] if not is_scratch and (root / CONFIG_FILE).exists() else []
         self._own_env_files: dict[Path, Stamp | None] = {}  # None while a step is writing one
         self._tracked: dict[tuple[Path, Stamp | None], bool] = {}
         self._watcher = FolderWatcher(str(self.top), lambda name: is_env_file(name) or name == ".git")
@@ -89,8 +89,9 @@ class Workspace:
         common = [self.repository.common_dir] if self.repository else []
         return [self.root, *(folder for folder in common if not folder.is_relative_to(self.root))]
 
+    @cached_property
     def settings_files(self) -> list[Path]:
-        """List the paths in the workspace from which blueclaw takes settings. The agent may not create them."""
+        """The paths in the workspace from which blueclaw takes settings. The agent may not create them."""
         if not self.holds_project:
             return []
         folders = {self.project, self.cwd, *(folder for folder in self.cwd.parents if folder.is_relative_to(self.root))}
@@ -108,10 +109,7 @@ class Workspace:
     def hidden(self, secret_env_files: list[Path] | None = None) -> list[Path]:
         """List the paths that are neither read nor written. Some may not exist."""
         secret = self.env_files()[0] if secret_env_files is None else secret_env_files
-        keys = self.project / ENV_FILE
-        outside = [] if keys.is_relative_to(self.top) or keys.is_dir() else [keys]
-        users = [user_folder() / name for name in (CONFIG_FILE, ENV_FILE)]
-        return sorted({*secret, *map(_real, (self.data_home, *users, *outside))})
+        return sorted({*secret, *self._blueclaws_own})
 
     def without_hidden(self, paths: Iterable[str]) -> list[str]:
         """Return those of these paths, from the root, that are not hidden."""
@@ -120,14 +118,14 @@ class Workspace:
 
     def frozen(self) -> list[Path]:
         """List the paths that are read, but never written. Some may not exist."""
-        paths = [path for path in self.settings_files() if path.name == CONFIG_FILE]
-        if self._has_config:
-            paths.append(self.root / CONFIG_FILE)
-        return [_real(path) if os.path.islink(path) else path for path in (*paths, *self.git_controls())]
+        configs = [path for path in self.settings_files if path.name == CONFIG_FILE]
+        paths = dict.fromkeys([*configs, *self._config_at_start, *self.git_controls])
+        return [_real(path) if os.path.islink(path) else path for path in paths]
 
+    @cached_property
     def git_controls(self) -> list[Path]:
-        """List the paths by which git could be made to run a program outside the sandbox. Some may not exist."""
-        paths = [*self._controls_at_start]
+        """The paths by which git could be made to run a program outside the sandbox. Some may not exist."""
+        paths = self._controls_of_repository()
         # Outside the project, a repository that the agent makes in this conversation is its own.
         for folder in sorted({self.root, self.project}) if self.holds_project else ():
             if not (self.repository and self.repository.root == folder):
@@ -153,7 +151,7 @@ class Workspace:
             raise OutOfBounds(f"{name} is private to the user.")
         if write:
             steers_git = any(part in f"{path}/".casefold() for part in ("/.git/hooks/", "/.git/commondir/"))
-            absent = [own for own in self.settings_files() if not own.exists()]
+            absent = [own for own in self.settings_files if not own.exists()]
             if steers_git or any(_inside(path, frozen) for frozen in (*self.frozen(), *absent)):
                 raise OutOfBounds(f"{name} is the user's to change, not the agent's.")
         return path
@@ -190,7 +188,14 @@ class Workspace:
             self._watcher.close()
 
     @cached_property
-    def _controls_at_start(self) -> list[Path]:
+    def _blueclaws_own(self) -> list[Path]:
+        """The data folder, the user's settings, and the project's keys where they lie outside the workspace."""
+        keys = self.project / ENV_FILE
+        outside = [] if keys.is_relative_to(self.top) or keys.is_dir() else [keys]
+        users = [user_folder() / name for name in (CONFIG_FILE, ENV_FILE)]
+        return [_real(path) for path in (self.data_home, *users, *outside)]
+
+    def _controls_of_repository(self) -> list[Path]:
         if not self.repository:
             return [self.root / ".git"] if not self.is_scratch and (self.root / ".git").is_file() else []
         settings = git_config(self.repository, self.top)
@@ -235,7 +240,7 @@ class Workspace:
                 with suppress(OSError):
                     mark.parent.mkdir(mode=0o700, exist_ok=True)
                     mark.touch()
-            elif not (path in self.settings_files() and _has_model_key(path)):
+            elif not (path in self.settings_files and _has_model_key(path)):
                 repository, blob = in_index[path]
                 if not mark.exists() or repository.run("hash-object", "--", str(path)) == f"{blob}\n".encode():
                     mark.unlink(missing_ok=True)

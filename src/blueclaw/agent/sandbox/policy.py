@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -110,30 +111,36 @@ def base_policy(workspace: Workspace, config: SandboxConfig, temp: Path) -> Poli
 
 def with_guards(base: Policy, workspace: Workspace, read_only: bool) -> Policy:
     """Return the policy for a command that starts now: the base, with the files that are guarded at this moment."""
-    hidden, shown_env_files = workspace.env_files()
-    hidden = [path for path in workspace.hidden(hidden) if os.path.exists(path)]
+    secret, shown_env_files = workspace.env_files()
     writable = () if read_only else base.writable
-    frozen = [path for path in workspace.frozen() if any(root in path.parents for root in writable)]
-    for hooks in (path for path in frozen if path.name == "hooks" and (path.parent / "HEAD").exists()):
-        with suppress(OSError):  # no mount can guard a folder that does not exist
-            hooks.mkdir(exist_ok=True)
-    frozen = [path for path in frozen if os.path.exists(path)]
-    cwd = base.cwd if base.cwd.is_dir() else base.workspace
-    inodes = []
-    for path in (base.workspace, cwd, *hidden, *frozen):
-        with suppress(OSError):
-            inodes.append(path.stat().st_ino)
+    within = tuple(f"{root}/" for root in writable)
+    wanted = [path for path in workspace.frozen() if str(path).startswith(within)]
+    for hooks in (path for path in wanted if path.name == "hooks" and not os.path.exists(path)):
+        if (hooks.parent / "HEAD").exists():
+            with suppress(OSError):  # no mount can guard a folder that does not exist
+                hooks.mkdir()
+    hidden, frozen = inodes_of(workspace.hidden(secret)), inodes_of(wanted)
+    folders = inodes_of([base.workspace, base.cwd])
     return replace(
         base,
-        cwd=cwd,
+        cwd=base.cwd if base.cwd.is_dir() else base.workspace,
         readable=(*base.readable, *workspace.also_readable),
         viewable=(*base.viewable, *base.writable) if read_only else base.viewable,
         writable=writable,
         hidden=(*base.hidden, *hidden),
         frozen=tuple(frozen),
         shown_env_files=None if workspace.is_scratch else tuple(shown_env_files),
-        inodes=tuple(inodes),
+        inodes=tuple((folders | hidden | frozen).values()),
     )
+
+
+def inodes_of(paths: Iterable[Path]) -> dict[Path, int]:
+    """Return the inode of each of these paths that exists."""
+    inodes = {}
+    for path in paths:
+        with suppress(OSError):
+            inodes[path] = os.stat(path).st_ino
+    return inodes
 
 
 def home_variables(folder: Path) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from blueclaw.agent.sandbox.launchers import Launcher, candidates
-from blueclaw.agent.sandbox.policy import Policy, base_policy, with_guards
+from blueclaw.agent.sandbox.policy import Policy, base_policy, inodes_of, with_guards
 from blueclaw.agent.sandbox.process import CannotStart, Finished, Observer, Shell
 from blueclaw.agent.sandbox.temp import TempFolder, remove_abandoned
 from blueclaw.agent.stop import Stop
@@ -134,10 +134,10 @@ class Sandbox:
     def _run_in(self, shell: Shell, command: str, timeout: float, stop: Stop, observer: Observer) -> Finished:
         if not (shell.launcher.use_seccomp and shell.launcher.complete):
             return shell.run(command, timeout, stop, observer)
-        covered = _identities(shell.policy.hidden)
+        covered = inodes_of(shell.policy.hidden)
 
         def hide_new_files() -> None:
-            new = _identities(self._workspace.env_files()[0]) - covered
+            new = inodes_of(self._workspace.env_files()[0]).items() - covered.items()
             if new and shell.usable:
                 shell.hide([path for path, _ in new])
                 covered.update(new)
@@ -145,11 +145,3 @@ class Sandbox:
                 observer.on_tick()
 
         return shell.run(command, timeout, stop, replace(observer, on_tick=hide_new_files))
-
-
-def _identities(paths: tuple[Path, ...] | list[Path]) -> set[tuple[Path, int]]:
-    found = set()
-    for path in paths:
-        with suppress(OSError):
-            found.add((path, path.stat().st_ino))
-    return found

@@ -182,8 +182,8 @@ class Commands:
         No mount can guard a file that does not exist. Settings that the user saves meanwhile are left alone.
         """
         workspace = self._workspace
-        settings = [path for path in workspace.settings_files() if not os.path.lexists(path)]
-        controls = [path for path in workspace.git_controls() if not os.path.lexists(path)]
+        settings = [path for path in workspace.settings_files if not os.path.lexists(path)]
+        controls = [path for path in workspace.git_controls if not os.path.lexists(path)]
 
         def set_aside() -> str | None:
             made = [path for path in settings if changes.wrote(str(path.relative_to(workspace.root))) or is_named(path)]
