@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from blueclaw.cli.audit import ack
 from blueclaw.cli.main import blueclaw
-from blueclaw.config.document import Document
+from blueclaw.config.document import YamlFile
 from blueclaw.config.schema import Config
 from blueclaw.store import memories
 from blueclaw.suite.spec import Case, Spec
@@ -124,7 +124,7 @@ def test_every_key_is_in_the_manual():
 def test_yaml_examples_are_valid(tmp_path, example):
     path = tmp_path / "example.yaml"
     path.write_text(example)
-    assert Spec(path).cases if re.search("^tests:", example, re.M) else Document(path, Config).value != Config()
+    assert Spec(path).cases if re.search("^tests:", example, re.M) else YamlFile(path, Config).value != Config()
 
 
 def test_the_sdk_example_runs(world):

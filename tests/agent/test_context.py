@@ -12,7 +12,7 @@ from tests.support.model_server import Say, call, sh
 
 
 def results_in(history):
-    return masking.Tally().of(history).outputs
+    return masking.TokenCount().of(history).outputs
 
 
 def outputs(count, size=8000):

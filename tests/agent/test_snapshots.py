@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blueclaw.agent import changes
+from blueclaw.agent import watching
 from blueclaw.agent.sandbox.temp import remove_tree
 from blueclaw.agent.snapshots import files
 from blueclaw.app.undo import apply_undo, plan_undo
@@ -229,16 +229,16 @@ def test_in_a_large_repository_a_scan_finds_old_contents_in_git(world, monkeypat
 
 @pytest.mark.parametrize("notify_above", [0, 10**6], ids=["notified", "polled"])
 def test_the_watcher_agrees_with_a_fresh_listing(tmp_path, monkeypatch, notify_above):
-    monkeypatch.setattr(changes, "NOTIFY_ABOVE", notify_above)
+    monkeypatch.setattr(watching, "NOTIFY_ABOVE", notify_above)
     shell(tmp_path, "mkdir -p d/e; touch a d/a d/e/f")
-    watchers = {wanted: changes.FolderWatcher(str(tmp_path), wanted) for wanted in (None, "a".__eq__)}
+    watchers = {wanted: watching.FolderWatcher(str(tmp_path), wanted) for wanted in (None, "a".__eq__)}
 
     @settings(max_examples=40)
     @given(st.lists(COMMANDS, max_size=4))
     def check(commands):
         shell(tmp_path, "; ".join([*commands, "true"]))
         for wanted, watcher in watchers.items():
-            fresh, before = changes.FolderWatcher(str(tmp_path), wanted), dict(watcher.files)
+            fresh, before = watching.FolderWatcher(str(tmp_path), wanted), dict(watcher.files)
             fresh.look()
             fresh.close()
             differing = watcher.look()

@@ -13,7 +13,7 @@ import acp
 from acp import schema
 
 from blueclaw import __version__
-from blueclaw.acp.session import INTERNAL_ERROR, Session
+from blueclaw.acp.session import INTERNAL_ERROR, EditorSession
 from blueclaw.acp.translate import mcp_entries
 from blueclaw.agent.stop import STOPPING_SIGNALS
 from blueclaw.errors import BlueclawError
@@ -33,7 +33,7 @@ class Server:
     def __init__(self, options: dict[str, Any]) -> None:
         """`options` are given to each `Conversation`."""
         self._options, self._own_variables = options, set(os.environ)
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, EditorSession] = {}
         self._opening = asyncio.Lock()
         self._folders: set[str] = set()  # of every session so far
 
@@ -87,12 +87,12 @@ class Server:
         """Stop every turn, so that its record is closed, and end every session."""
         await asyncio.gather(*map(self.close_session, list(self._sessions)))
 
-    def _session(self, session_id: str) -> Session:
+    def _session(self, session_id: str) -> EditorSession:
         if session_id not in self._sessions:
             raise acp.RequestError.session_not_found(session_id)
         return self._sessions[session_id]
 
-    async def _open(self, cwd: str, mcp_servers: Any, resume: str | None) -> Session:
+    async def _open(self, cwd: str, mcp_servers: Any, resume: str | None) -> EditorSession:
         if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
             raise acp.RequestError.invalid_params({"cwd": "must be the absolute path of a folder"})
         options = self._options | {"resume": resume, "more_servers": mcp_entries(mcp_servers or [])}
@@ -106,7 +106,7 @@ class Server:
             for other in self._sessions.values():
                 other.follows_up = len(self._folders) == 1
             with _as_request_errors():
-                session = await asyncio.to_thread(Session, self._editor, loop, Path(cwd), options)
+                session = await asyncio.to_thread(EditorSession, self._editor, loop, Path(cwd), options)
             session.follows_up = len(self._folders) == 1
             self._sessions[session.id] = session
         loop.call_later(AFTER_THE_RESPONSE_SECONDS, loop.run_in_executor, None, session.list_commands)

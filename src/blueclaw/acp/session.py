@@ -11,7 +11,7 @@ import acp
 from acp import schema
 
 from blueclaw.acp import translate
-from blueclaw.agent.approval import Answer, describe
+from blueclaw.agent.approval import Decision, describe
 from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.app.conversation import Conversation
 from blueclaw.app.opening import opened_store
@@ -36,14 +36,14 @@ CHOICES = [
     schema.PermissionOption(option_id="conversation", name="Allow for this conversation", kind="allow_always"),
     schema.PermissionOption(option_id="no", name="Deny", kind="reject_once"),
 ]
-ANSWERS: dict[str, Answer] = {"once": "once", "conversation": "conversation"}
+ANSWERS: dict[str, Decision] = {"once": "once", "conversation": "conversation"}
 COMPACT = schema.AvailableCommand(name="compact", description="Replace the conversation with a summary of it")
 UNDO = schema.AvailableCommand(name="undo", description="Take back the last turn's changes")
 
 StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
 
 
-class Session:
+class EditorSession:
     """A `Conversation` whose events become the protocol's updates."""
 
     def __init__(self, editor: acp.Client, loop: asyncio.AbstractEventLoop, cwd: Path, options: dict[str, Any]) -> None:
@@ -160,7 +160,7 @@ class Session:
         self._say(f"Compacted from about {before:,} to {after:,} tokens.")
         return "end_turn"
 
-    def _ask(self, need: Need, subject: str, stop: Stop) -> Answer:
+    def _ask(self, need: Need, subject: str, stop: Stop) -> Decision:
         why = f"This needs your approval, as it {describe(need, subject)}."
         call = schema.ToolCallUpdate(
             tool_call_id=self._step_to_approve, title=subject, content=[translate.content(why)]

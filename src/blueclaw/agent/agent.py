@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.agent.context import ContextKeeper
-from blueclaw.agent.loop import Loop, Outcome, Rejected
+from blueclaw.agent.loop import Loop, TurnRejected, TurnResult
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.prompt import system_prompt
 from blueclaw.agent.stop import Stop, Stopped
@@ -33,7 +33,7 @@ TURN_REMOVED = "[A request was refused and removed from this conversation. Its t
 Preface = Callable[[Turn, Toolbox], list[Message]]  # makes messages that go before the prompt
 
 
-class Hooks(Struct, frozen=True, kw_only=True):
+class Callbacks(Struct, frozen=True, kw_only=True):
     """What an agent asks of whoever assembled it."""
 
     describe_run: Callable[[], RunStarted]
@@ -49,9 +49,20 @@ class Agent:
     """One conversation. `assemble` makes these."""
 
     def __init__(
-        self, store: Store, context: ContextKeeper, limits: Limits, hooks: Hooks, playback: Playback | None = None
+        self,
+        store: Store,
+        context: ContextKeeper,
+        limits: Limits,
+        callbacks: Callbacks,
+        playback: Playback | None = None,
     ) -> None:
-        self.store, self.context, self.limits, self.hooks, self.playback = store, context, limits, hooks, playback
+        self.store, self.context, self.limits, self.callbacks, self.playback = (
+            store,
+            context,
+            limits,
+            callbacks,
+            playback,
+        )
         self.read_only = False
         self.interjections: deque[str] = deque()  # the model gets these at its next step
         self.begin(new_id(), [])
@@ -66,17 +77,17 @@ class Agent:
 
     def turn(
         self, prompt: str, stop: Stop, preface: Preface | None = None, playback: Playback | None = None
-    ) -> Outcome:
+    ) -> TurnResult:
         """Work on a prompt, as one run. Any failure but that of the store is in the outcome, not raised."""
-        started = replace(self.hooks.describe_run(), goal=prompt, session_id=self.session_id)
-        recorder = Recorder.start(self.store, started, self.hooks.listener)
-        go_on = self.hooks.go_on
+        started = replace(self.callbacks.describe_run(), goal=prompt, session_id=self.session_id)
+        recorder = Recorder.start(self.store, started, self.callbacks.listener)
+        go_on = self.callbacks.go_on
         steps = StepAllowance(self.limits.max_steps, (lambda taken: go_on(taken, stop)) if go_on else None)
         turn = Turn(recorder, self.session_id, stop, playback or self.playback, steps, self.limits.max_cost)
         turn.read_only, turn.originals, turn.calls = self.read_only, self._originals, self._calls
         loop, ended = None, RunEnded(at=0, status="success")
         try:
-            self.hooks.begin_run(recorder.run_id, self.session_id)
+            self.callbacks.begin_run(recorder.run_id, self.session_id)
             loop = self._new_loop(turn, started, preface)
             self._run(loop)
         except Stopped as stopped:
@@ -92,7 +103,7 @@ class Agent:
             self.history = loop.history
             recorder.context(self.session_id, self.history)
             ended = replace(ended, answer=loop.answer if loop.answer or ended.status == "success" else None)
-        return Outcome(recorder.run_id, recorder.write(replace(ended, at=recorder.now())))
+        return TurnResult(recorder.run_id, recorder.write(replace(ended, at=recorder.now())))
 
     def subagent(self, turn: Turn, toolbox: Toolbox, prompt: str) -> Loop:
         """A loop with a fresh context, for a tool to run during one of this agent's turns."""
@@ -100,11 +111,11 @@ class Agent:
         return Loop(turn, self.context.fresh(), toolbox, [instructions, user(prompt)])
 
     def _record_notes(self, turn: Turn) -> None:
-        for note in self.hooks.take_notes():
+        for note in self.callbacks.take_notes():
             turn.note(note.name, note.message or "", **note.attributes)
 
     def _new_loop(self, turn: Turn, started: RunStarted, preface: Preface | None) -> Loop:
-        toolbox = turn.stop.call(self.hooks.get_ready)
+        toolbox = turn.stop.call(self.callbacks.get_ready)
         self._record_notes(turn)
         self._system_prompt = system_prompt(started.inputs)
         self.history = [system(self._system_prompt, toolbox.specs), *self.history[1:], *self.notices]
@@ -120,7 +131,7 @@ class Agent:
             with loop.turn.stop.after(seconds, f"Stopped at the limit of {seconds or 0:g} s (limits.max_duration_s)."):
                 loop.run()
                 self._send_back_if_challenged(loop)
-        except Rejected:
+        except TurnRejected:
             loop.history = [*self.history, user(TURN_REMOVED)] if loop.steps else self.history
             raise
 
@@ -141,7 +152,7 @@ class Agent:
 
     def _challenge(self, answer: str, turn: Turn) -> Noted | None:
         try:
-            return self.hooks.challenge(answer, turn) if answer else None
+            return self.callbacks.challenge(answer, turn) if answer else None
         except Exception as error:  # a check may never fail a run
             log_internal_error("checking an answer", error)
             return None

@@ -10,8 +10,8 @@ from blueclaw.config.schema import Need
 from blueclaw.record.events import ApprovalAsked, ApprovalDecided
 from blueclaw.record.writer import short_id
 
-Answer = Literal["once", "conversation", "no"]
-Asker = Callable[[Need, str, Stop], Answer]
+Decision = Literal["once", "conversation", "no"]
+Asker = Callable[[Need, str, Stop], Decision]
 
 
 class Denied(Exception):

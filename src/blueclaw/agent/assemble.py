@@ -11,7 +11,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from blueclaw.agent.agent import Agent, Hooks
+from blueclaw.agent.agent import Agent, Callbacks
 from blueclaw.agent.approval import Approvals, Asker
 from blueclaw.agent.context import UNKNOWN_WINDOW, ContextKeeper
 from blueclaw.agent.history import SKILL_TOOL
@@ -89,7 +89,7 @@ class Assembly:
         self.workspace, self.sandbox = self.area.workspace, self.area.sandbox
         self.approvals = Approvals(config.allow, options.allow, options.ask)
         self._read_inputs()
-        hooks = Hooks(
+        callbacks = Callbacks(
             describe_run=lambda: self.area.describe(self._describe_run()),
             begin_run=self.area.begin_run,
             get_ready=self._get_ready,
@@ -98,7 +98,9 @@ class Assembly:
             go_on=options.go_on,
             listener=self._on_event,
         )
-        self.agent = Agent(store, ContextKeeper(config.context, self.router), config.limits, hooks, options.playback)
+        self.agent = Agent(
+            store, ContextKeeper(config.context, self.router), config.limits, callbacks, options.playback
+        )
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from blueclaw.agent import masking
 from blueclaw.agent.masking import BYTES_A_TOKEN, tokens_of
-from blueclaw.agent.models.base import Request
+from blueclaw.agent.models.base import ModelRequest
 from blueclaw.agent.routing import Router
 from blueclaw.agent.run_text import conversation_as_text, head_and_tail
 from blueclaw.agent.turn import Turn
@@ -39,7 +39,7 @@ class ContextKeeper:
         self.config, self.router = config, router
         self.use_window(lambda: UNKNOWN_WINDOW)
         self._sent: list[Message] = []
-        self._tally = masking.Tally()
+        self._tally = masking.TokenCount()
         self._undercount = 0  # how far the estimate fell short of the provider's count on the last call
 
     def use_window(self, look_up: Callable[[], int], at_least: int = 0) -> None:
@@ -57,14 +57,14 @@ class ContextKeeper:
         keeper.use_window(self._look_up_window, self._least_window)
         return keeper
 
-    def request(self, history: list[Message]) -> Request:
+    def request(self, history: list[Message]) -> ModelRequest:
         """The request for this history, with the points at which to cache it."""
         # The cache is read back only from points that an earlier request marked. These four are the
         # system prompt, what this request shares with the last, what masking will leave, and the end.
         outputs = self._tally.of(history).outputs
         points = {0, shared_prefix(self._sent, history) - 1, masking.settled(history, outputs), len(history) - 1}
         self._sent = list(history)
-        return Request(self._sent, MAIN_PURPOSE, tuple(sorted(points - {-1})), masking.kept_out(outputs))
+        return ModelRequest(self._sent, MAIN_PURPOSE, tuple(sorted(points - {-1})), masking.kept_out(outputs))
 
     def measured(self, history: list[Message], tokens: int) -> None:
         """Learn the provider's own count of this history's tokens."""

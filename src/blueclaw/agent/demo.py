@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from blueclaw.agent.models.base import Request
+from blueclaw.agent.models.base import ModelRequest
 from blueclaw.agent.playback import Playback
 from blueclaw.config.agent import ModelName
 from blueclaw.record.events import CallEnded
@@ -38,10 +38,10 @@ def prepare(folder: Path) -> Path:
     return workspace
 
 
-class Script(Playback):
+class ScriptedModel(Playback):
     """Plays the model."""
 
-    def reply(self, request: Request) -> CallEnded:
+    def reply(self, request: ModelRequest) -> CallEnded:
         """The next call, or the answer, going by the results so far."""
         results = [result for message in request.messages for result in message.results]
         sent_back = sum(message.role == "user" and not message.results for message in request.messages) > 1

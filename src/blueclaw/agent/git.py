@@ -31,7 +31,7 @@ class Setting(Struct, frozen=True):
     is_local: bool  # the repository's, and not the user's or the system's
 
 
-class Status(Struct, frozen=True):
+class GitStatus(Struct, frozen=True):
     """A checkout's commit, and the state of each path that differs from it, such as ` M` or `??`."""
 
     commit: str | None
@@ -76,7 +76,7 @@ class Repository(Struct, frozen=True):
         """Return the paths that a git command lists with `-z`."""
         return [os.fsdecode(path) for path in (self.run(*arguments) or b"").split(b"\0") if path]
 
-    def status(self, *within: str, untracked: str = "all", timeout: float = SECONDS) -> Status | None:
+    def status(self, *within: str, untracked: str = "all", timeout: float = SECONDS) -> GitStatus | None:
         """Return what differs from the commit, apart from ignored files and submodules. None if git fails."""
         options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules")
         output = self.run("status", *options, f"-u{untracked}", "--", *within, timeout=timeout)
@@ -90,7 +90,7 @@ class Repository(Struct, frozen=True):
                 paths[entry[2:]] = "??"
             elif entry.startswith(("1 ", "u ")):
                 paths[entry.split(" ", 8 if entry[0] == "1" else 10)[-1]] = entry[2:4].replace(".", " ")
-        return Status(commit, paths)
+        return GitStatus(commit, paths)
 
     def controls(self) -> list[Path]:
         """List the paths by which git could be made to run a program outside the sandbox. Some may not exist."""

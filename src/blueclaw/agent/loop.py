@@ -25,7 +25,7 @@ TRIES_A_CALL = 4  # each but the first follows a change to the history, such as 
 PARALLEL_CALLS = 8
 
 
-class Outcome(Struct):
+class TurnResult(Struct):
     """How a turn ended."""
 
     run_id: str
@@ -39,7 +39,7 @@ class NoAnswer(Stopped):
         super().__init__("error", reason)
 
 
-class Rejected(NoAnswer):
+class TurnRejected(NoAnswer):
     """The model or its API will not take this turn, and would not take a later one that followed it."""
 
 
@@ -114,9 +114,9 @@ class Loop:
         if reply.stop_reason == "refusal":
             texts = [reply.error] if reply.error else [block.text for block in reply.reply if isinstance(block, Text)]
             explanation = f": {texts[-1][-1000:].strip().rstrip('.')}" if texts else ""
-            raise Rejected(f"The model refused{explanation}. The request was taken out of the conversation.")
+            raise TurnRejected(f"The model refused{explanation}. The request was taken out of the conversation.")
         if reply.error and reply.error_class == "schema" and self.history[-1] == user(self._task):
-            raise Rejected(reply.error)
+            raise TurnRejected(reply.error)
 
     def _batches(self, calls: list[ToolCall]) -> Iterator[list[ToolCall]]:
         """Calls that only read run side by side. The others run alone, in the order asked for."""

@@ -36,7 +36,7 @@ def tokens_of(messages: list[Message]) -> int:
     return sum(tokens_in(block) for message in messages for block in message.blocks)
 
 
-class Tally:
+class TokenCount:
     """A history's estimated tokens and its tool results. Where it has only grown, only the new part is read."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from blueclaw.agent.models.base import Request
+from blueclaw.agent.models.base import ModelRequest
 from blueclaw.record.events import CallEnded, Noted, StepEnded
 from blueclaw.record.messages import ToolCall
 
@@ -12,7 +12,7 @@ from blueclaw.record.messages import ToolCall
 class Playback:
     """Answers model calls and tool calls from a record or a script. This base class leaves everything live."""
 
-    def reply(self, request: Request) -> CallEnded | None:
+    def reply(self, request: ModelRequest) -> CallEnded | None:
         """The reply to a request, or None to ask the model."""
         return None
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.agent.history import SKILL_TOOL
-from blueclaw.agent.models.base import Request
+from blueclaw.agent.models.base import ModelRequest
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.prompt import users_part
 from blueclaw.agent.routing import OVERFLOW
@@ -122,7 +122,7 @@ class Interjections:
         return self._said.popleft()[1] if self._said and call and self._said[0][0] <= call.start else None
 
 
-class Comparison(Struct):
+class ReplayProgress(Struct):
     """What an exact replay has found so far, in the agent and its subagents."""
 
     requests: int = 0
@@ -135,9 +135,9 @@ class Exact(Playback):
     """Answers everything from the record, and compares each request with the one that was sent."""
 
     def __init__(
-        self, run: Run, redactor: Redactor, parent: str | None = None, comparison: Comparison | None = None
+        self, run: Run, redactor: Redactor, parent: str | None = None, comparison: ReplayProgress | None = None
     ) -> None:
-        self.comparison = comparison or Comparison()
+        self.comparison = comparison or ReplayProgress()
         self._calls = deque(loop_calls(run, parent))
         self._run, self._redactor = run, redactor
         self._steps = {step.id: step for step in run.steps}
@@ -146,7 +146,7 @@ class Exact(Playback):
         # Today's rules may catch more than those of the recording did, so both sides go through them.
         self._redact_recorded, self._redact_rebuilt = _Redacting(redactor), _Redacting(redactor)
 
-    def reply(self, request: Request) -> CallEnded:
+    def reply(self, request: ModelRequest) -> CallEnded:
         if not self._calls:
             raise Stopped("interrupted", "The record ends here.")
         call, found = self._calls.popleft(), self.comparison
@@ -222,7 +222,7 @@ class StubTools(Playback):
         self._unused, self._redactor = [step for step in run.steps if not step.parent], redactor
         self._cut_short = run.summary.status != "success"
 
-    def reply(self, request: Request) -> None:
+    def reply(self, request: ModelRequest) -> None:
         if self._cut_short and self.asked and not self._unused:
             self.is_done = True
             raise Stopped("limit", "The recorded run stopped here.")
@@ -254,7 +254,7 @@ class Fork(Playback):
         self._prompt = prompt if at else None
         self._challenge = challenge_in(run)
 
-    def reply(self, request: Request) -> CallEnded | None:
+    def reply(self, request: ModelRequest) -> CallEnded | None:
         # Today's config may summarise where the original did not, or the other way round.
         while self._calls and request.purpose == MAIN_PURPOSE and self._calls[0].purpose != MAIN_PURPOSE:
             self._calls.popleft()

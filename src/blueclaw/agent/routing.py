@@ -11,7 +11,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from blueclaw.agent.masking import BYTES_A_TOKEN, tokens_of
-from blueclaw.agent.models.base import Draft, Model, Request
+from blueclaw.agent.models.base import Draft, Model, ModelRequest
 from blueclaw.agent.models.failures import CUT_SHORT, Failure, classify
 from blueclaw.agent.stop import Stopped
 from blueclaw.agent.turn import Turn
@@ -51,7 +51,7 @@ class Router:
         self._resting: dict[Model, tuple[float, str]] = {}
         self._loaded: set[Model] = set()
 
-    def call(self, turn: Turn, request: Request) -> CallEnded:
+    def call(self, turn: Turn, request: ModelRequest) -> CallEnded:
         """Get a reply. Returns the last attempt, which has an `error` if no model gave one."""
         turn.stop.check()
         turn.check_cost()
@@ -88,7 +88,7 @@ class Router:
         while True:
             given = material(size)
             asked = Message("user", (Text(given) if isinstance(given, str) else given,))
-            ended = self.call(turn, Request([system(instructions), asked], purpose))
+            ended = self.call(turn, ModelRequest([system(instructions), asked], purpose))
             turn.stop.check()
             if ended.stop_reason != OVERFLOW or size < 1000:
                 break
@@ -98,7 +98,7 @@ class Router:
         return text_of(ended.reply).strip()
 
     def _persist(
-        self, turn: Turn, model: Model, request: Request, started: CallStarted, has_fallback: bool
+        self, turn: Turn, model: Model, request: ModelRequest, started: CallStarted, has_fallback: bool
     ) -> tuple[CallEnded, bool]:
         """Try one model until it answers or the time for retries is up. Also says whether another might help."""
         give_up_at = None
@@ -125,7 +125,7 @@ class Router:
         raise AssertionError
 
     def _attempt(
-        self, turn: Turn, model: Model, request: Request, started: CallStarted
+        self, turn: Turn, model: Model, request: ModelRequest, started: CallStarted
     ) -> tuple[CallEnded, Failure | None]:
         recorder, endpoint = turn.recorder, model.endpoint
         if model not in self._loaded:  # before the clock starts: loading an SDK is not the model's time
@@ -176,7 +176,7 @@ class Router:
         """Only the main agent's words are shown as they come."""
         return self._on_text if started.purpose == MAIN_PURPOSE and not started.parent else _ignore
 
-    def _play(self, turn: Turn, request: Request, started: CallStarted, played: CallEnded) -> CallEnded:
+    def _play(self, turn: Turn, request: ModelRequest, started: CallStarted, played: CallEnded) -> CallEnded:
         recorder, started = turn.recorder, replace(started, model_id=played.model_id, route="primary")
         started = recorder.start_call(turn.session_id, request.messages, started)
         self._text_listener(started)(text_of(played.reply))
@@ -184,7 +184,7 @@ class Router:
         return recorder.write(replace(played, at=recorder.now(), id=started.id, recorded=True))
 
 
-def _estimated_usage(request: Request, draft: Draft) -> Usage:
+def _estimated_usage(request: ModelRequest, draft: Draft) -> Usage:
     """What a call probably used, where the provider did not say all of it."""
     known = draft.usage or Usage()
     output = max(known.output_tokens, draft.characters // BYTES_A_TOKEN)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from blueclaw.agent.changes import walk
 from blueclaw.agent.git import Repository, git_config
 from blueclaw.agent.instructions import read_instructions
 from blueclaw.agent.memory import Memory, recent_runs
@@ -20,6 +19,7 @@ from blueclaw.agent.tools.files import file_tools
 from blueclaw.agent.tools.pdf import pdf_tools
 from blueclaw.agent.tools.shell import Commands
 from blueclaw.agent.turn import Turn
+from blueclaw.agent.watching import walk
 from blueclaw.agent.workspace import Workspace
 from blueclaw.checkouts import checkout_of
 from blueclaw.config.paths import resolved

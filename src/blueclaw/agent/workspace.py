@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from blueclaw.agent.changes import UNWATCHED, FolderWatcher, Stamp
 from blueclaw.agent.git import Repository, find_repository, git_config
+from blueclaw.agent.watching import UNWATCHED, FileStamp, FolderWatcher
 from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, ENV_FILE, resolved, user_folder
 from blueclaw.errors import UsageError
 
@@ -26,9 +26,9 @@ class SeenFiles:
 
     def __init__(self) -> None:
         self.required = True  # before a file is replaced
-        self._lines: dict[Path, tuple[Stamp | None, float]] = {}
+        self._lines: dict[Path, tuple[FileStamp | None, float]] = {}
 
-    def note(self, path: Path, stamp: Stamp | None, first: int = 1, last: float = float("inf")) -> None:
+    def note(self, path: Path, stamp: FileStamp | None, first: int = 1, last: float = float("inf")) -> None:
         """Note that these lines were shown. By default that is all of them."""
         noted, known = self._lines.get(path, (None, 0))
         known = known if noted == _content_stamp(stamp) else 0
@@ -74,8 +74,8 @@ class Workspace:
         self.seen = SeenFiles()
         self._granted = frozenset(granted)
         self._config_at_start = [root / CONFIG_FILE] if not is_scratch and (root / CONFIG_FILE).exists() else []
-        self._own_env_files: dict[Path, Stamp | None] = {}  # None while a step is writing one
-        self._tracked: dict[tuple[Path, Stamp | None], bool] = {}
+        self._own_env_files: dict[Path, FileStamp | None] = {}  # None while a step is writing one
+        self._tracked: dict[tuple[Path, FileStamp | None], bool] = {}
         self._watcher = FolderWatcher(str(self.top), lambda name: is_env_file(name) or name == ".git")
         self._lock = threading.Lock()
 
@@ -253,15 +253,15 @@ def is_env_file(name: str) -> bool:
     return (name == ENV_FILE or name.startswith(f"{ENV_FILE}.")) and not name.endswith(ENV_TEMPLATES)
 
 
-def stamp_of(path: Path | str) -> Stamp | None:
+def stamp_of(path: Path | str) -> FileStamp | None:
     """Return a file's stamp, or None if there is no such file."""
     try:
-        return Stamp.of(os.lstat(path))
+        return FileStamp.of(os.lstat(path))
     except OSError:
         return None
 
 
-def _content_stamp(stamp: Stamp | None) -> Stamp | None:
+def _content_stamp(stamp: FileStamp | None) -> FileStamp | None:
     """Leave out what chmod changes."""
     return stamp and stamp._replace(mode=0, touched=0)
 

@@ -11,9 +11,9 @@ from blueclaw.agent.assemble import Assembly, Options
 from blueclaw.agent.attachments import attached, mentioned_paths
 from blueclaw.agent.context import breakdown
 from blueclaw.agent.history import session_history
-from blueclaw.agent.loop import Outcome
+from blueclaw.agent.loop import TurnResult
 from blueclaw.agent.masking import tokens_of
-from blueclaw.agent.models.base import Request
+from blueclaw.agent.models.base import ModelRequest
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.prompt import system_prompt
 from blueclaw.agent.skills import Skill
@@ -128,7 +128,7 @@ class Conversation:
         """The files and folders that a person's text names with `@`."""
         return mentioned_paths(typed, self.folder)
 
-    def send(self, prompt: str, stop: Stop, paths: Sequence[str] = (), attachments: Iterable[Block] = ()) -> Outcome:
+    def send(self, prompt: str, stop: Stop, paths: Sequence[str] = (), attachments: Iterable[Block] = ()) -> TurnResult:
         """Run one turn. The model also gets the files at `paths`, the `attachments`, and any skill that is named."""
         prompt = prompt.encode(errors="replace").decode()
         skill, blocks = self.skill_named_by(prompt), tuple(attachments)
@@ -144,7 +144,7 @@ class Conversation:
         self._prepare()
         return self._agent.turn(prompt, stop, preface)
 
-    def run_command(self, command: str, stop: Stop) -> Outcome:
+    def run_command(self, command: str, stop: Stop) -> TurnResult:
         """Run the user's own command as a turn of one step. No model is called, but it sees the output later."""
         self._prepare()
         return self._agent.turn(f"!{command}", stop, playback=_OneCommand(command))
@@ -159,7 +159,7 @@ class Conversation:
         self._agent.interjections.clear()
         return unsent
 
-    def follow_up(self, outcome: Outcome) -> None:
+    def follow_up(self, outcome: TurnResult) -> None:
         """Start what follows a turn of a lasting conversation, in the background: the memory update and forwarding."""
         if outcome.ended.status == "success" and self.settings.config.memory.update and not self.plan:
             self._memory.update(outcome.run_id)
@@ -214,7 +214,7 @@ class _OneCommand(Playback):
             CallEnded(at=0, reply=(Text(USERS_COMMAND),), stop_reason="end_turn"),
         ]
 
-    def reply(self, request: Request) -> CallEnded | None:
+    def reply(self, request: ModelRequest) -> CallEnded | None:
         return self._replies.pop(0) if request.purpose == MAIN_PURPOSE else None
 
 

@@ -18,7 +18,7 @@ MOST_INLINE_FILES, MOST_INLINE_BYTES = 8, 4_000
 NAMED_FILES, MOST_SEARCHED_BYTES = 10, 1_000_000
 
 
-class Draft(NamedTuple):
+class DraftedSpec(NamedTuple):
     """The text of a spec, and the folder that was written for it if it needs one."""
 
     spec: str
@@ -27,7 +27,7 @@ class Draft(NamedTuple):
 
 def draft_case(
     store: Store, settings: Settings, reference: str, output: Path | None, warn: Callable[[str], None]
-) -> Draft:
+) -> DraftedSpec:
     """Drafts from a conversation, or from its turns up to a run. `output` is where the spec is to go."""
     runs = [store.for_export(run_id, store.redactor, messages=False)[0] for run_id in _turns(store, reference)]
     folder = output.with_suffix(".fixture") if output else Path(f"{runs[-1].summary.run_id}.fixture")
@@ -39,14 +39,14 @@ def draft_case(
             warn(warning)
     except UsageError as error:
         warn(f"{error} Add those that the case needs as `files` or a `fixture`.")
-        return Draft(draft_spec(runs, {}, None), None)
+        return DraftedSpec(draft_spec(runs, {}, None), None)
     if (files := _few_texts(folder, store.redactor)) is None:
         if secret := _files_with_secrets(folder, store.redactor):
             more = f" and {len(secret) - NAMED_FILES} more" if len(secret) > NAMED_FILES else ""
             warn(f"Before you commit {folder}, take the secrets out of {', '.join(secret[:NAMED_FILES])}{more}.")
-        return Draft(draft_spec(runs, {}, folder.name), folder)
+        return DraftedSpec(draft_spec(runs, {}, folder.name), folder)
     remove_tree(folder)
-    return Draft(draft_spec(runs, files, None), None)
+    return DraftedSpec(draft_spec(runs, files, None), None)
 
 
 def _turns(store: Store, reference: str) -> list[str]:

@@ -25,7 +25,7 @@ from blueclaw.suite.fixtures import find_fixture
 from blueclaw.suite.other_agent import OtherAgent, Receive
 from blueclaw.suite.recording_files import Recordings
 from blueclaw.suite.report import case_report, model_reports, summary_of
-from blueclaw.suite.runner import Plan, Runner
+from blueclaw.suite.runner import Runner, SuiteOptions
 from blueclaw.suite.spec import Spec
 from blueclaw.suite.suite import Suite
 
@@ -97,7 +97,7 @@ def _chosen(spec: Spec, pattern: str | None) -> list[int]:
     ]
 
 
-def check_ready(suite: Suite, store: Store, plan: Plan, warn: Warn) -> None:
+def check_ready(suite: Suite, store: Store, plan: SuiteOptions, warn: Warn) -> None:
     """Says before the first run what would be wrong with every run."""
     if suite.agent:
         suite.agent.check_installed()

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from blueclaw.agent.changes import Stamp
-from blueclaw.agent.snapshots.files import Reader, write_versions
+from blueclaw.agent.snapshots.files import VersionReader, write_versions
 from blueclaw.agent.snapshots.recovery import recover_unfinished_scan
 from blueclaw.agent.snapshots.rewind import commit_at
+from blueclaw.agent.watching import FileStamp
 from blueclaw.agent.workspace import Workspace
 from blueclaw.config.settings import Settings
 from blueclaw.errors import BlueclawError, UsageError
@@ -87,7 +87,7 @@ def plan_undo(
         by_path: dict[str, list[Change]] = {}
         for change in changes:
             by_path.setdefault(change.path, []).append(change)
-        reader, folders = Reader(action.workspace, snapshots), dict[str, bool]()
+        reader, folders = VersionReader(action.workspace, snapshots), dict[str, bool]()
         for path, history in by_path.items():
             stamp = reader.stamp(path, folders)
             now = reader.version(path, stamp, keep=False)
@@ -112,7 +112,7 @@ def apply_undo(store: Store, settings: Settings, plan: UndoPlan) -> UndoShape:
     undo = plan.action._replace(id=UNDO_PREFIX + short_id()[:8], end_mark=None)
     done = UndoPlan(plan.action, plan.title, {}, dict(plan.left_alone), plan.head_moved)
     with closing(open_snapshots(store, settings)) as snapshots:
-        reader, numbers, folders = Reader(undo.workspace, snapshots), {}, dict[str, bool]()
+        reader, numbers, folders = VersionReader(undo.workspace, snapshots), {}, dict[str, bool]()
         with snapshots.transaction():
             snapshots.add_action(undo)
             for path, (planned, wanted) in plan.paths.items():
@@ -191,7 +191,7 @@ def _walk_back(history: list[Change], now: Version, trust_unfinished: bool) -> t
     return version, version == history[0].old
 
 
-def _is_from_before_crash(snapshots: Snapshots, action: Action, change: Change, stamp: Stamp | None) -> bool:
+def _is_from_before_crash(snapshots: Snapshots, action: Action, change: Change, stamp: FileStamp | None) -> bool:
     """Say whether a file was last written while the step that blueclaw did not outlive was running."""
     if change.new or stamp is None:
         return True

@@ -23,7 +23,7 @@ LONGEST_UNSUMMARISED_SECONDS, LONGEST_BURST_SECONDS = 30, 120
 EVENTS_IN_A_BURST = 10_000  # in one pause
 REPEAT_WARNING_SECONDS = 600
 
-Job = Callable[[], str | None]  # returns a problem, if there was one
+PeriodicJob = Callable[[], str | None]  # returns a problem, if there was one
 Warn = Callable[[str], None]
 
 
@@ -33,7 +33,7 @@ def start_upkeep(settings: Settings, store: Store, warn: Warn) -> None:
     Each job has a thread and a connection, so that a sink that hangs holds up nothing else.
     """
     config = settings.config
-    jobs: list[tuple[Job, float]] = [(_Summariser(store.reader()), PAUSE_SECONDS)]
+    jobs: list[tuple[PeriodicJob, float]] = [(_Summariser(store.reader()), PAUSE_SECONDS)]
     if config.forward.endpoint:
         from blueclaw.delivery.forwarding import Forwarder
 
@@ -68,11 +68,11 @@ def follow_histories(store: Store, warn: Warn) -> None:
     _start(import_more, HISTORY_SECONDS, warn)
 
 
-def _start(job: Job, pause: float, warn: Warn) -> None:
+def _start(job: PeriodicJob, pause: float, warn: Warn) -> None:
     threading.Thread(target=_repeat, args=(job, pause, warn), daemon=True).start()
 
 
-def _repeat(job: Job, pause: float, warn: Warn) -> None:
+def _repeat(job: PeriodicJob, pause: float, warn: Warn) -> None:
     back_off, warned, warned_at = BackOff(), None, 0.0
     while True:
         try:

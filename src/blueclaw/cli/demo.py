@@ -54,7 +54,7 @@ def demo() -> None:
             kind="demo",
             allow=("unsandboxed",),  # the script's commands are harmless, and the trace says how they ran
             listener=report_progress,
-            playback=script.Script(),
+            playback=script.ScriptedModel(),
             live_model=False,
         )
         with Assembly(settings, store, options) as assembly, stoppable() as stop:

@@ -15,7 +15,7 @@ from blueclaw.views import text
 from blueclaw.views.output import leave, note, show, warn
 
 if TYPE_CHECKING:
-    from blueclaw.glance.hook_settings import Installation, Status
+    from blueclaw.glance.hook_settings import HookStatus, Installation
 
 project_option = click.option("--project", is_flag=True, help="Use this folder's settings, not your own.")
 agent_option = click.option(
@@ -150,7 +150,7 @@ def _for_each(action: Callable[["Installation"], None], project: bool, agents: t
         raise errors[-1]
 
 
-def _lines(found: list["Status"]) -> Iterator[str]:
+def _lines(found: list["HookStatus"]) -> Iterator[str]:
     for each in found:
         if not each.installed:
             yield text.safe(f"{each.agent}: Not installed in {each.file}.")

@@ -15,7 +15,7 @@ from blueclaw.record.messages import Json
 from blueclaw.store.store import Store
 from blueclaw.suite.baseline import Baseline
 from blueclaw.suite.other_agent import Receive
-from blueclaw.suite.runner import CaseResult, Plan, Runner
+from blueclaw.suite.runner import CaseResult, Runner, SuiteOptions
 from blueclaw.suite.suite import Suite
 from blueclaw.suite.trial import Trial
 from blueclaw.views import text
@@ -24,7 +24,7 @@ from blueclaw.views.suite_report import totals
 
 
 def run_with_progress(settings: Settings, suites: list[Suite], baseline: Baseline | None, choices: Json) -> SuiteReport:
-    """`choices` are the options that make up a `Plan`."""
+    """`choices` are the options that make up a `SuiteOptions`."""
     warn_untrusted([setting for setting in settings.pending if setting.name != "tools"])
     store = open_store(settings)
     with ExitStack() as stack:
@@ -32,7 +32,7 @@ def run_with_progress(settings: Settings, suites: list[Suite], baseline: Baselin
         if not choices["keep"]:
             stack.callback(remove_tree, folder)
         compares = baseline is not None or any(len(suite.models) > 1 for suite in suites)
-        plan = Plan(folder=folder, compares=compares, **choices)
+        plan = SuiteOptions(folder=folder, compares=compares, **choices)
         for suite in suites:
             check_ready(suite, store, plan, warn)
         runner = Runner(store, str(settings.project), plan, _progress)

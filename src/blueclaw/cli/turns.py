@@ -10,7 +10,7 @@ from typing import IO, Any
 import click
 
 from blueclaw.agent.assemble import Assembly
-from blueclaw.agent.loop import Outcome
+from blueclaw.agent.loop import TurnResult
 from blueclaw.agent.stop import Stopped
 from blueclaw.app.conversation import Conversation
 from blueclaw.cli.opening import open_store
@@ -76,14 +76,14 @@ def report_progress(event: Event) -> None:
         note(f"  {text.mark(event.status)[0]} {event.error[:300]}", text.mark(event.status)[1])
 
 
-def print_answer(outcome: Outcome) -> None:
+def print_answer(outcome: TurnResult) -> None:
     """Print the answer, if there is one, on stdout."""
     if outcome.ended.answer:
         click.echo(text.safe(outcome.ended.answer).rstrip("\n"))
         sys.stdout.flush()
 
 
-def finish(assembly: Assembly, outcome: Outcome, as_json: bool, answered: bool = False) -> None:
+def finish(assembly: Assembly, outcome: TurnResult, as_json: bool, answered: bool = False) -> None:
     """Print the answer or the record, then the receipt, and end the command with the run's status."""
     from blueclaw.views.receipt import receipt
     from blueclaw.views.shapes import run_shape

@@ -19,7 +19,7 @@ from ruamel.yaml.error import YAMLError
 from blueclaw.errors import UsageError
 
 T = TypeVar("T")
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000  # after aliases are expanded
@@ -29,26 +29,26 @@ LOOKS_LIKE_LAYOUT = re.compile(r"^[ -]*(?:[\w.-]+:)?\xa0")
 NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
-class Document(Generic[T]):
+class YamlFile(Generic[T]):
     """A file's `value`, and the line of each of its keys."""
 
     def __init__(self, path: Path, shape: type[T]) -> None:
         self.path = path
         self.stated: set[str] = set()  # the dotted names of the keys that are given a value
-        self._lines: dict[Place, int] = {(): 1}
+        self._lines: dict[KeyPath, int] = {(): 1}
         self._values_left = MAX_VALUES
         self._root = inspect.type_info(shape)
         self.value: T = self._convert(self._parse(), self._root, ())
 
-    def fail(self, place: Place, problem: str) -> NoReturn:
+    def fail(self, place: KeyPath, problem: str) -> NoReturn:
         """Raise a UsageError that names the line of a key."""
         raise UsageError(f"{self.where(place)}: {problem}")
 
-    def has(self, place: Place) -> bool:
+    def has(self, place: KeyPath) -> bool:
         """Say whether the file has this key."""
         return place in self._lines
 
-    def where(self, place: Place) -> str:
+    def where(self, place: KeyPath) -> str:
         """Return `file:line` for a key, or for the nearest section above it."""
         while place not in self._lines:
             place = place[:-1]
@@ -89,7 +89,7 @@ class Document(Generic[T]):
                 hint = f"Line {number} has a no-break space, as text copied from a web page may. Use a plain one."
         return f"{self.path}:{mark.line + 1}: not valid YAML: {problem}. {hint}".strip()
 
-    def _convert(self, node: Node | None, kind: inspect.Type, place: Place) -> Any:
+    def _convert(self, node: Node | None, kind: inspect.Type, place: KeyPath) -> Any:
         self._spend(place)
         match kind:
             case inspect.Metadata():
@@ -107,7 +107,7 @@ class Document(Generic[T]):
                 return self._mapping(node, kind, place)
         return self._scalar(node, kind, place)
 
-    def _mapping(self, node: Node | None, kind: inspect.DictType, place: Place) -> dict[str, Any]:
+    def _mapping(self, node: Node | None, kind: inspect.DictType, place: KeyPath) -> dict[str, Any]:
         values = {}
         wants_text = isinstance(kind.value_type, inspect.StrType)
         for key, item in self._entries(node, place).items():
@@ -117,19 +117,19 @@ class Document(Generic[T]):
             values[name] = self._convert(item, kind.value_type, (*place, key))
         return values
 
-    def _spend(self, place: Place) -> None:
+    def _spend(self, place: KeyPath) -> None:
         self._values_left -= 1
         if self._values_left < 0:
             self.fail(place, f"more than {MAX_VALUES:,} values once its aliases are expanded.")
 
-    def _checked(self, value: Any, kind: inspect.Type, place: Place) -> Any:
+    def _checked(self, value: Any, kind: inspect.Type, place: KeyPath) -> Any:
         check = (getattr(kind, "extra", None) or {}).get("check")
         try:
             return check(value) if check else value
         except ValueError as error:
             self.fail(place, f"{_name(place)}: {error}.")
 
-    def _struct(self, node: Node | None, kind: inspect.StructType, place: Place) -> Any:
+    def _struct(self, node: Node | None, kind: inspect.StructType, place: KeyPath) -> Any:
         try:
             if isinstance(node, ScalarNode) and not _is_null(node) and hasattr(kind.cls, "from_text"):
                 return kind.cls.from_text(node.value)
@@ -166,7 +166,7 @@ class Document(Generic[T]):
             return f"Did you mean {close[0]!r}?"
         return f"The keys here are {', '.join(here)}."
 
-    def _entries(self, node: Node | None, place: Place, depth: int = 0) -> dict[str, Node]:
+    def _entries(self, node: Node | None, place: KeyPath, depth: int = 0) -> dict[str, Node]:
         if _is_null(node):
             return {}
         if not isinstance(node, MappingNode):
@@ -175,7 +175,7 @@ class Document(Generic[T]):
             self.fail(place, f"merges nest more than {MAX_DEPTH} deep.")
         merged: dict[str, Node] = {}
         own: dict[str, Node] = {}
-        lines: dict[Place, int] = {}
+        lines: dict[KeyPath, int] = {}
         for key, item in node.value:
             self._spend(place)
             if key.tag == MERGE_TAG:
@@ -192,7 +192,7 @@ class Document(Generic[T]):
         self._lines.update(lines)
         return merged | own
 
-    def _scalar(self, node: Node | None, kind: inspect.Type, place: Place) -> Any:
+    def _scalar(self, node: Node | None, kind: inspect.Type, place: KeyPath) -> Any:
         name = _name(place)
         if not isinstance(node, ScalarNode):
             self.fail(place, f"{name} must be one value. Put it in quotes if it holds `: ` or begins with [ or {{.")
@@ -211,13 +211,13 @@ class Document(Generic[T]):
                 return self._number(text, kind, place)
         return self._text(text, place)
 
-    def _text(self, text: str, place: Place) -> str:
+    def _text(self, text: str, place: KeyPath) -> str:
         try:
             return text.encode("utf-16", "surrogatepass").decode("utf-16")  # joins JSON-style escaped pairs
         except UnicodeError:
             self.fail(place, f"{_name(place)} holds an escape that is half a character.")
 
-    def _number(self, text: str, kind: inspect.IntType | inspect.FloatType, place: Place) -> float:
+    def _number(self, text: str, kind: inspect.IntType | inspect.FloatType, place: KeyPath) -> float:
         whole = isinstance(kind, inspect.IntType)
         try:
             number = float(text)
@@ -246,7 +246,7 @@ def _allows_null(kind: inspect.Type) -> bool:
     return isinstance(kind, inspect.UnionType) and kind.includes_none
 
 
-def _name(place: Place) -> str:
+def _name(place: KeyPath) -> str:
     return ".".join(part for part in place if isinstance(part, str)) or "the file"
 
 

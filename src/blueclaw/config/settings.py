@@ -145,9 +145,9 @@ def _read_file(path: Path) -> tuple[Config, set[str]]:
         if os.path.exists(misnamed := path.with_suffix(".yml")):
             raise UsageError(f"{misnamed} would be ignored. Rename it {CONFIG_FILE}.")
         return Config(), set()
-    from blueclaw.config.document import Document
+    from blueclaw.config.document import YamlFile
 
-    document = Document(path, Config)
+    document = YamlFile(path, Config)
     stated = document.stated
     if "model" in stated and not any(key.startswith("model.") for key in stated):  # `model: provider/id`
         stated |= {"model.provider", "model.model_id"}

@@ -14,13 +14,13 @@ SETTLING = clock.SECOND // 2
 SAME_MOMENT = clock.SECOND
 
 
-class Change(Struct, frozen=True):
+class Transition(Struct, frozen=True):
     """A conversation's entry into a state."""
 
     state: str
     since: int
 
-    def is_after(self, earlier: "Change | None") -> bool:
+    def is_after(self, earlier: "Transition | None") -> bool:
         """Tell a new change from one that is known, whose time may have moved a little."""
         if earlier is None:
             return True
@@ -34,7 +34,7 @@ class Announcements:
         self._wanted = config.notify_on if config.sound or config.desktop else []
         self._folder = disk.glance_folder(home)
         self._seen: list[Session] | None = None
-        self._known: dict[str, Change] | None = None
+        self._known: dict[str, Transition] | None = None
         self._settling: dict[tuple[str, str], int] = {}
 
     def due(self, sessions: list[Session], now: int) -> list[Session]:
@@ -51,17 +51,17 @@ class Announcements:
         self._known = known | settled
         return [local[key] for key in self._claim(settled, now)] if settled else []
 
-    def _change_of(self, session: Session) -> Change | None:
+    def _change_of(self, session: Session) -> Transition | None:
         if session.interrupted:  # the user knows of their own Esc
             return None
         wanted = [name for name in (session.indicator, session.state) if name in self._wanted]
-        return Change(wanted[0], session.since) if wanted else None
+        return Transition(wanted[0], session.since) if wanted else None
 
-    def _claim(self, changes: dict[str, Change], now: int) -> list[str]:
+    def _claim(self, changes: dict[str, Transition], now: int) -> list[str]:
         """Return the keys of those changes that no other process has announced."""
         path = self._folder / "announced"
         with disk.locked(self._folder / "announced.lock", 1):
-            announced = disk.load(path, dict[str, Change]) or {}
+            announced = disk.load(path, dict[str, Transition]) or {}
             ours = {key: change for key, change in changes.items() if change.is_after(announced.get(key))}
             if ours:
                 disk.save(path, {key: was for key, was in announced.items() if now - was.since < clock.DAY} | ours)

@@ -35,7 +35,7 @@ class Intervention(Struct, frozen=True):
     answer: str | None = None  # that is sent back
 
 
-class _Memory(Struct):
+class _GuardState(Struct):
     causes: set[str] = set()
     model: str | None = None  # as a hook last named it
     named_at: int = 0
@@ -92,10 +92,10 @@ class Guard:
             journal.write(store.db, this_user(), f"guard.{kind}", self._request.session_id, source=self._source.name)
         return True
 
-    def _memory(self) -> _Memory:
-        return disk.load(self._file, _Memory) or _Memory()
+    def _memory(self) -> _GuardState:
+        return disk.load(self._file, _GuardState) or _GuardState()
 
-    def _disabled_model(self, memory: _Memory) -> Intervention | None:
+    def _disabled_model(self, memory: _GuardState) -> Intervention | None:
         is_newer = memory.named_at > self.activity.progressed or not self.activity.model_id
         model = (memory.model if is_newer else self.activity.model_id) or ""
         # Whoever serves it: agents seldom say. An ending such as `[1m]` only chooses the size of the context.
@@ -124,7 +124,7 @@ class Guard:
         advice = "Do not repeat it. Tell the user what is in the way."
         return _stop("loop", activity.run_key or "", f"It is in a loop. {activity.loop}", advice)
 
-    def _false_claim(self, memory: _Memory) -> Intervention | None:
+    def _false_claim(self, memory: _GuardState) -> Intervention | None:
         from blueclaw.checks.challenge import challenge_text
 
         found = audit_answer(self._store, self._source, self._live, self._request.answer)

@@ -31,10 +31,10 @@ if TYPE_CHECKING:  # a look at which nothing has changed does without these
     from blueclaw.glance.tail import Tail
 
 BYTES_A_LOOK = 1_500_000
-GLIMPSES = (16_000, 250_000, 4_000_000)
+END_LENGTHS = (16_000, 250_000, 4_000_000)
 
 
-class _Remembered(Struct):
+class _CachedActivity(Struct):
     terms: bytes = b""  # a digest of the release, the reader and the prices, without which none of it holds
     version: bytes = b""  # a digest of the files' stamps and the audit's rules
     activity: Activity = field(default_factory=Activity)
@@ -54,15 +54,15 @@ class Histories:
         if not (stamps := stamps_of(source, live.path)):
             return Activity()
         file, terms = self._folder / disk.name_for(live.session_id), _digest(self._terms, source.version)
-        known, version = disk.load(file, _Remembered), _digest(stamps, self.rules)
+        known, version = disk.load(file, _CachedActivity), _digest(stamps, self.rules)
         if not known or known.terms != terms:
-            known = _Remembered(terms)
+            known = _CachedActivity(terms)
         if known.version == version and not (known.activity.counting and self._budget is None):
             return known.activity
         sizes = {path: stamp(path).size for path in stamps}
         unread = sum(abs(size - known.sizes.get(path, 0)) for path, size in sizes.items())
         if self._budget is not None and isinstance(source, JsonLinesSource) and unread > self._budget:
-            known.activity = self._glimpse(source, live.session_id, next(iter(stamps)), known.activity)
+            known.activity = self._read_end(source, live.session_id, next(iter(stamps)), known.activity)
         else:
             self._budget = self._budget and max(0, self._budget - unread)
             known.activity, known.tail = self._read(source, live.session_id, stamps, known.tail)
@@ -79,7 +79,7 @@ class Histories:
         if not (summaries := store.summaries(Filter(session=session_id, own=True))):
             return Activity()
         file, version = self._folder / disk.name_for(session_id), _digest(__version__, summaries)
-        known = disk.load(file, _Remembered)
+        known = disk.load(file, _CachedActivity)
         if known and known.version == version:
             return known.activity
         from blueclaw.glance.activity import activity_of, add_alarms
@@ -91,7 +91,7 @@ class Histories:
         activity.cost = None if any(summary.total_cost is None for summary in summaries) else activity.known_cost
         activity.title = activity.title or next((summary.title for summary in summaries if summary.title), None)
         if run.summary.status != "running":
-            disk.save(file, _Remembered(version=version, activity=activity))
+            disk.save(file, _CachedActivity(version=version, activity=activity))
         return activity
 
     def keep_only(self, session_ids: set[str]) -> None:
@@ -123,11 +123,11 @@ class Histories:
             add_alarms(activity, latest, islice(runs, EARLIER_RUNS), self.rules, self._store.redactor)
         return activity, tail.saved()
 
-    def _glimpse(self, source: JsonLinesSource, session_id: str, path: str, before: Activity) -> Activity:
+    def _read_end(self, source: JsonLinesSource, session_id: str, path: str, before: Activity) -> Activity:
         """Work out the state alone, from as little of the file's end as tells it."""
         from blueclaw.glance.tail import Tail
 
-        for length in GLIMPSES:
+        for length in END_LENGTHS:
             tail = Tail(self._store, session_id, b"", None)
             with suppress(Unreadable, RecursionError):
                 tail.take(source.read_end(Path(path), stamp(path).size - length))

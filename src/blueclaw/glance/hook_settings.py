@@ -22,7 +22,7 @@ GUARD_SOURCE = Path(__file__).with_name(GUARD_SCRIPT)
 WATCH_SECONDS, GUARD_SECONDS = 5, 20
 
 
-class Status(Struct, kw_only=True):
+class HookStatus(Struct, kw_only=True):
     """How one agent's hooks stand."""
 
     agent: str
@@ -78,9 +78,9 @@ class Installation:
             return True
         return settings_file.remove_hooks(self.path)
 
-    def status(self) -> Status:
+    def status(self) -> HookStatus:
         """Say what is installed, and what keeps it from working."""
-        found = Status(agent=self.agent, file=str(self.path), installed=self._is_there())
+        found = HookStatus(agent=self.agent, file=str(self.path), installed=self._is_there())
         if not found.installed:
             return found
         renew_scripts(self._home)

@@ -23,7 +23,7 @@ class Schedule(Struct):
     changes: list[tuple[int, Tiers]]  # each with its period, latest first
 
 
-class Remembered(Struct):
+class _CachedRates(Struct):
     """What has been looked up in one edition of the price list."""
 
     edition: Stamp
@@ -37,8 +37,8 @@ class RateCache:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "rates"
         package = find_spec("genai_prices")
-        edition, known = stamp((package and package.origin) or ""), disk.load(self._path, Remembered)
-        self._known = known if known and known.edition == edition else Remembered(edition)
+        edition, known = stamp((package and package.origin) or ""), disk.load(self._path, _CachedRates)
+        self._known = known if known and known.edition == edition else _CachedRates(edition)
 
     def context_window(self, provider: str | None, model_id: str) -> int | None:
         """Return the largest context that a model takes."""

@@ -23,7 +23,7 @@ from blueclaw.store.intake import hashes_of
 FIRST_BYTES, GROWTH = 250_000, 8
 
 
-class Group(Struct):
+class RunEvents(Struct):
     """The events of one run."""
 
     key: str
@@ -32,12 +32,12 @@ class Group(Struct):
     events: list[Event] = []
 
 
-class Groups:
+class RunSorter:
     """Sorts events into runs."""
 
     def __init__(self, db: Database) -> None:
         self._register = Register(db, [])  # which is never saved
-        self._groups: dict[int, Group] = {}
+        self._groups: dict[int, RunEvents] = {}
 
     def add(self, batch: Batch) -> None:
         """Give each event to its run, and join the pieces of a run that turn out to be one."""
@@ -46,7 +46,7 @@ class Groups:
             prompt = next((event for event in events if type(event) is RunStarted and not event.rank), None)
             start = prompt.at if prompt else min((event.at for event in events), default=0)
             number, is_new = register.place(hashes_of(key, events), bool(prompt), Newcomer(key, start, None, 0))
-            group = self._groups.setdefault(number, Group(key, start))
+            group = self._groups.setdefault(number, RunEvents(key, start))
             if prompt and not group.has_prompt:
                 group.start, group.has_prompt = start, True
             if key != group.key:
@@ -58,7 +58,7 @@ class Groups:
             piece = self._groups.pop(number)
             self._groups[register.settled(number)].events += [*piece.events, Alias(at=piece.start, id=piece.key)]
 
-    def newest_first(self) -> list[Group]:
+    def newest_first(self) -> list[RunEvents]:
         """Return the runs in the order of their starts."""
         return sorted((group for group in self._groups.values() if group.events), key=lambda group: -group.start)
 
@@ -76,7 +76,7 @@ def whole_runs(db: Database, source: AgentSource, session_id: str, files: list[s
     """
     path, length, given = files[0], FIRST_BYTES, set[str]()
     while True:
-        groups, unread, is_all = Groups(db), files[1:], True
+        groups, unread, is_all = RunSorter(db), files[1:], True
         if isinstance(source, JsonLinesSource) and length < stamp(path).size:
             results, is_all = source.read_end(Path(path), stamp(path).size - length), False
         else:
@@ -96,7 +96,7 @@ def whole_runs(db: Database, source: AgentSource, session_id: str, files: list[s
         length *= GROWTH
 
 
-def _add_readable(groups: Groups, results: Iterable[ReadResult]) -> None:
+def _add_readable(groups: RunSorter, results: Iterable[ReadResult]) -> None:
     with suppress(Unreadable, RecursionError):
         for result in results:
             groups.add(result.batch)

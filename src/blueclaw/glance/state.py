@@ -41,7 +41,7 @@ class Assessment(Struct, frozen=True):
     by_children: bool = False  # the process's children could change it, so they are worth listing
 
 
-class _Progress(Struct, frozen=True):
+class _TurnProgress(Struct, frozen=True):
     """How far the main conversation's latest turn has come."""
 
     phase: Phase
@@ -74,7 +74,7 @@ def state_of(signals: Signals, now: int, stale_after: int) -> Assessment:
     return Assessment("stale", heard, "no sign of life", tool=found.tool, by_children=True)
 
 
-def _was_killed(signals: Signals, hooks: HookState, progress: _Progress) -> bool:
+def _was_killed(signals: Signals, hooks: HookState, progress: _TurnProgress) -> bool:
     """Tell a killed process from one that left in good order, which removes its registration and calls its hook."""
     if hooks.phase == "ended":
         return False
@@ -85,12 +85,12 @@ def _was_killed(signals: Signals, hooks: HookState, progress: _Progress) -> bool
     return not signals.withdrawn and signals.activity.status in ("running", "unfinished", "crashed")
 
 
-def _progress(hooks: HookState, signals: Signals) -> _Progress:
+def _progress(hooks: HookState, signals: Signals) -> _TurnProgress:
     """Take whichever of the hooks and the runs has seen more of the latest turn."""
     activity, written = signals.activity, _written_progress(signals)
     if hooks.phase is None or hooks.phase == "ended":
         return written
-    told = _Progress(hooks.phase, hooks.since, hooks.said)
+    told = _TurnProgress(hooks.phase, hooks.since, hooks.said)
     if hooks.phase == "working":
         is_over = written.phase not in ("working", "idle") and activity.sure and activity.progressed > hooks.progressed
         return written if is_over and not hooks.compacting else told
@@ -103,19 +103,19 @@ def _progress(hooks: HookState, signals: Signals) -> _Progress:
     return written if has_gone_on and written.phase != "idle" else told
 
 
-def _written_progress(signals: Signals) -> _Progress:
+def _written_progress(signals: Signals) -> _TurnProgress:
     activity, registration = signals.activity, signals.registration
     prompted = registration and registration.prompted
     if registration and prompted and not activity.heard:  # histories can be switched off
-        return _Progress("responded", registration.status_since)
+        return _TurnProgress("responded", registration.status_since)
     phase, resumed = PHASES[activity.status], activity.progressed < signals.started and not prompted
     if resumed or activity.compacted or phase == "idle":
-        return _Progress("idle", max(signals.started, activity.compacted))
-    return _Progress(phase, activity.began if phase == "working" else activity.progressed, activity.said)
+        return _TurnProgress("idle", max(signals.started, activity.compacted))
+    return _TurnProgress(phase, activity.began if phase == "working" else activity.progressed, activity.said)
 
 
 def _by_registration(
-    registration: Registration, hooks: HookState, progress: _Progress, signals: Signals, now: int
+    registration: Registration, hooks: HookState, progress: _TurnProgress, signals: Signals, now: int
 ) -> Assessment | None:
     since, reason = registration.status_since, registration.reason
     if registration.status == "working":
@@ -134,7 +134,7 @@ def _by_registration(
     return replace(found, reason=found.reason or reason)
 
 
-def _by_events(hooks: HookState, progress: _Progress, signals: Signals, now: int) -> Assessment:
+def _by_events(hooks: HookState, progress: _TurnProgress, signals: Signals, now: int) -> Assessment:
     registration, activity, unfamiliar_at = signals.registration, signals.activity, hooks.unfamiliar_at
     if unfamiliar_at > activity.progressed + LAG or (unfamiliar_at and progress.phase in ("working", "idle")):
         return Assessment("unknown", unfamiliar_at, "an unfamiliar hook event; see `blueclaw doctor`")
@@ -151,7 +151,7 @@ def _by_events(hooks: HookState, progress: _Progress, signals: Signals, now: int
     return _working(progress.since, hooks, progress, signals)
 
 
-def _at_prompt(since: int, progress: _Progress, activity: Activity, now: int) -> Assessment:
+def _at_prompt(since: int, progress: _TurnProgress, activity: Activity, now: int) -> Assessment:
     if progress.phase == "working":  # no end was reported: either it is about to be, or Esc came before any reply
         if activity.status == "success" and activity.progressed > progress.since:
             return Assessment("responded", since, subject=activity.said)
@@ -165,7 +165,7 @@ def _at_prompt(since: int, progress: _Progress, activity: Activity, now: int) ->
     return Assessment("idle", progress.since or since, "compacted" if activity.compacted else "")
 
 
-def _working(since: int, hooks: HookState, progress: _Progress, signals: Signals) -> Assessment:
+def _working(since: int, hooks: HookState, progress: _TurnProgress, signals: Signals) -> Assessment:
     tool, reason = _current(_open_tools(hooks, signals)), ""
     if hooks.compacting:
         reason = "compacting"

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blueclaw.glance.activity import RECENT_STEPS, RUNS_WITHOUT_A_REPLY
-from blueclaw.glance.runs import Group, Groups, is_turn
+from blueclaw.glance.runs import RunEvents, RunSorter, is_turn
 from blueclaw.providers.price_list import TiersOf, with_list_rates
 from blueclaw.record import validation
 from blueclaw.record.events import (
@@ -36,7 +36,7 @@ from blueclaw.store.store import Store
 EVENTS_AT_ONCE = 20_000
 
 
-class Bill(Struct):
+class CallCosts(Struct):
     """What each call cost, by a hash of its id, so that one which is read again counts once."""
 
     costs: dict[int, float] = {}
@@ -55,10 +55,10 @@ class Bill(Struct):
                 self.unknown.discard(id)
 
 
-class _Saved(Struct):
+class _SavedTail(Struct):
     cursors: dict[bytes, tuple[str, bytes]] = {}  # each file's stamp and cursor
     events: Batch = {}
-    bill: Bill = msgspec.field(default_factory=Bill)  # of the calls that are no longer among the events
+    bill: CallCosts = msgspec.field(default_factory=CallCosts)  # of the calls that are no longer among the events
     title: str | None = None
 
 
@@ -68,13 +68,13 @@ class Tail:
     def __init__(self, store: Store, session_id: str, saved: bytes, tiers: TiersOf | None) -> None:
         """`store` gives the user's prices and redactor. Without `tiers`, nothing gets a list price."""
         try:
-            self._saved = msgspec.msgpack.decode(saved, type=_Saved)
+            self._saved = msgspec.msgpack.decode(saved, type=_SavedTail)
         except msgspec.MsgspecError:
-            self._saved = _Saved()
+            self._saved = _SavedTail()
         self._store, self._session_id, self._tiers = store, session_id, tiers
         self._reading = store.caches.reading()
         self._redacted = {id(event): event for event in chain.from_iterable(self._saved.events.values())}
-        self._groups, self._unsettled = Groups(store.db), 0
+        self._groups, self._unsettled = RunSorter(store.db), 0
         self._groups.add(self._saved.events)
         self._kept_calls: list[tuple[int, ModelCall, bool]] = []
         self.turns: list[Run] = []  # the latest few, newest first, whose ids are their keys
@@ -101,7 +101,7 @@ class Tail:
         for result in results:
             if self._unsettled > EVENTS_AT_ONCE:
                 self.settle()
-                self._groups, self._unsettled = Groups(self._store.db), 0
+                self._groups, self._unsettled = RunSorter(self._store.db), 0
                 self._groups.add(self._saved.events)
             self._groups.add({key: list(map(self._prepared, events)) for key, events in result.batch.items()})
             self._unsettled += sum(map(len, result.batch.values()))
@@ -146,7 +146,7 @@ class Tail:
     def cost(self) -> tuple[float, bool]:
         """Return the conversation's known cost, and whether that is all of it."""
         earlier = self._saved.bill
-        bill = Bill(dict(earlier.costs), set(earlier.unknown), set(earlier.copied))
+        bill = CallCosts(dict(earlier.costs), set(earlier.unknown), set(earlier.copied))
         for each in self._kept_calls:
             bill.add(*each)
         return round(sum(bill.costs.values()), 10), not bill.unknown
@@ -174,7 +174,7 @@ def _billed(run: Run, events: list[Event]) -> Iterator[tuple[int, ModelCall]]:
             yield key_hash(call.id if call.id in shared else f"{run.summary.run_id}:{call.id}"), call
 
 
-def _still_needed(group: Group, run: Run, steps: int) -> list[Event]:
+def _still_needed(group: RunEvents, run: Run, steps: int) -> list[Event]:
     """Return the events about the run as a whole, about its last few steps, and about what is open or came last."""
     last_calls = {(call.parent, call.is_turn, bool(call.context_tokens)): call.id for call in run.calls}
     last_steps = {step.parent: step.id for step in run.steps}

@@ -23,7 +23,7 @@ T = TypeVar("T")
 MAX_BODY_BYTES = 100_000
 
 
-class _Switch(Struct, forbid_unknown_fields=True):
+class _SwitchRequest(Struct, forbid_unknown_fields=True):
     model: str
     disabled: bool
     reason: str | None = None
@@ -59,7 +59,7 @@ class Admin:
         """Return them all."""
         return [
             Route("/api/models", self._models),
-            Route("/api/models", self._action(_Switch, self._switch), methods=["POST"]),
+            Route("/api/models", self._action(_SwitchRequest, self._switch), methods=["POST"]),
             Route("/api/tokens", self._tokens),
             Route("/api/tokens", self._action(_NewToken, self._create), methods=["POST"]),
             Route("/api/tokens/revoke", self._action(_Revocation, self._revoke), methods=["POST"]),
@@ -104,7 +104,7 @@ class Admin:
         self._access.require(request, "admin")
         return JSONResponse([action_shape(each) for each in journal.entries(self._store.db, 1000)])
 
-    def _switch(self, order: _Switch, who: str) -> Any:
+    def _switch(self, order: _SwitchRequest, who: str) -> Any:
         switches.set_switch(self._store, switches.Switch(order.model, order.disabled, who, clock.now(), order.reason))
         return {}
 

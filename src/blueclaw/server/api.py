@@ -42,7 +42,7 @@ from blueclaw.views.waste import waste_shape
 
 T = TypeVar("T")
 Query = Mapping[str, str]
-Answer = Callable[..., object]
+Handler = Callable[..., object]
 DEFAULT_ROWS, MOST_ROWS, MOST_CHANGES, MOST_NAMED, LONGEST_NOTE = 20, 1000, 200, 20, 1000
 REMEMBERED_SECONDS = 5
 UNREADABLE_HEADER = "blueclaw-unreadable-runs"
@@ -61,7 +61,7 @@ class Api:
 
     def routes(self) -> list[Route]:
         """Return the routes. An answer takes the query, and the path's parameters by name."""
-        across_runs: dict[str, Answer] = {
+        across_runs: dict[str, Handler] = {
             "runs": self._runs,
             "conversations": self._conversations,
             "count": self._count,
@@ -73,7 +73,7 @@ class Api:
             "conversation/changes": lambda query: changes_shape(self._read_turns(query)),
             "conversation/export": lambda query: self._export(self._turns(query)),
         }
-        others: dict[str, Answer] = {
+        others: dict[str, Handler] = {
             "values": lambda _: self._summing.values(),
             "diff": self._diff,
             "sessions": lambda _: [session_shape(session) for session in self._glance.sessions()],
@@ -90,14 +90,14 @@ class Api:
             "runs/{id}/calls/{n}/messages": self._messages,
             "runs/{id}/export": lambda _, id: self._export([self._run(id).summary]),
         }
-        actions: dict[str, Answer] = {"runs/{id}/acknowledge": self._acknowledge, "sessions/dismiss": self._dismiss}
+        actions: dict[str, Handler] = {"runs/{id}/acknowledge": self._acknowledge, "sessions/dismiss": self._dismiss}
         return [
             *(Route(f"/api/{path}", self._reading(answer, True)) for path, answer in across_runs.items()),
             *(Route(f"/api/{path}", self._reading(answer, False)) for path, answer in others.items()),
             *(Route(f"/api/{path}", self._writing(action), methods=["POST"]) for path, action in actions.items()),
         ]
 
-    def _reading(self, answer: Answer, names_unreadable: bool) -> Callable[[Request], Response]:
+    def _reading(self, answer: Handler, names_unreadable: bool) -> Callable[[Request], Response]:
         def endpoint(request: Request) -> Response:
             self._access.require(request, "read")
             found = answer(request.query_params, **request.path_params)
@@ -108,7 +108,7 @@ class Api:
 
         return endpoint
 
-    def _writing(self, action: Answer) -> Callable[[Request], Response]:
+    def _writing(self, action: Handler) -> Callable[[Request], Response]:
         def endpoint(request: Request) -> Response:
             token = self._access.require(request, "read")
             # An acknowledged alarm no longer fails `audit`, so a token that may only read cannot do that.

@@ -11,8 +11,8 @@ from blueclaw.server.access import Access
 from blueclaw.server.admin import Admin
 from blueclaw.server.api import Api
 from blueclaw.server.assets import page_routes
-from blueclaw.server.guard import Guard
 from blueclaw.server.ingest import Receiver
+from blueclaw.server.origins import OriginCheck
 from blueclaw.server.refusals import REFUSALS
 from blueclaw.store.store import Store
 
@@ -34,4 +34,4 @@ def build_app(settings: Settings, store: Store, access: Access, hosts: set[str])
         *page_routes(),
     ]
     app = Starlette(routes=routes, exception_handlers=REFUSALS)
-    return Guard(app, hosts, {KILL_SWITCH, *(route.path for route in for_programs)})
+    return OriginCheck(app, hosts, {KILL_SWITCH, *(route.path for route in for_programs)})

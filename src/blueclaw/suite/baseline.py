@@ -21,17 +21,17 @@ FEWEST_RUNS = 3  # with fewer on either side, no difference can reach that signi
 NOTABLE_RISE = {"cost": 1.10, "duration_s": 1.25}
 
 
-class _Trial(Struct):
+class _ReportedTrial(Struct):
     verdict: str
     cost: float | None
     duration_s: float
 
 
-class _Case(Struct):
+class _ReportedCase(Struct):
     """What a comparison needs of a case, and every release's reports hold."""
 
     name: str
-    trials: list[_Trial]
+    trials: list[_ReportedTrial]
     spec: str | None = None
     model: str | None = None
 
@@ -44,7 +44,7 @@ class _Case(Struct):
 class Baseline(Struct):
     """An earlier JSON report."""
 
-    cases: list[_Case]
+    cases: list[_ReportedCase]
     replayed: bool
 
 
@@ -58,7 +58,7 @@ def read_baseline(path: Path) -> Baseline:
 
 def compare(cases: list[CaseReport], baseline: Baseline, replayed: bool) -> dict[Measure, Comparison]:
     """Gives each case its `baseline`, and fails those that have really got worse. Returns the whole suite's."""
-    now = msgspec.convert(cases, list[_Case], from_attributes=True)
+    now = msgspec.convert(cases, list[_ReportedCase], from_attributes=True)
     earlier = _counterparts(now, baseline.cases)
     for case, before in zip(cases, earlier, strict=True):
         case.baseline = {} if before else None
@@ -113,11 +113,11 @@ def _mark_regression(case: CaseReport, measure: Measure, comparison: Comparison)
         case.failures.insert(0, Unmet("baseline", expected, actual, run_id=case.trials[-1].run_id))
 
 
-def _counterparts(now: list[_Case], earlier: list[_Case]) -> list[_Case | None]:
+def _counterparts(now: list[_ReportedCase], earlier: list[_ReportedCase]) -> list[_ReportedCase | None]:
     """Pairs cases by name, and also by spec and by model where the baseline has several."""
     by_spec, by_model = len({case.spec for case in earlier}) > 1, len({case.model for case in earlier}) > 1
 
-    def keyed(cases: list[_Case]) -> list[tuple[object, ...]]:
+    def keyed(cases: list[_ReportedCase]) -> list[tuple[object, ...]]:
         seen: Counter[tuple[str | None, str | None, str]] = Counter()
         keys: list[tuple[object, ...]] = []
         for case in cases:

@@ -22,7 +22,7 @@ from blueclaw.store import switches
 from blueclaw.store.store import Store
 from blueclaw.suite.other_agent import OtherAgent
 
-Spend = Callable[[float], None]
+CountCost = Callable[[float], None]
 COMMAND_SOURCE = "command"
 OVERRULING: Json = {"part": "test", "rank": -1}
 
@@ -31,7 +31,7 @@ class Inbox:
     """Gathers the runs of one trial: from a preset's history, or from what a command sends."""
 
     def __init__(
-        self, store: Store, agent: OtherAgent, model: ModelName | None, project: str, workspace: Path, spend: Spend
+        self, store: Store, agent: OtherAgent, model: ModelName | None, project: str, workspace: Path, spend: CountCost
     ) -> None:
         self.session = str(uuid.uuid4())
         self._store, self._agent, self._model, self._spend = store, agent, model, spend

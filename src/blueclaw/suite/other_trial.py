@@ -15,7 +15,7 @@ from blueclaw.record import clock
 from blueclaw.record.events import RunEnded
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store
-from blueclaw.suite.inbox import Inbox, Spend
+from blueclaw.suite.inbox import CountCost, Inbox
 from blueclaw.suite.other_agent import Running, running
 from blueclaw.suite.spec import Case
 from blueclaw.suite.suite import Suite
@@ -27,7 +27,7 @@ DENIED = "The agent denied a call. Its own options can allow it, as in `agent: c
 
 
 def run_other_trial(
-    suite: Suite, store: Store, case: Case, model: ModelName | None, options: Options, stop: Stop, spend: Spend
+    suite: Suite, store: Store, case: Case, model: ModelName | None, options: Options, stop: Stop, spend: CountCost
 ) -> Trial:
     """Starts the agent once for each prompt. One that reports nothing has its standard output taken for the answer."""
     agent, settings, workspace = suite.agent, suite.settings, options.workspace

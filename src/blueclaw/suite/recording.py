@@ -32,7 +32,7 @@ from blueclaw.suite.spec import Case
 WORKSPACE = "{{workspace}}"
 
 
-class Result(Struct, omit_defaults=True):
+class RecordedResult(Struct, omit_defaults=True):
     """How a tool call ended."""
 
     output: str | None = None
@@ -41,16 +41,16 @@ class Result(Struct, omit_defaults=True):
     exit_code: int | None = None
 
 
-class Call(Struct, omit_defaults=True):
+class RecordedCall(Struct, omit_defaults=True):
     """A tool call that the model asked for."""
 
     tool: str
     input: Json
     status: StepStatus | None = None  # None: a limit kept it from running
     malformed: str | None = None
-    result: Result | None = None  # only for calls that need the network
+    result: RecordedResult | None = None  # only for calls that need the network
     skill: str | None = None  # the text that it loaded
-    replies: list[Reply] = []  # of the subagent that it started
+    replies: list[RecordedReply] = []  # of the subagent that it started
 
     @property
     def used_network(self) -> bool:
@@ -58,11 +58,11 @@ class Call(Struct, omit_defaults=True):
         return bool(self.input.get("network")) and self.status in ("success", "error")
 
 
-class Reply(Struct, omit_defaults=True):
+class RecordedReply(Struct, omit_defaults=True):
     """One reply of the model."""
 
     text: str = ""
-    calls: list[Call] = []
+    calls: list[RecordedCall] = []
     cut_off: str | None = None
     sent_back: bool = False  # the audit contradicted this answer
 
@@ -74,7 +74,7 @@ class Recording(Struct, omit_defaults=True):
     prompts: list[str]
     model: str
     cost: float | None
-    replies: list[Reply]
+    replies: list[RecordedReply]
     system: str  # the user's part of the prompt; in version 1, all of it
     tools: dict[str, str]
     servers: list[str]
@@ -122,16 +122,16 @@ def recording_of(case: Case, assembly: Assembly, evidence: Evidence) -> Recordin
         if model_call.purpose == MAIN_PURPOSE and model_call.end is not None and not model_call.error:
             answered[model_call.parent].append(model_call)
 
-    def reply_of(turn: ModelCall) -> Reply:
+    def reply_of(turn: ModelCall) -> RecordedReply:
         cut_off = None if turn.stop_reason in ("end_turn", "tool_use") else turn.stop_reason
         calls = [call_of(block) for block in turn.reply if isinstance(block, ToolCall)]
-        return Reply(text_of(turn.reply), calls, cut_off, turn.id in sent_back)
+        return RecordedReply(text_of(turn.reply), calls, cut_off, turn.id in sent_back)
 
-    def call_of(block: ToolCall) -> Call:
+    def call_of(block: ToolCall) -> RecordedCall:
         names[block.id], step = call_id(len(names)), steps.get(block.id)
-        call = Call(block.name, block.input, step.status if step else None, block.malformed)
+        call = RecordedCall(block.name, block.input, step.status if step else None, block.malformed)
         if step and ((block.name in tools and tools[block.name].remote) or block.input.get("network")):
-            call.result = Result(step.output, step.error, step.error_class, step.exit_code)
+            call.result = RecordedResult(step.output, step.error, step.error_class, step.exit_code)
         if step and block.name == SKILL_TOOL:
             call.skill = skill_text(step.output, assembly)
         call.replies = [reply_of(turn) for turn in answered[block.id]]
@@ -164,7 +164,7 @@ def skill_text(output: str | None, assembly: Assembly) -> str:
     return text.replace(str(project_root(assembly.settings)), "{{project}}")
 
 
-def calls_in(replies: list[Reply]) -> Iterator[Call]:
+def calls_in(replies: list[RecordedReply]) -> Iterator[RecordedCall]:
     """Every call, each before those of its subagent: the order in which `call_id` numbers them."""
     for reply in replies:
         for call in reply.calls:
@@ -182,9 +182,9 @@ def redactor_of(case: Case, assembly: Assembly) -> Redactor:
     return Redactor(assembly.store.redactor.known, published="\n".join(values_in(msgspec.to_builtins(case))))
 
 
-def each_text(replies: list[Reply], change: Callable[[str], str]) -> list[Reply]:
+def each_text(replies: list[RecordedReply], change: Callable[[str], str]) -> list[RecordedReply]:
     """The replies with every string changed."""
-    return msgspec.convert(map_strings(msgspec.to_builtins(replies), change), list[Reply])
+    return msgspec.convert(map_strings(msgspec.to_builtins(replies), change), list[RecordedReply])
 
 
 def map_strings(value: Any, change: Callable[[str], Any]) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from blueclaw.agent.assemble import Assembly
-from blueclaw.agent.models.base import Request
+from blueclaw.agent.models.base import ModelRequest
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.prompt import users_part
 from blueclaw.agent.replay import BUILT_IN, recorded_mcp_tools
@@ -116,7 +116,7 @@ class Replay(Playback):
             notes.append(OWN_CHANGE)
         return notes
 
-    def reply(self, request: Request) -> CallEnded:
+    def reply(self, request: ModelRequest) -> CallEnded:
         model_id = self.recording.model.partition("/")[2]
         if request.purpose != MAIN_PURPOSE:  # no recorded reply will read it
             return CallEnded(at=0, model_id=model_id, reply=(Text("(left out of recordings)"),), stop_reason="end_turn")

@@ -45,7 +45,7 @@ class Grade(Struct):
     steps: list[int] = []
 
 
-class _Reply(Struct):
+class _JudgeReply(Struct):
     grades: list[Grade]
 
 
@@ -123,7 +123,7 @@ def _record(runs: list[Run], size: int) -> str:
 def _grades(said: str, criteria: int, steps: int) -> list[Grade]:
     """Takes only a reply that is the JSON object alone: one quoted among other words may come from the run."""
     fenced = re.fullmatch(r"```(?:json)?\s*(.*?)\s*```", said, re.S)
-    grades = msgspec.json.decode(fenced[1] if fenced else said, type=_Reply).grades
+    grades = msgspec.json.decode(fenced[1] if fenced else said, type=_JudgeReply).grades
     if [grade.criterion for grade in grades] != list(range(1, criteria + 1)):
         raise ValueError("it does not judge each criterion once")
     if not all(grade.reason.strip() for grade in grades):

@@ -38,7 +38,7 @@ NEEDS_DOWNLOADS = "It cannot be judged without what a command downloaded when it
 ERRORS_IN_A_ROW = 3  # after these, the rest would only wait on the same outage
 
 
-class Plan(Struct, kw_only=True):
+class SuiteOptions(Struct, kw_only=True):
     """How to run, as the command line asks."""
 
     folder: Path  # for the workspaces
@@ -82,7 +82,9 @@ class CaseResult(Struct):
 class Runner:
     """Runs the trials of several specs in one pool, under one budget."""
 
-    def __init__(self, store: Store, project: str, plan: Plan, report: Callable[[CaseResult, Trial], None]) -> None:
+    def __init__(
+        self, store: Store, project: str, plan: SuiteOptions, report: Callable[[CaseResult, Trial], None]
+    ) -> None:
         self.stop, self.spent = Stop(), 0.0
         self._store, self._plan, self._report = store, plan, report
         self._prices = store.price_book(project)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from blueclaw.checks.expectations import Expectations, InnerPath, Text, check_path, check_pattern
 from blueclaw.config.agent import TOOL_NAMES, ModelText, ToolEntry
-from blueclaw.config.document import Document, Place
+from blueclaw.config.document import KeyPath, YamlFile
 from blueclaw.config.trust import Sensitive, servers_in
 from blueclaw.config.values import Domain
 from blueclaw.record.events import OWN_SOURCE
@@ -102,7 +102,7 @@ class Spec:
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, encodable(str(path))
-        self._document = Document(path, SpecFile)
+        self._document = YamlFile(path, SpecFile)
         written, fail = self._document.value, self._document.fail
         self.models = list(dict.fromkeys([written.model] if written.model else written.models))
         self.allowlist_domains, self.tools = written.allowlist_domains, written.tools
@@ -116,7 +116,7 @@ class Spec:
             fail(("tests",), "there are no tests. Add one, as in `- goal: say hello`.")
         self.cases: list[Case] = []
         self.setup_files: list[dict[str, str]] = []  # for each case, the files that are there before its `setup`
-        self._places: list[Place] = []
+        self._places: list[KeyPath] = []
         self._names: set[str] = set()
         self._check_indentation(("defaults",), written.defaults)
         given_at_top = {key: getattr(written, key) for key in TOP_DEFAULTS if self._document.has((key,))}
@@ -159,7 +159,7 @@ class Spec:
                     found.append(f"{where}: {name} is expected, but `tools` does not offer it.")
         return found
 
-    def _add(self, place: Place, written: Case, defaults: Defaults) -> None:
+    def _add(self, place: KeyPath, written: Case, defaults: Defaults) -> None:
         """Adds a case once for each set of its `vars`."""
         self._check_indentation(place, written)
         unset = [key for key in defaults.__struct_fields__ if not self._document.has((*place, key))]
@@ -180,7 +180,7 @@ class Spec:
         except ValueError as error:
             self._document.fail((*place, "vars"), f"vars: {error}.")
 
-    def _check_indentation(self, place: Place, written: Defaults) -> None:
+    def _check_indentation(self, place: KeyPath, written: Defaults) -> None:
         """An assertion that has slipped under a mapping of files would be a file, and check nothing."""
         for mapping in ("files", "verify_files", "expected_file_contains"):
             for key in getattr(written, mapping):
@@ -191,7 +191,7 @@ class Spec:
                         (*place, mapping, key), f"{problem}. Move it left, or write ./{key} for a file."
                     )
 
-    def _validate(self, place: Place, case: Case) -> None:
+    def _validate(self, place: KeyPath, case: Case) -> None:
         fail = self._document.fail
         if case.name in self._names:
             fail((*place, "name"), f"an earlier case is also named {case.name!r}. Rename one.")

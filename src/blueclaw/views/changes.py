@@ -14,10 +14,10 @@ LONGEST_LINE = 2000
 LINE_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 UNCERTAIN = "you or another program may have changed it"  # why an undo leaves a file alone
 
-Change = Literal["created", "changed", "deleted"]
+ChangeKind = Literal["created", "changed", "deleted"]
 
 
-class Edit(TypedDict):
+class EditShape(TypedDict):
     """A step that changed a file."""
 
     run_id: str
@@ -28,11 +28,11 @@ class ChangedFile(TypedDict):
     """All that the steps did to one file. The counts and `diff` are None where the record lacks its text."""
 
     path: str
-    change: Change
+    change: ChangeKind
     added: int | None
     removed: int | None
     steps: list[int]
-    edits: list[Edit]
+    edits: list[EditShape]
     uncertain: bool  # it changed while a step ran, but another process may have written it
     diff: str | None
 
@@ -51,13 +51,13 @@ class UndoShape(TypedDict):
 
 def changes_shape(runs: Sequence[Run]) -> list[ChangedFile]:
     """Gather the changes of some runs, oldest first, by file. One that was made and removed again is left out."""
-    by_path: dict[str, list[tuple[Edit, FileChange]]] = {}
+    by_path: dict[str, list[tuple[EditShape, FileChange]]] = {}
     for run in runs:
         folder = f"{(run.started.workspace or run.started.project or '').rstrip('/')}/"
         for step in run.steps:
             for change in step.changes:
                 path = change.path if folder == "/" else change.path.removeprefix(folder)
-                by_path.setdefault(path, []).append((Edit(run_id=run.summary.run_id, step=step.index), change))
+                by_path.setdefault(path, []).append((EditShape(run_id=run.summary.run_id, step=step.index), change))
     return [
         _changed_file(path, [edit for edit, _ in history], [change for _, change in history])
         for path, history in sorted(by_path.items())
@@ -78,8 +78,8 @@ def gaps_in_changes(runs: Sequence[Run]) -> Iterator[str]:
         yield f"The record of {others[0].summary.source} may lack the files that its shell commands changed."
 
 
-def _changed_file(path: str, edits: list[Edit], changes: list[FileChange]) -> ChangedFile:
-    change: Change = "changed"
+def _changed_file(path: str, edits: list[EditShape], changes: list[FileChange]) -> ChangedFile:
+    change: ChangeKind = "changed"
     if changes[-1].change == "deleted":
         change = "deleted"
     elif changes[0].change == "created":
@@ -188,7 +188,7 @@ def _counts(added: int | None, removed: int | None) -> str | None:
     return None if added is None or removed is None else f"+{added:,} -{removed:,}"
 
 
-def _steps(edits: list[Edit], with_runs: bool) -> str:
+def _steps(edits: list[EditShape], with_runs: bool) -> str:
     by_run: dict[str, list[str]] = {}
     for edit in edits:
         by_run.setdefault(edit["run_id"], []).append(str(edit["step"]))

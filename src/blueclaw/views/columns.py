@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from blueclaw.views import text
 
-Cost = tuple[float | None, float]  # the cost, or None with what it is at least
+CostOrLeast = tuple[float | None, float]  # the cost, or None with what it is at least
 LONGEST_PATH, LONGEST_ID = 34, 48
 UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-([47])[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 
@@ -39,7 +39,7 @@ def table(columns: Sequence[Column]) -> Iterator[str]:
     return text.table([column.heading for column in columns], rows, "".join(column.align for column in columns))
 
 
-def cost_cells(costs: Sequence[Cost]) -> list[str]:
+def cost_cells(costs: Sequence[CostOrLeast]) -> list[str]:
     """Dollars, all with the same number of decimals: cents once any reaches a dollar, and otherwise four."""
     decimals = 2 if any(known >= 1 for _, known in costs) else 4
 

@@ -17,8 +17,8 @@ from blueclaw.views.step_detail import step_detail
 
 STEP_LINES, TEXT_LINES = 12, 200  # shown of one change, unless all are asked for
 MARKS = {"same": ("=", "dim"), "changed": ("~", "yellow"), "removed": ("-", "red"), "added": ("+", "green")}
-Change = Literal["same", "changed", "removed", "added"]
-Result = Literal["MATCH", "DIVERGED"]
+StepChange = Literal["same", "changed", "removed", "added"]
+ReplayResult = Literal["MATCH", "DIVERGED"]
 
 
 class SideShape(TypedDict):
@@ -33,7 +33,7 @@ class PairShape(TypedDict):
 
     a: int | None
     b: int | None
-    change: Change
+    change: StepChange
     tool_name: str
     input: Json
     sides: dict[str, SideShape | None]
@@ -65,7 +65,7 @@ class StubReplayShape(TypedDict):
 
     run_id: str
     replay: SummaryShape
-    result: Result
+    result: ReplayResult
     first_difference: int | None
     original: list[ToolCallShape]
     replayed: list[ToolCallShape]
@@ -86,7 +86,7 @@ class ExactReplayShape(TypedDict):
     run_id: str
     requests: int
     steps: int
-    result: Result
+    result: ReplayResult
     difference: RequestDifferenceShape | None
 
 
@@ -142,7 +142,7 @@ def _pair_shape(a: Step | None, b: Step | None, runs: tuple[Run, Run], most: int
     either = b or a
     assert either
     differences = _differences(a, b, most) if a and b else {}
-    change: Change = "changed" if differences else "same"
+    change: StepChange = "changed" if differences else "same"
     if not (a and b):
         change = "added" if b else "removed"
     return {

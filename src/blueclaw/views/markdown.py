@@ -42,7 +42,7 @@ class _FoldingTable(TableElement):
             yield table
 
 
-class Answer(Markdown):
+class AnswerMarkdown(Markdown):
     """A model's Markdown for a console with `THEME`. It holds nothing that a terminal would obey."""
 
     elements = Markdown.elements | {
@@ -84,7 +84,7 @@ def _with_whole_rows(source: str) -> str:
 def drawn_lines(source: str, room: int) -> Iterator[str]:
     """Yield Markdown as lines of at most `room` columns."""
     console = Console(width=room, theme=THEME)
-    for line in console.render_lines(Answer(source), pad=False):
+    for line in console.render_lines(AnswerMarkdown(source), pad=False):
         segments = list(Segment.simplify(line))
         while segments and not segments[-1].text.strip():
             segments.pop()

@@ -27,7 +27,7 @@ REMARK_INDENT = " " * 7
 Remark = tuple[str, str]  # a line of text, and its style
 
 
-class _Moment(NamedTuple):
+class _TimedRow(NamedTuple):
     """Something that happened in a run: perhaps a row of the table, and the lines below it."""
 
     time: str
@@ -111,7 +111,7 @@ def _answer_lines(answer: str) -> Iterator[str]:
         yield from text.labelled("Answer", answer)
 
 
-def _moments(run: RunShape) -> Iterator[_Moment]:
+def _moments(run: RunShape) -> Iterator[_TimedRow]:
     room = text.width() - len(REMARK_INDENT)
 
     def below(remarks: list[Remark]) -> list[str]:
@@ -120,16 +120,16 @@ def _moments(run: RunShape) -> Iterator[_Moment]:
     # These come first, since a request that begins at the same instant holds them.
     for event in run["compactions"]:
         summary = [(f"summary: {event['summary']}", "dim")] if event["summary"] else []
-        yield _Moment(event["time"], None, below([(compaction_text(event), "dim"), *summary]))
+        yield _TimedRow(event["time"], None, below([(compaction_text(event), "dim"), *summary]))
     for note in run["notes"]:
         if note["name"] == USER_MESSAGE:
-            yield _Moment(note["time"], None, [*text.wrapped(note["message"] or "", f"{REMARK_INDENT}> ", "bold")])
+            yield _TimedRow(note["time"], None, [*text.wrapped(note["message"] or "", f"{REMARK_INDENT}> ", "bold")])
         elif note["message"] and note["name"] not in ("retry", GUARD_NOTE):
-            yield _Moment(note["time"], None, below([(note_text(note), "yellow")]))
+            yield _TimedRow(note["time"], None, below([(note_text(note), "yellow")]))
     for call in run["model_calls"]:
-        yield _Moment(call["start_time"], _call_row(call, run), below(_call_remarks(call)))
+        yield _TimedRow(call["start_time"], _call_row(call, run), below(_call_remarks(call)))
     for step in run["steps"]:
-        yield _Moment(
+        yield _TimedRow(
             step["start_time"], _step_row(step), below(step_remarks(step, run["workspace"] or run["project"]))
         )
 

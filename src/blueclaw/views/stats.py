@@ -6,7 +6,7 @@ from typing import cast
 from blueclaw.record.query import Block
 from blueclaw.views import text
 from blueclaw.views.audit import style_of
-from blueclaw.views.columns import Column, Cost, cost_cells, path_end, short_id, table, varies
+from blueclaw.views.columns import Column, CostOrLeast, cost_cells, path_end, short_id, table, varies
 from blueclaw.views.show import usage_text
 from blueclaw.views.stats_shapes import BlockShape, GroupShape, SpendShape, StatsShape, ToolShape, block_shape
 from blueclaw.views.stats_shapes import stats_shape as stats_shape
@@ -64,7 +64,7 @@ def _open_block(block: BlockShape, cost: str) -> str:
     return text.joined([f"{block['source']} block: {cost} so far", rate, left])
 
 
-def _cost(shape: SpendShape) -> Cost:
+def _cost(shape: SpendShape) -> CostOrLeast:
     return None if shape["cost_is_partial"] else shape["total_cost"], shape["total_cost"] or 0
 
 

@@ -27,24 +27,24 @@ class _RunUpdate(SummaryShape):
     time: str
 
 
-class _Stamp(TypedDict):
+class _UpdateBase(TypedDict):
     time: str
     run_id: str
 
 
-class _CallUpdate(_Stamp, CallShape):
+class _CallUpdate(_UpdateBase, CallShape):
     event: Literal["model_call"]
 
 
-class _StepUpdate(_Stamp, StepShape):
+class _StepUpdate(_UpdateBase, StepShape):
     event: Literal["step_started", "step_ended"]
 
 
-class _ApprovalUpdate(_Stamp, ApprovalShape):
+class _ApprovalUpdate(_UpdateBase, ApprovalShape):
     event: Literal["approval"]
 
 
-class _MessageUpdate(_Stamp):
+class _MessageUpdate(_UpdateBase):
     event: Literal["user_message"]
     text: str
 
@@ -60,7 +60,7 @@ def updates(run: Run, seen: Seen) -> list[Update]:
 
 
 def _all_updates(run: Run) -> Iterator[tuple[str, Update]]:
-    def stamp(time: str) -> _Stamp:
+    def stamp(time: str) -> _UpdateBase:
         return {"time": time, "run_id": run.summary.run_id}
 
     summary = summary_shape(run.summary)

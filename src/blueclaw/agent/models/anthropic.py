@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import NOT_IN_NAMES, Draft, Endpoint, Model, Request, text_at, tool_call
+from blueclaw.agent.models.base import NOT_IN_NAMES, Draft, Endpoint, Model, ModelRequest, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.sdk import post_streaming, sdk_client
 from blueclaw.providers.models import claude_version
@@ -46,15 +46,15 @@ class AnthropicModel(Model):
         """The SDK's client."""
         return sdk_client("anthropic", "Anthropic", self.endpoint)
 
-    def complete(self, request: Request, draft: Draft) -> None:
+    def complete(self, request: ModelRequest, draft: Draft) -> None:
         """Stream a reply into the draft."""
         body, headers = self._parameters(request), {"anthropic-beta": BINDING_BETA} if self._bound else {}
         with post_streaming(self.load(), "anthropic", "/v1/messages", body, draft, headers=headers) as stream:
-            reader = _Reader(draft)
+            reader = _EventReader(draft)
             for event in stream:
                 reader.take(event)
 
-    def _parameters(self, request: Request) -> Json:
+    def _parameters(self, request: ModelRequest) -> Json:
         system = request.messages[0]
         parameters: Json = {
             "model": self.endpoint.model_id,
@@ -71,7 +71,7 @@ class AnthropicModel(Model):
             parameters["system"][0]["cache_control"] = CACHE
         return parameters | self._thinking()
 
-    def _messages(self, request: Request) -> list[msgspec.Raw]:
+    def _messages(self, request: ModelRequest) -> list[msgspec.Raw]:
         messages, (earlier, encoded) = request.messages[1:], self._encoded
         same = shared_prefix(earlier, messages)
         encoded = [*encoded[:same], *map(_encode, messages[same:])]
@@ -125,7 +125,7 @@ def _wire_id(call_id: str) -> str:
     return call_id if call_id.isascii() and call_id.isidentifier() else NOT_IN_NAMES.sub("_", call_id)
 
 
-class _Reader:
+class _EventReader:
     """Puts a reply together from its events."""
 
     def __init__(self, draft: Draft) -> None:

@@ -22,7 +22,7 @@ NOT_IN_NAMES = re.compile(r"[^\w-]", re.ASCII)  # of tools and calls, as the API
 LONGEST_NAME = 64
 
 
-class Request(Struct, frozen=True):
+class ModelRequest(Struct, frozen=True):
     """What to send to a model."""
 
     messages: list[Message]
@@ -130,7 +130,7 @@ class Model(ABC):
         """Import the SDK and return its client. Any thread may call this ahead of time."""
 
     @abstractmethod
-    def complete(self, request: Request, draft: Draft) -> None:
+    def complete(self, request: ModelRequest, draft: Draft) -> None:
         """Stream a reply into the draft. Its stop reason stays None if the stream ends early."""
 
 

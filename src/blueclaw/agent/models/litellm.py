@@ -4,7 +4,7 @@ import os
 import warnings
 from typing import Any
 
-from blueclaw.agent.models.base import Draft, Request
+from blueclaw.agent.models.base import Draft, ModelRequest
 from blueclaw.agent.models.openai_chat import ChatModel
 from blueclaw.agent.models.sdk import import_heavy
 
@@ -23,7 +23,7 @@ class LiteLLMModel(ChatModel):
         litellm.suppress_debug_info = True
         return litellm
 
-    def complete(self, request: Request, draft: Draft) -> None:
+    def complete(self, request: ModelRequest, draft: Draft) -> None:
         """Stream a reply into the draft."""
         litellm, endpoint = self.load(), self.endpoint
         draft.ensure_wanted()

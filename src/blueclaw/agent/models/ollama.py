@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from blueclaw.agent.masking import tokens_in, tokens_of
-from blueclaw.agent.models.base import Draft, Endpoint, Request, list_at, text_at
+from blueclaw.agent.models.base import Draft, Endpoint, ModelRequest, list_at, text_at
 from blueclaw.agent.models.failures import PromptTooLong
 from blueclaw.agent.models.openai_chat import ChatModel
 from blueclaw.config.values import check_url
@@ -41,7 +41,7 @@ class OllamaModel(ChatModel):
                     self._learn(ollama)
         return super().load()
 
-    def complete(self, request: Request, draft: Draft) -> None:
+    def complete(self, request: ModelRequest, draft: Draft) -> None:
         """Stream a reply into the draft, unless the request would not fit the window."""
         if self.window and (tokens := _tokens_at_worst(request)) > self.window:
             raise PromptTooLong(
@@ -50,7 +50,7 @@ class OllamaModel(ChatModel):
             )
         super().complete(request, draft)
 
-    def _parameters(self, request: Request) -> Json:
+    def _parameters(self, request: ModelRequest) -> Json:
         return super()._parameters(request) | self._sampling
 
     def _learn(self, ollama: Any) -> None:
@@ -74,7 +74,7 @@ class OllamaModel(ChatModel):
         self.window = window if isinstance(window, int) else 0
 
 
-def _tokens_at_worst(request: Request) -> int:
+def _tokens_at_worst(request: ModelRequest) -> int:
     """An estimate that allows for tool output such as logs and tables, which is denser than prose."""
     results = [block for message in request.messages for block in message.blocks if isinstance(block, ToolResult)]
     denser = sum(max(0, len(TOKEN.findall(result.text)) - tokens_in(result)) for result in results)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import Draft, Endpoint, Model, Request, list_at, text_at, tool_call
+from blueclaw.agent.models.base import Draft, Endpoint, Model, ModelRequest, list_at, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.sdk import JSON, media_type, post_streaming, sdk_client
 from blueclaw.providers.responses import STOP_REASONS, get
@@ -36,13 +36,13 @@ class ChatModel(Model):
         """The SDK's client."""
         return sdk_client("openai", "OpenAI", self.endpoint)
 
-    def complete(self, request: Request, draft: Draft) -> None:
+    def complete(self, request: ModelRequest, draft: Draft) -> None:
         """Stream a reply into the draft."""
         body, path = self._parameters(request), "/chat/completions"
         with post_streaming(self.load(), "openai", path, body, draft, takes_json=True, security=NO_ADMIN_KEY) as stream:
             self._read(_chunks(stream.response), draft)
 
-    def _parameters(self, request: Request) -> Json:
+    def _parameters(self, request: ModelRequest) -> Json:
         parameters: Json = {
             "model": self.endpoint.model_id,
             "messages": self._messages(request),
@@ -61,7 +61,7 @@ class ChatModel(Model):
             parameters[field] = self.endpoint.max_tokens
         return parameters
 
-    def _messages(self, request: Request) -> list[Json]:
+    def _messages(self, request: ModelRequest) -> list[Json]:
         model_id = self.endpoint.model_id.lower()
         wires: list[Json] = []
         for index, message in enumerate(request.messages):
@@ -101,7 +101,7 @@ class ChatModel(Model):
         return wire if wire["content"] or message.calls else None
 
     def _read(self, chunks: Iterable[Any], draft: Draft) -> None:
-        reader = _Reader(draft)
+        reader = _ChunkReader(draft)
         for chunk in chunks:
             draft.ensure_wanted()
             reader.take(chunk)
@@ -159,7 +159,7 @@ def _mark_for_caching(wires: list[Json]) -> None:
     wire["content"][-1]["cache_control"] = {"type": "ephemeral"}
 
 
-class _Reader:
+class _ChunkReader:
     """Puts a reply together from its chunks."""
 
     def __init__(self, draft: Draft) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.models.base import Draft, Endpoint, Model, Request, list_at, text_at, tool_call
+from blueclaw.agent.models.base import Draft, Endpoint, Model, ModelRequest, list_at, text_at, tool_call
 from blueclaw.agent.models.failures import StreamError
 from blueclaw.agent.models.openai_chat import NO_ADMIN_KEY, WITHOUT_REASONING
 from blueclaw.agent.models.sdk import post_streaming, sdk_client
@@ -27,14 +27,14 @@ class ResponsesModel(Model):
         """The SDK's client."""
         return sdk_client("openai", "OpenAI", self.endpoint)
 
-    def complete(self, request: Request, draft: Draft) -> None:
+    def complete(self, request: ModelRequest, draft: Draft) -> None:
         """Stream a reply into the draft."""
         body = self._parameters(request)
         with post_streaming(self.load(), "openai", "/responses", body, draft, security=NO_ADMIN_KEY) as stream:
             for event in stream:
                 self._take(event, draft)
 
-    def _parameters(self, request: Request) -> Json:
+    def _parameters(self, request: ModelRequest) -> Json:
         system, *history = request.messages
         parameters: Json = {
             "model": self.endpoint.model_id,

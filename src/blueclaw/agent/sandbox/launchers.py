@@ -11,7 +11,7 @@ from msgspec import Struct
 from blueclaw.agent.git import program_outside
 from blueclaw.agent.sandbox.policy import Policy, home_variables
 from blueclaw.agent.sandbox.seatbelt import seatbelt_command
-from blueclaw.agent.sandbox.supervisor import LandlockRules, Rules
+from blueclaw.agent.sandbox.supervisor import LandlockRules, SupervisorRules
 
 TMP = Path("/tmp")
 # Not the link in a virtual environment, which may lie in the workspace.
@@ -47,7 +47,7 @@ def helper_command(module: str) -> list[str]:
     return [PYTHON, "-I", "-S", "-c", code]
 
 
-def supervised(lifeline: int, rules: Rules | None) -> list[str]:
+def supervised(lifeline: int, rules: SupervisorRules | None) -> list[str]:
     """Return the words that run a command under the supervisor, until the descriptor `lifeline` closes."""
     return [*helper_command("supervisor"), str(lifeline), json.dumps(rules)]
 

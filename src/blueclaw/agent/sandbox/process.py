@@ -19,14 +19,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from blueclaw.agent.changes import UNWATCHED
 from blueclaw.agent.git import program_outside
 from blueclaw.agent.sandbox import file_calls
 from blueclaw.agent.sandbox.file_calls import Reported
 from blueclaw.agent.sandbox.launchers import Launcher, helper_command, supervised
 from blueclaw.agent.sandbox.policy import Policy
-from blueclaw.agent.sandbox.supervisor import Rules
+from blueclaw.agent.sandbox.supervisor import SupervisorRules
 from blueclaw.agent.stop import Stop
+from blueclaw.agent.watching import UNWATCHED
 from blueclaw.record.events import MAX_OUTPUT_BYTES
 
 START_SECONDS = 20
@@ -194,7 +194,7 @@ class Shell:
 
 def _start_supervisor(launcher: Launcher, policy: Policy, lifeline: int, reports: int) -> subprocess.Popen[bytes]:
     shell = shutil.which("bash", path=os.defpath) or program_outside("bash", policy.workspace) or "/bin/sh"
-    rules = Rules(
+    rules = SupervisorRules(
         use_seccomp=launcher.use_seccomp,
         reports=reports,
         landlock=launcher.landlock(policy),

@@ -1,7 +1,7 @@
 """A small program that runs a command, confines it, reports its writes, and leaves none of its processes behind.
 
 Its arguments are `LIFELINE RULES COMMAND...`. It ends the command when the descriptor LIFELINE closes, which
-happens however blueclaw ends. RULES is `Rules` as JSON, or null to confine nothing.
+happens however blueclaw ends. RULES is `SupervisorRules` as JSON, or null to confine nothing.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class LandlockRules(TypedDict):
     pin: list[str]
 
 
-class Rules(TypedDict):
+class SupervisorRules(TypedDict):
     """What the supervisor does besides running the command."""
 
     use_seccomp: bool
@@ -51,7 +51,7 @@ def main() -> None:
         sys.exit(str(error))
 
 
-def _supervise(lifeline: int, rules: Rules | None, command: list[str]) -> NoReturn:
+def _supervise(lifeline: int, rules: SupervisorRules | None, command: list[str]) -> NoReturn:
     for descriptor in (lifeline, rules["reports"], rules["loopback"]) if rules else (lifeline,):
         if descriptor is not None:
             os.set_inheritable(descriptor, False)
@@ -90,7 +90,7 @@ def _supervise(lifeline: int, rules: Rules | None, command: list[str]) -> NoRetu
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _confine(rules: Rules, supervisor: socket.socket) -> None:
+def _confine(rules: SupervisorRules, supervisor: socket.socket) -> None:
     """Runs in the child, just before it becomes the command."""
     if rules["loopback"] is not None:
         namespaces.join(rules["loopback"])

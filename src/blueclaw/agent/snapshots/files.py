@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from blueclaw.agent.changes import Stamp
+from blueclaw.agent.watching import FileStamp
 from blueclaw.store.snapshots import ABSENT, NOT_KEPT, Snapshots, Version, content_id
 
 MAX_FILE_BYTES = 100_000_000
@@ -14,23 +14,23 @@ LARGE_BYTES = 1_000_000
 STEP_BYTES = 500_000_000
 
 
-class Reader:
+class VersionReader:
     """Takes versions of files, and keeps their contents for as long as a budget lasts."""
 
     def __init__(self, root: Path, snapshots: Snapshots, budget: int = STEP_BYTES) -> None:
         self._root, self._snapshots = root, snapshots
         self._budget, self._left = budget, budget
 
-    def stamp(self, path: str, folders: dict[str, bool] | None = None) -> Stamp | None:
+    def stamp(self, path: str, folders: dict[str, bool] | None = None) -> FileStamp | None:
         """Return a path's stamp. Given `folders`, a cache, a path that lies behind a link counts as absent."""
         if folders is not None and not _is_real_folder(self._root, os.path.dirname(path), folders):
             return None
         try:
-            return Stamp.of(os.lstat(f"{self._root}/{path}"))
+            return FileStamp.of(os.lstat(f"{self._root}/{path}"))
         except OSError:
             return None
 
-    def version(self, path: str, stamp: Stamp | None, keep: bool = True) -> Version:
+    def version(self, path: str, stamp: FileStamp | None, keep: bool = True) -> Version:
         """Return the version of a path that has this stamp."""
         if stamp is None:
             return ABSENT
@@ -47,7 +47,7 @@ class Reader:
             self._snapshots.keep(version.content or "", data)
         return version
 
-    def _data(self, path: str, stamp: Stamp) -> bytes | None:
+    def _data(self, path: str, stamp: FileStamp) -> bytes | None:
         with suppress(OSError):
             if stat.S_ISLNK(stamp.mode):
                 return os.fsencode(os.readlink(f"{self._root}/{path}"))
@@ -57,7 +57,7 @@ class Reader:
         return None
 
 
-def not_kept(stamp: Stamp) -> Version:
+def not_kept(stamp: FileStamp) -> Version:
     """Return a version by which a file can be recognised, but not restored."""
     return Version(stamp.mode, f"{NOT_KEPT}{stamp.size}:{stamp.inode}:{stamp.modified}")
 

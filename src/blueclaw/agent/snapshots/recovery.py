@@ -2,10 +2,10 @@
 
 import stat
 
-from blueclaw.agent.changes import walk
-from blueclaw.agent.snapshots.files import Reader
+from blueclaw.agent.snapshots.files import VersionReader
 from blueclaw.agent.snapshots.start import changed_since, committed
 from blueclaw.agent.snapshots.step import names_file
+from blueclaw.agent.watching import walk
 from blueclaw.agent.workspace import Workspace
 from blueclaw.record.run import Run
 from blueclaw.store.snapshots import ABSENT, Snapshots, Version, content_id
@@ -23,7 +23,7 @@ def recover_unfinished_scan(snapshots: Snapshots, crashed: Run, workspace: Works
     given = next((each.input for each in crashed.steps if each.id == step), {})
     known = start.files | {change.path: change.new for change in snapshots.changes(run) if change.new}
     now = changed_since(workspace, start.commit) if start.commit else [path for path, _ in walk(str(workspace.root))]
-    reader, folders = Reader(workspace.root, snapshots), dict[str, bool]()
+    reader, folders = VersionReader(workspace.root, snapshots), dict[str, bool]()
     with snapshots.transaction():
         for path in workspace.without_hidden({*known, *(now or ())}):
             stamp = reader.stamp(path, folders)

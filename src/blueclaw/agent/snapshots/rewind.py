@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from blueclaw.agent.changes import UNWATCHED, walk
-from blueclaw.agent.snapshots.files import Reader, not_kept, write_versions
+from blueclaw.agent.snapshots.files import VersionReader, not_kept, write_versions
 from blueclaw.agent.snapshots.start import changed_since
+from blueclaw.agent.watching import UNWATCHED, walk
 from blueclaw.agent.workspace import Workspace
 from blueclaw.record.run import Run
 from blueclaw.store.snapshots import ABSENT, Snapshots, Start
@@ -43,7 +43,7 @@ def rewind(
         if step.recorded:  # the run is a fork that began after this step
             failures |= {change.path: "changed since" for change in step.changes}
     if source and is_copy:
-        reader, folders = Reader(source.root, snapshots), dict[str, bool]()
+        reader, folders = VersionReader(source.root, snapshots), dict[str, bool]()
         now = {path: reader.version(path, reader.stamp(path, folders), keep=False) for path in wanted}
         # A file that was too large to keep can still be told to be the same.
         same = {path for path in wanted if (stamp := reader.stamp(path)) and wanted[path] == not_kept(stamp)}

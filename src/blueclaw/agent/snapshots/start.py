@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable
 from itertools import islice
 
-from blueclaw.agent.changes import SETTLED_NS, UNWATCHED, Stamp, walk
-from blueclaw.agent.snapshots.files import Reader, not_kept
+from blueclaw.agent.snapshots.files import VersionReader, not_kept
+from blueclaw.agent.watching import SETTLED_NS, UNWATCHED, FileStamp, walk
 from blueclaw.agent.workspace import Workspace
 from blueclaw.store.snapshots import Snapshots, Start, Version
 
@@ -21,7 +21,7 @@ class StartReader:
 
     def __init__(self, workspace: Workspace, snapshots: Snapshots) -> None:
         self._workspace, self._snapshots = workspace, snapshots
-        self._known: dict[str, tuple[Stamp, Version]] = {}
+        self._known: dict[str, tuple[FileStamp, Version]] = {}
 
     def read(self) -> Start | None:
         """Return the files as they are now, or None if too many of them are not in git."""
@@ -31,7 +31,7 @@ class StartReader:
     def versions(self, paths: Iterable[str]) -> dict[str, Version]:
         """Keep these files, the smallest first, up to a limit. The user's secrets are left out."""
         root = self._workspace.root
-        reader, folders = Reader(root, self._snapshots, MAX_NEW_BYTES), dict[str, bool]()
+        reader, folders = VersionReader(root, self._snapshots, MAX_NEW_BYTES), dict[str, bool]()
         stamps = {path: reader.stamp(path, folders) for path in self._workspace.without_hidden(paths)}
         versions, unread = {}, []
         for path, stamp in stamps.items():

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from blueclaw.agent.changes import Stamp, walk
-from blueclaw.agent.snapshots.files import STEP_BYTES, Reader
+from blueclaw.agent.snapshots.files import STEP_BYTES, VersionReader
+from blueclaw.agent.watching import FileStamp, walk
 from blueclaw.agent.workspace import Workspace, is_env_file
 from blueclaw.diffs import hunks_between
 from blueclaw.record.events import FileChange
@@ -28,7 +28,7 @@ class Written(NamedTuple):
 
     number: int  # of its row in the snapshots
     version: Version
-    stamp: Stamp | None
+    stamp: FileStamp | None
     uncertain: bool = False
 
 
@@ -57,7 +57,7 @@ class StepChanges:
         self._warn = warn
         self._scan: int | None = None
         self._partial = False
-        self._reader: Reader | None = None
+        self._reader: VersionReader | None = None
         self._lock = threading.RLock()
 
     def before_write(self, path: str | None, is_moved: bool = False) -> None:
@@ -78,7 +78,7 @@ class StepChanges:
         """Leave word that this step's changes will be seen only afterwards, in case blueclaw does not live to."""
         self._scan = self._snapshots.begin_change(self._run, self._step, "", ABSENT)
 
-    def after_write(self, path: str, old: Version, stamp: Stamp | None, uncertain: bool) -> None:
+    def after_write(self, path: str, old: Version, stamp: FileStamp | None, uncertain: bool) -> None:
         """Note a change that was seen only afterwards."""
         with self._lock, self._despite_failure():
             if path not in self._written:
@@ -138,10 +138,10 @@ class StepChanges:
             room -= len(changes[-1].diff or "")
         return Compared(tuple(changes), self._partial or len(changed) > MAX_CHANGES)
 
-    def _files(self) -> Reader:
+    def _files(self) -> VersionReader:
         if self._reader is None:
             budget = min(STEP_BYTES, self._snapshots.room(keeping=self._run))
-            self._reader = Reader(self._workspace.root, self._snapshots, budget)
+            self._reader = VersionReader(self._workspace.root, self._snapshots, budget)
         return self._reader
 
     def _keep(self, path: str) -> None:
@@ -199,6 +199,6 @@ def names_file(given: Json, path: str) -> bool:
     return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text))
 
 
-def _is_same_file(old: Stamp | None, new: Stamp | None) -> bool:
+def _is_same_file(old: FileStamp | None, new: FileStamp | None) -> bool:
     """Say whether nothing but its mode can have changed."""
     return bool(old and new and (old.size, old.inode, old.modified) == (new.size, new.inode, new.modified))

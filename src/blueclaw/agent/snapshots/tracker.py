@@ -9,10 +9,10 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from blueclaw.agent.changes import FolderWatcher, Stamp
 from blueclaw.agent.snapshots.files import not_kept
 from blueclaw.agent.snapshots.start import MAX_NEW_FILES, StartReader, committed, uncommitted
 from blueclaw.agent.snapshots.step import StepChanges, names_file
+from blueclaw.agent.watching import FileStamp, FolderWatcher
 from blueclaw.agent.workspace import Workspace
 from blueclaw.errors import BlueclawError
 from blueclaw.record.messages import Json
@@ -131,14 +131,14 @@ class _Scanner:
         self._known |= self._reader.versions(self._stale | self.watcher.look().keys())
         self._stale = set()
 
-    def changed(self) -> list[tuple[str, Version, Stamp | None]]:
+    def changed(self) -> list[tuple[str, Version, FileStamp | None]]:
         found = self.watcher.look()
         self._stale |= found.keys()
         # A new .env file is hidden until it is known to be the step's own.
         paths = {*self._workspace.without_hidden(found), *(path for path in found if found[path] is None)}
         return [(path, self._old_version(path, found[path]), found[path]) for path in paths]
 
-    def _old_version(self, path: str, stamp: Stamp | None) -> Version:
+    def _old_version(self, path: str, stamp: FileStamp | None) -> Version:
         if stamp is None:
             return ABSENT
         if stat.S_ISDIR(stamp.mode):

@@ -46,12 +46,12 @@ def assess(command: str, root: Path, start: Path | None = None) -> Damage:
     """Work out what a script would destroy in the workspace `root`, if it began in the folder `start`."""
     if not re.search(r"rm|git|find", command.replace("\\\n", "")):
         return Damage()
-    assessment = _Assessment(root)
+    assessment = _DamageFinder(root)
     assessment.read(command, start or root, MOST_NESTING)
     return assessment.damage()
 
 
-class _Assessment:
+class _DamageFinder:
     """Follows a script's folders and variables, and adds up what its commands remove."""
 
     def __init__(self, root: Path) -> None:

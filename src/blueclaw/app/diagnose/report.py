@@ -16,7 +16,7 @@ from blueclaw.error_log import log_internal_error
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.home import data_home
 
-Check = Callable[[Settings], Iterable[Diagnosis]]
+DoctorCheck = Callable[[Settings], Iterable[Diagnosis]]
 
 
 def diagnose(read_events: bool = True) -> Iterator[Diagnosis]:
@@ -31,7 +31,7 @@ def diagnose(read_events: bool = True) -> Iterator[Diagnosis]:
         yield Diagnosis("config", False, str(error), "Correct that line. The other checks use the defaults.")
     else:
         yield from _check_config(settings)
-    checks: list[tuple[str, Check]] = [
+    checks: list[tuple[str, DoctorCheck]] = [
         ("model", check_models),
         ("sandbox", check_sandbox),
         ("mcp", check_mcp_servers),

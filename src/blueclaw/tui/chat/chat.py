@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from blueclaw import __version__
-from blueclaw.agent.approval import Answer, describe
-from blueclaw.agent.loop import Outcome
+from blueclaw.agent.approval import Decision, describe
+from blueclaw.agent.loop import TurnResult
 from blueclaw.agent.stop import Stop, Stopped, stoppable
 from blueclaw.app.conversation import SLASH_COMMAND, Conversation
 from blueclaw.config.schema import Need
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from blueclaw.tui.chat.live import LiveTurn
 
 REMEMBERED_INPUTS = 200
-ANSWERS: dict[str, Answer] = {"y": "once", "c": "conversation", "n": "no"}
+ANSWERS: dict[str, Decision] = {"y": "once", "c": "conversation", "n": "no"}
 LEAVING = ("/exit", "/quit", "exit", "quit")
 
 
@@ -115,7 +115,7 @@ class Chat:
             outcome = self.conversation.run_command(command, stop)
         show_lines([*text.wrapped(outcome.ended.error, style="yellow"), ""] if outcome.ended.error else [""])
 
-    def _show_end(self, outcome: Outcome) -> None:
+    def _show_end(self, outcome: TurnResult) -> None:
         run = self.conversation.store.run(outcome.run_id)
         if run.error:
             show_lines(text.wrapped(run.error, style=text.mark(run.summary.status)[1]))
@@ -179,7 +179,7 @@ class Chat:
         elif late:
             self._waiting.appendleft("\n".join(late))
 
-    def _ask(self, need: Need, subject: str, stop: Stop) -> Answer:
+    def _ask(self, need: Need, subject: str, stop: Stop) -> Decision:
         lines = [*text.wrapped(f"{'This request' if need == 'domain' else 'This command'} {describe(need, subject)}.")]
         if need != "domain":
             lines += text.wrapped(subject, "  ")

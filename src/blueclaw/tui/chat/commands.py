@@ -24,7 +24,7 @@ KEYS = (
 )
 
 
-class Chat(Protocol):
+class ChatControls(Protocol):
     """What a command may use of the chat."""
 
     conversation: Conversation
@@ -36,14 +36,14 @@ class Chat(Protocol):
         """Run a turn."""
 
 
-class Command(NamedTuple):
+class SlashCommand(NamedTuple):
     """A slash command. `run` is given what follows its name, and returns the lines to show."""
 
-    run: Callable[[Chat, str], Iterable[str]]
+    run: Callable[[ChatControls, str], Iterable[str]]
     purpose: str
 
 
-def run_command(chat: Chat, name: str, argument: str) -> None:
+def run_command(chat: ChatControls, name: str, argument: str) -> None:
     """Run a command and show what it gives. Raises UsageError for an unknown one."""
     if name not in COMMANDS:
         known = [*COMMANDS, *(skill.name for skill in chat.conversation.assembly.skills)]
@@ -53,7 +53,7 @@ def run_command(chat: Chat, name: str, argument: str) -> None:
         show_lines([*lines, ""])
 
 
-def _help(chat: Chat, _: str) -> Iterable[str]:
+def _help(chat: ChatControls, _: str) -> Iterable[str]:
     purposes = {name: command.purpose for name, command in COMMANDS.items()}
     for skill in chat.conversation.assembly.skills:
         purposes.setdefault(skill.name, skill.description)
@@ -62,7 +62,7 @@ def _help(chat: Chat, _: str) -> Iterable[str]:
         yield from text.wrapped(line, style="dim")
 
 
-def _model(chat: Chat, argument: str) -> Iterable[str]:
+def _model(chat: ChatControls, argument: str) -> Iterable[str]:
     assembly = chat.conversation.assembly
     if argument:
         try:
@@ -72,7 +72,7 @@ def _model(chat: Chat, argument: str) -> Iterable[str]:
     return text.wrapped(f"The model is {assembly.model}.")
 
 
-def _plan(chat: Chat, prompt: str) -> Iterable[str]:
+def _plan(chat: ChatControls, prompt: str) -> Iterable[str]:
     conversation = chat.conversation
     conversation.plan = bool(prompt) or not conversation.plan
     if prompt:
@@ -82,17 +82,17 @@ def _plan(chat: Chat, prompt: str) -> Iterable[str]:
     return ["Plan mode is off: the agent may change the workspace."]
 
 
-def _diff(chat: Chat, _: str) -> Iterable[str]:
+def _diff(chat: ChatControls, _: str) -> Iterable[str]:
     store, turns = chat.conversation.store, chat.conversation.turns()
     runs = readable_runs([turn for turn in reversed(turns) if turn.step_count], store.run, warn)
     return [*changes_lines(changes_shape(runs)), *gaps_in_changes(runs)]
 
 
-def _undo(chat: Chat, reference: str) -> Iterable[str]:
+def _undo(chat: ChatControls, reference: str) -> Iterable[str]:
     return undo_lines(chat.conversation.undo(reference or None))
 
 
-def _cost(chat: Chat, _: str) -> Iterable[str]:
+def _cost(chat: ChatControls, _: str) -> Iterable[str]:
     conversation = chat.conversation
     stats = stats_shape(conversation.store.aggregates(conversation.filter), None)
     counts = [
@@ -106,13 +106,13 @@ def _cost(chat: Chat, _: str) -> Iterable[str]:
     ]
 
 
-def _trace(chat: Chat, reference: str) -> Iterable[str]:
+def _trace(chat: ChatControls, reference: str) -> Iterable[str]:
     conversation = chat.conversation
     run = conversation.store.run(reference) if reference else conversation.latest_run()
     return run_lines(run_shape(run, conversation.settings.config.contract))
 
 
-def _context(chat: Chat, _: str) -> Iterable[str]:
+def _context(chat: ChatControls, _: str) -> Iterable[str]:
     with chat.working() as stop:
         parts, window = chat.conversation.context_use(stop)
     used = sum(parts.values())
@@ -125,27 +125,27 @@ def _context(chat: Chat, _: str) -> Iterable[str]:
     ]
 
 
-def _compact(chat: Chat, _: str) -> Iterable[str]:
+def _compact(chat: ChatControls, _: str) -> Iterable[str]:
     with chat.working() as stop:
         before, after = chat.conversation.compact(stop)
     return [f"Compacted from about {before:,} to {after:,} tokens. The record keeps the original."]
 
 
-def _clear(chat: Chat, _: str) -> Iterable[str]:
+def _clear(chat: ChatControls, _: str) -> Iterable[str]:
     chat.conversation.clear()
     return ["Started a new conversation."]
 
 
 COMMANDS = {
-    "help": Command(_help, "List these commands"),
-    "model": Command(_model, "Show the model, or change it: /model provider/id"),
-    "plan": Command(_plan, "Make the workspace read-only, or writable again"),
-    "diff": Command(_diff, "Show what this conversation has changed"),
-    "undo": Command(_undo, "Take back the last turn's changes, or those of /undo ID"),
-    "cost": Command(_cost, "Tokens and cost of this conversation"),
-    "trace": Command(_trace, "Show the last turn's record, or that of /trace ID"),
-    "context": Command(_context, "Show what fills the model's window"),
-    "compact": Command(_compact, "Replace the conversation with a summary of it"),
-    "clear": Command(_clear, "Start a new conversation"),
-    "exit": Command(lambda *_: (), "Leave; `blueclaw --continue` comes back"),
+    "help": SlashCommand(_help, "List these commands"),
+    "model": SlashCommand(_model, "Show the model, or change it: /model provider/id"),
+    "plan": SlashCommand(_plan, "Make the workspace read-only, or writable again"),
+    "diff": SlashCommand(_diff, "Show what this conversation has changed"),
+    "undo": SlashCommand(_undo, "Take back the last turn's changes, or those of /undo ID"),
+    "cost": SlashCommand(_cost, "Tokens and cost of this conversation"),
+    "trace": SlashCommand(_trace, "Show the last turn's record, or that of /trace ID"),
+    "context": SlashCommand(_context, "Show what fills the model's window"),
+    "compact": SlashCommand(_compact, "Replace the conversation with a summary of it"),
+    "clear": SlashCommand(_clear, "Start a new conversation"),
+    "exit": SlashCommand(lambda *_: (), "Leave; `blueclaw --continue` comes back"),
 }

@@ -28,7 +28,7 @@ from blueclaw.record.redaction import Redactor
 from blueclaw.tui.chat.paragraphs import Paragraphs
 from blueclaw.views import text
 from blueclaw.views.changes import short_diff_lines
-from blueclaw.views.markdown import THEME, Answer
+from blueclaw.views.markdown import THEME, AnswerMarkdown
 from blueclaw.views.progress import remark, step_gist
 
 TAIL_LINES = 5  # of a command that is running, or has failed
@@ -156,7 +156,7 @@ class LiveTurn:
             )
 
     def _lines(self, source: str) -> list[list[Segment]]:
-        lines = self._console.render_lines(Answer(source), pad=False) if source.strip() else []
+        lines = self._console.render_lines(AnswerMarkdown(source), pad=False) if source.strip() else []
         filled = [number for number, line in enumerate(lines) if any(segment.text.strip() for segment in line)]
         return lines[filled[0] : filled[-1] + 1] if filled else []
 

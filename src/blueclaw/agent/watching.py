@@ -16,7 +16,7 @@ NOTIFY_ABOVE = 300  # for fewer entries than this, listing them all is as quick
 SETTLED_NS = 2 * 10**9  # a time more recent than this may stay the same through another change
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """What shows that a file has changed, without reading it. A folder has only its mode."""
 
     mode: int
@@ -26,14 +26,14 @@ class Stamp(NamedTuple):
     touched: int = 0
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> "FileStamp":
         """Take the stamp from what `lstat` returned."""
         if stat.S_ISDIR(status.st_mode):
             return cls(status.st_mode)
         return cls(status.st_mode, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
 
-SOME_FOLDER = Stamp(stat.S_IFDIR)
+SOME_FOLDER = FileStamp(stat.S_IFDIR)
 
 
 def walk(root: str, top: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -54,17 +54,17 @@ class FolderWatcher:
 
     def __init__(self, root: str, wanted: Callable[[str], bool] | None = None) -> None:
         """With `wanted`, only files with such names are followed, and only as they come and go."""
-        self.files: dict[str, Stamp] = {}  # by path from the root
+        self.files: dict[str, FileStamp] = {}  # by path from the root
         self._root, self._wanted = root, wanted
-        self._listings: dict[str, dict[str, Stamp]] = {"": {}}
+        self._listings: dict[str, dict[str, FileStamp]] = {"": {}}
         self._polled: dict[str, int | None] = {"": None}  # folders that the kernel does not watch, with their times
         self._watches: dict[int, str] = {}
         self._notifier: Any = None
         self._may_notify, self._entries_seen = sys.platform == "linux", 0
 
-    def look(self) -> dict[str, Stamp | None]:
+    def look(self) -> dict[str, FileStamp | None]:
         """Return the paths that differ from the last look, each with its stamp of then."""
-        earlier: dict[str, Stamp | None] = {}
+        earlier: dict[str, FileStamp | None] = {}
         waiting = self._suspects()
         self._entries_seen = 0
         while waiting:
@@ -97,7 +97,7 @@ class FolderWatcher:
         self._notifier, self._may_notify = None, False
         self._polled = dict.fromkeys(self._listings)
 
-    def _note(self, folder: str, name: str, stamp: Stamp | None, earlier: dict[str, Stamp | None]) -> None:
+    def _note(self, folder: str, name: str, stamp: FileStamp | None, earlier: dict[str, FileStamp | None]) -> None:
         path = folder + name
         earlier.setdefault(path, self.files.pop(path, None))
         if stamp is None:
@@ -107,7 +107,7 @@ class FolderWatcher:
             if stamp is not SOME_FOLDER:
                 self.files[path] = stamp
 
-    def _forget(self, top: str, earlier: dict[str, Stamp | None]) -> None:
+    def _forget(self, top: str, earlier: dict[str, FileStamp | None]) -> None:
         waiting = [top]
         while waiting:
             folder = waiting.pop()
@@ -155,7 +155,7 @@ class FolderWatcher:
         # A folder's time shows that files came or went, but not that one was edited.
         self._polled[folder] = self._settled_time(folder) if self._wanted else None
 
-    def _list(self, folder: str) -> dict[str, Stamp]:
+    def _list(self, folder: str) -> dict[str, FileStamp]:
         self._watch(folder)
         entries: list[os.DirEntry[str]] = []
         with suppress(OSError), os.scandir(f"{self._root}/{folder}") as listed:
@@ -167,11 +167,11 @@ class FolderWatcher:
         folders = (entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
         return found | {name: SOME_FOLDER for name in folders if name not in UNWATCHED}
 
-    def _stamps(self, folder: str, names: Collection[str]) -> dict[str, Stamp]:
+    def _stamps(self, folder: str, names: Collection[str]) -> dict[str, FileStamp]:
         found = {}
         for name in names:
             try:
-                stamp = Stamp.of(os.lstat(f"{self._root}/{folder}{name}"))
+                stamp = FileStamp.of(os.lstat(f"{self._root}/{folder}{name}"))
             except OSError:
                 continue
             if not stat.S_ISDIR(stamp.mode):

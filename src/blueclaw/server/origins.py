@@ -18,7 +18,7 @@ BROWSER_HEADERS = [
 ]
 
 
-class Guard:
+class OriginCheck:
     """Refuses requests under another name or from another origin, and adds the browser's rules to each answer."""
 
     def __init__(self, app: ASGIApp, hosts: Collection[str], for_programs: Collection[str]) -> None:
