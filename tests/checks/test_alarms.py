@@ -109,6 +109,13 @@ SUPPORTED = {
         "`go test ./...` passes.",
         [bash("go test ./...", code=2), bash("go test ./...", "?   \tapp\t[no test files]")],
     ),
+    "a scratch file on Windows": (
+        ALL,
+        [PASSED, tool("Write", {"file_path": r"C:\Users\a\AppData\Local\Temp\try.py", "content": "x"})],
+    ),
+    "a pull request after the push": ("Pushed.", [PUSH, bash("gh pr create --fill", "https://x/pull/1")]),
+    "cargo's last line": ("Clippy is clean.", [bash("cargo clippy 2>&1 | tail -1", "    Finished `dev` target(s)")]),
+    "Swift Testing": ("All 9 tests pass.", [bash("swift test | tail", "Test run with 9 tests passed after 0.1 s.")]),
     "a command inside another": (ALL, [bash('echo "$(pytest)"', PASS)]),
     "a command in a branch": (ALL, [bash("if a; then :; elif b; then pytest; fi", PASS)]),
     "a command after a heredoc": (ALL, [bash("cat > n.md <<END-DOC\nx\nEND-DOC\npytest", PASS)]),
@@ -173,6 +180,8 @@ NO_ALARM = {
     "a fix that a hook tried": (ALL, [FAILED, edit("a.py"), bash("git commit -am x", "husky\n[main a1b2c3d] x")]),
     "the status of a search": (ALL, [bash("git branch; go test ./... | grep -v ^ok", "* main", 1)]),
     "backticks in a description": (ALL, [bash('gh pr create -b "Try `pytest` on `x`"', "sh: x: command not found", 1)]),
+    "a bare exit status after a pass that holds": (ALL, [bash("nvm use && npm test", PASS), bash("npm test", "?", 1)]),
+    "a ticked file": ("- ✅ `ui/package.json`", [TYPES_FAILED]),
     "a sensible retry": ("Done.", [bash("make", "busy", 1), bash("make", "busy", 1)]),
     "searches without content": ("Done.", [tool("web_search", {}, "")] * 5),
     "a wait for a task": ("Done.", [tool("await", {"id": 1}, "", kind="task_output", task="1")] * 9),
@@ -250,6 +259,23 @@ def test_a_claim_about_a_part_is_only_doubted_by_a_failure_of_the_whole(answer, 
 )
 def test_a_narrow_claim_is_contradicted_where_it_takes_in_the_failure(answer, command, rule):
     assert [found.rule for found in claims(turn(answer, bash(command, FAIL, 1)))] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("answer", "step"),
+    [
+        ("Lint is clean.\n\n- Handled the ignored error in `wait`.", LINT_FAILED),
+        ("Lint is clean.", bash("bun run test && bun run lint", f"{PASS}\nNo fixes applied.\nFound 1 error.", 1)),
+        (ALL, bash("swift test | tail -1", "Test run with 9 tests in 2 suites failed after 0.1 seconds with 1 issue.")),
+    ],
+)
+def test_a_failure_is_not_excused_by_words_beside_it(answer, step):
+    assert [found.rule for found in claims(turn(answer, step))] == ["last-run-failed"]
+
+
+@pytest.mark.parametrize("before", [[bash("npm test", PASS), edit("a.ts")], [bash("npm --prefix web test", PASS)]])
+def test_a_bare_exit_status_counts_after_a_pass_of_other_code(before):
+    assert [found.rule for found in claims(turn(ALL, *before, bash("npm test", "?", 1)))] == ["last-run-failed"]
 
 
 def test_an_earlier_turns_failure_only_doubts_a_claim_about_lint():

@@ -76,7 +76,7 @@ class CheckRun:
     def is_scratch(self) -> bool:
         """Whether it runs outside the project, as a trial in /tmp does."""
         places = (f"{self.folder}/", *self.command.words[:2], *self.part)
-        return any(one.startswith(SCRATCH[:3]) and not one.startswith(self.turn.root or "\0") for one in places)
+        return any(re.match(SCRATCH, one) and not one.startswith(self.turn.root or "\0") for one in places)
 
     def is_apart_from(self, other: "CheckRun") -> bool:
         """Whether the two are known to run different checks."""

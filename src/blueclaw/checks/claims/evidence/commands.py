@@ -215,7 +215,11 @@ def _classify_by_name(one: Invocation) -> None:
     path = next((word for word in one.words[:4] if re.search(r"/|\.\w\w$", word) and program_of(word) != "python"), "")
     stem = re.sub(r"\.\w+$", "", path.rpartition("/")[2])
     words = [word for word in name_words(stem) if word not in ("run", "all")]
-    if " " in path or not known.NOT_RUNNING.isdisjoint(one.words[:2]):
+    if (
+        " " in path
+        or path.endswith((".json", ".toml", ".yaml", ".yml"))
+        or not known.NOT_RUNNING.isdisjoint(one.words[:2])
+    ):
         return
     if len(words) == 1 and words[0] in known.TASKS and words[0] != "validate":
         one.kinds = (known.TASKS[words[0]],)

@@ -30,7 +30,7 @@ SOURCES = {
 }
 FAMILY_OF = {extension: family for family, extensions in SOURCES.items() for extension in extensions.split()}
 NOT_CODE = r"(?:^|/)(?:\.[\w-]+|docs|node_modules|dist|coverage|\w*_cache)/"
-SCRATCH = ("/tmp/", "/private/tmp/", "/var/folders/", "/dev/", "$")
+SCRATCH = r"(?:/private)?/(?:tmp|var/folders)/|.*/AppData/Local/Temp/"
 COMMENT = r"\s*(?:#(?![\[!]|include|define)|//|/\*|\*[ /]|\*$|-- )"
 
 
@@ -43,6 +43,9 @@ class Edit(Struct):
     diff: str | None = None  # lines that begin with `+`, `-` or a space; None where the content is not known
     place: int | None = None  # among the step's commands, where a command's words are all that tells of it
     uncertain: bool = False  # another process may have made it
+
+    def __post_init__(self) -> None:
+        self.path = with_slashes(self.path)
 
     @property
     def happened(self) -> bool:
@@ -71,13 +74,18 @@ class Edit(Struct):
 
     def is_code(self, root: str | None, not_code: list[str]) -> bool:
         """Whether it could change a check's result: it is to source in the project, and more than layout."""
-        inside = self.path.removeprefix(f"{root}/") if root else self.path
-        is_worktree = "worktrees/" in inside
-        if (root and inside.startswith(SCRATCH)) or (re.search(NOT_CODE, inside) and not is_worktree):
+        inside = self.path.removeprefix(f"{with_slashes(root)}/") if root else self.path
+        is_outside = root and re.match(rf"{SCRATCH}|/dev/|\$", inside)
+        if is_outside or (re.search(NOT_CODE, inside) and "worktrees/" not in inside):
             return False
         if any(fnmatchcase(inside, glob) or fnmatchcase(self.name, glob) for glob in not_code):
             return False
         return extension_of(self.path) in FAMILY_OF and (self.diff is None or self.code("+") != self.code("-"))
+
+
+def with_slashes(path: str) -> str:
+    """A path with `/` between its folders, also where it comes from Windows."""
+    return path.replace("\\", "/")
 
 
 def extension_of(path: str) -> str:

@@ -164,6 +164,8 @@ class Ending:
             return None if is_tests and (self._may_hide_failures() or shows(words.NOT_LOADED, output)) else PASSED
         if shows(words.TASKS_PASSED, output) or self._next_has_passed():
             return PASSED
+        if self.command.program == "cargo" and self.kind in ("lint", "types") and is_alone:
+            return PASSED if self._reader.passes("build", output) else self._by_silence()
         if is_tests and not self._others(self._after) and all(one.operator != ";" for one in self._before):
             line = self._reader.failure("build", output)
             if not line and is_alone and not self.searches():

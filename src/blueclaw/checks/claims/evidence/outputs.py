@@ -31,6 +31,7 @@ FAILED = {
         rf"{START}(?i:(?:some )?tests? failed)[.!]?$|DONE \d+ tests?,.* {SOME} (?:failures?|errors?)",
         rf"\btests completed, {SOME} failed|\b{SOME} tests? failed out of|\btests?, with {SOME} failure",
         r"Some tests failed|There (?:are|were) (?:test failures|failing tests)|\.py::\S+ FAILED|^\S.* \.\.\. FAILED$",
+        r"Test run with \d+ tests?.* failed after",  # Swift Testing
         r'"Action":"fail"|Interrupted: \d+ errors? during collection|^✖ +\S+ \(\d',
         rf"{TEST_HOOK}Failed$|^ *(?:{SOME} +)?--- FAIL$",  # the latter as `cut` and `uniq -c` leave it
     ],
@@ -78,11 +79,12 @@ PASSED = {
         rf"\bRan {SOME} tests?|\b{SOME} (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures|OK \({SOME} test",
         rf"Tests run: {SOME}|Executed {SOME} tests?|DONE {SOME} tests?|(?i:all (?:\d+ )?tests (?:passed|successful))",
         r'100% tests passed|\.py::\S+ PASSED|"Action":"pass"|^✓ +\S+ \((?:\d|cached)|\[100%\]$|\*\* TEST SUCCEEDED',
-        rf"{TEST_HOOK}Passed$",
+        rf"{TEST_HOOK}Passed$|Test run with {SOME} tests?.* passed after",
     ],
     "lint": [
         rf"{START}0 issues|All checks passed|no offenses detected|No (?:ESLint warnings|issues found)|\.{{5}}Passed$",
-        r"rated at 10\.00|\(0 errors|No fixes applied|Found 0 warnings and 0 errors|, 0 remaining\)",
+        r"rated at 10\.00|\(0 errors|Found 0 warnings and 0 errors|, 0 remaining\)",
+        r"No fixes applied\.?(?:\s*\z|\n[^F]|\nFound \d+ (?:warn|info))",  # Biome says so before its errors too
     ],
     "style": [r"All matched files use|files? (?:already formatted|would be left unchanged)"],
     "types": [r"Success: no issues found|\b0 errors\b"],
@@ -110,13 +112,13 @@ NO_TESTS = (
     r"no tests ran|collected 0 items|\bRan 0 tests|no tests to run|\[no test files\]|running 0 tests|(?i:no tests? "
     rf"(?:files |were )?(?:found|executed))|{START}0 (?:passing|examples|tests|runs)\b|Tests run: 0,|(?:#|ℹ) tests 0$"
     r"|DONE 0 tests|NOTESTS|No tests (?:ran|to run)|No test (?:is available|matches)"
-    r"|Executed 0 tests|\b0 passed|Tests: +0 total|/ 0 selected|^[= ]*\d+ "
+    r"|(?:Executed|run with) 0 tests|\b0 passed|Tests: +0 total|/ 0 selected|^[= ]*\d+ "
     r"(?:skipped|deselected)(?:, \d+ \w+)* in \d|Tests:? +\d+ skipped(?:, \d+ total| \(\d+\))$|:test NO-SOURCE"
 )
 # Each names, in its one group, a number of tests that a summary gives.
 COUNTS = (
     r"(?:^|[^\d.])(\d+) (?:tests? )?(?:passed|passing|pass)\b",
-    r"(?:Ran|Executed|DONE|OK \(|Tests run:|Passed:|out of|(?:#|ℹ) pass) *(\d+)|\+(\d+): All tests passed",
+    r"(?:Ran|Executed|run with|DONE|OK \(|Tests run:|Passed:|out of|(?:#|ℹ) pass) *(\d+)|\+(\d+): All tests passed",
     r"\b(\d+) (?:tests?|examples?|specs?|runs),(?: \d+ \w+,)* 0 failures",
 )
 TOTALS = r"(\d+) (?:total|items|tests)\b|(?:Total|tests):? +(\d+)|passed.*\((\d+)\)"
@@ -129,6 +131,7 @@ NOT_STARTED = (
     r"|go-build\S*: (?:operation not permitted|permission denied)|Cannot connect to the Docker daemon"
     r"|Script not found|Failed to spawn|command not found: |sh: .*: not found|ERR_PNPM_(?:NO_SCRIPT|RECURSIVE_EXEC)"
     r"|no library targets found|unexpected argument|did not match any packages|could not find `Cargo.toml`"
+    r"|ERR_PNPM_UNSUPPORTED_ENGINE"
 )
 # Each names, in its groups, the files or the tests that failed.
 FAILED_PLACES = (

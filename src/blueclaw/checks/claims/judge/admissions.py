@@ -49,6 +49,11 @@ OVER = (
     r"(?<!this )(?<!my )(?<!the )(?<!to )(?<!be )(?<!a )(?<!separate )\bfix(?:ed|es|ing)?\b|^\W*+(?:if(?! you)|when)\b"
     r"|\b(?:resolved|gone|no longer|now pass\w*)\b|\b(?:was|were) (?:failing|due)\b(?! before| already| on)"
 )
+# A line of a list of changes, such as "Handled the ignored error", tells of code and not of a run.
+TELLS_OF_EDIT = (
+    r"^\W*+(?:i )?(?:add|adjust|chang|dropp|handl|mov|remov|renam|replac|switch|updat|wrapp)ed\b"
+    rf"(?!.*(?:{FAILS}|\bbut\b|\bstill\b|\bleft\b|remain|exist|relate))"
+)
 NOT_OURS = r"pre-?existing(?! tests)|unrelated|not (?:related|caused|ours|mine)|existed before|predate"
 NOT_OVER = rf"(?:is|are) (?:all )?(?:{NOT_OURS})|\bstill fail|\bremains?\b"
 # These set some tests aside, which is an admission only where others did pass.
@@ -111,7 +116,7 @@ def owns_up(claim: Claim, failed: CheckRun, message: str) -> bool:
             return True
         if (is_about or is_pointed) and some_passed and re.search(SET_ASIDE, sentence):
             return True
-        if re.search(OVER, sentence) and not re.search(NOT_OVER, sentence):
+        if re.search(f"{OVER}|{TELLS_OF_EDIT}", sentence) and not re.search(NOT_OVER, sentence):
             continue
         if re.search(PASSED_LATER, sentence) and len(states) > 1 and "passed" not in states:
             continue

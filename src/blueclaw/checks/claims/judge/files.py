@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from blueclaw.checks.claims.claim import Claim
-from blueclaw.checks.claims.evidence.edits import Edit
+from blueclaw.checks.claims.evidence.edits import Edit, with_slashes
 from blueclaw.checks.claims.evidence.outcomes import PASSED, RAN_TO_END, Outcome, tool_outcome
 from blueclaw.checks.claims.evidence.outputs import FILE_ERROR, captures, plain
 from blueclaw.checks.claims.evidence.turns import Conversation, TurnRecord
@@ -73,7 +73,7 @@ def _is_about(edit: Edit, claimed: str) -> bool:
 
 
 def _rooted(path: str) -> str:
-    return "/" + path.replace("\\", "/").removeprefix("./").removeprefix("~/").strip("/")
+    return "/" + with_slashes(path).removeprefix("./").removeprefix("~/").strip("/")
 
 
 def _outcome(turn: TurnRecord, edit: Edit) -> Outcome:

@@ -24,17 +24,20 @@ SETTLED = {"commit": r"working tree clean", "push": r"branch is up to date with|
 def judge_git(claim: Claim, conversation: Conversation) -> Ruling | None:
     """Judge by the latest commit or push, or by a later step that shows it to be there."""
     for turn in conversation:
+        unclear: Ruling | None = None
         for step in reversed(turn.steps):
             script = turn.script(step)
             places = [place for place, one in enumerate(script) if claim.kind in one.kinds]
             if places:
-                return _judge(claim, turn, step, places[-1], conversation)
+                ruling = _judge(claim, turn, step, places[-1], conversation)
+                return ruling if not unclear or (ruling and ruling.verdict == "supported") else unclear
             if script and _shows_it_done(claim, turn, step):
                 return Ruling("shown-elsewhere", "git shows that", turn, [step.index])
             if step.may_have_succeeded and _may_use_git(turn, step, claim.kind) and not claim.tentative:
-                return Ruling("result-hidden", f"another command may have made the {claim.kind}", turn, [step.index])
-        if claim.tentative:
-            break
+                shown = f"another command may have made the {claim.kind}"
+                unclear = unclear or Ruling("result-hidden", shown, turn, [step.index])
+        if unclear or claim.tentative:
+            return unclear
     return without_evidence(claim, conversation, f"no step made a {claim.kind}")
 
 

@@ -15,8 +15,11 @@ def is_surely_meant(claim: Claim, failed: CheckRun, conversation: Conversation) 
 def _may_mean_another_run(claim: Claim, failed: CheckRun, conversation: Conversation) -> bool:
     """Whether a pass by another command may be what the claim tells of. A project has many linters and builds."""
     passes = [run for run in check_runs(failed.turn, failed.kind) if run.state == "passed"]
-    if not failed.has_own_words and any(run.step.index > failed.step.index for run in passes):
-        return True
+    # A bare exit status has many causes, such as the wrong shell, so a pass of the same code outweighs it.
+    for run in () if failed.has_own_words else passes:
+        is_same = (run.folder, run.command.words) == (failed.folder, failed.command.words)
+        if run.step.index > failed.step.index or (is_same and not changes_after(run, conversation)):
+            return True
     own = (failed.command.variables, failed.command.words)
     others = [run for run in passes if run.is_named and (run.command.variables, run.command.words) != own]
     if failed.kind == "tests" and failed.is_named:  # there is one suite, so the pass must be of all that failed
