@@ -1,5 +1,6 @@
 import pytest
 
+from blueclaw.record.events import Compacted
 from blueclaw.record.fold import fold
 from blueclaw.sources.chat_logs import Reader
 from tests.support.turns import bash, edit, findings, tool, turn
@@ -35,6 +36,7 @@ REPEATS = {
     "polling that progresses": (poll("10%", "40%", "70%", "100%"), []),
     "polling that counts seconds": (poll("encoded 10s", "encoded 20s", "encoded 30s", "encoded 40s"), []),
     "polling that ends": (poll("queued", *["running"] * 8, "done"), []),
+    "polling that ends after other work": ([*poll(*["running"] * 8), READ, *poll("done")], []),
     "polling that has just begun": (poll(*["running"] * 3), []),
     "polling that is stuck": (poll(*["running"] * 5), [("loop", (1, 2, 3, 4, 5))]),
     "sleeping between polls": ([step for n in range(9) for step in (bash("sleep 5"), *poll(f"{n} of 9"))], []),
@@ -81,6 +83,7 @@ def test_a_call_without_a_result_counts_once_the_run_is_over():
         (turn(None, source="telemetry"), None),
         (turn(None, READ, source="chat-log", stop_reason="tool_use"), None),
         (turn("The first", stop_reason="max_tokens"), "cut_off"),
+        (turn(None, source="chat-log", notes=[Compacted(at=2, id="1", strategy="summarize")]), None),
         (turn(None, status="limit"), "cut_off"),
         (turn(None, status="crashed"), "cut_off"),
         (turn(None, status="interrupted"), None),

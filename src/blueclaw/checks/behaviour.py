@@ -63,6 +63,8 @@ def _bad_ending(run: Run) -> Finding | None:
         return Finding("cut_off", "failed", f"The turn was cut off: {cause}.", severity=severity, rule=rule)
     if run.summary.status != "success" or (run.answer or "").strip():
         return None
+    if run.compactions and not run.steps and len(run.calls) < 2:  # the user asked only for that
+        return None
     if run.answer is None:
         # A turn that stops at a tool call was handed on, as when the user sends a prompt in mid-turn.
         if last is None or last.stop_reason == "tool_use" or text_of(last.reply).strip():

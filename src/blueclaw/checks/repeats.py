@@ -78,6 +78,7 @@ def _ends(text: str) -> str:
 
 def _loops(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Finding]:
     taken: set[int] = set()
+    latest = dict(zip(calls, steps, strict=True))
     for period in range(1, min(LONGEST_CYCLE, len(steps) // ROUNDS) + 1):
         start = 0
         for end in range(period, len(steps) + 1):
@@ -85,20 +86,26 @@ def _loops(steps: list[Step], calls: list[int], rules: Rules) -> Iterator[Findin
             if same_call and _same_result(steps[end], steps[end - period]):
                 continue
             rounds = (end - start) // period
-            if rounds >= ROUNDS and _is_stuck(steps[start : start + period], rounds, same_call, rules):
-                taken.update(range(start, end))
-                yield _loop(steps[start:end], period)
+            if rounds >= ROUNDS:
+                cycle = range(start, start + period)
+                changed = same_call or not all(_same_result(steps[at], latest[calls[at]]) for at in cycle)
+                if _is_stuck(steps[start : start + period], rounds, same_call, changed, rules):
+                    taken.update(range(start, end))
+                    yield _loop(steps[start:end], period)
             start = end - period + 1
 
 
-def _is_stuck(cycle: list[Step], rounds: int, moved_on: bool, rules: Rules) -> bool:
-    """Whether a repeated cycle is a loop. `moved_on` says that the same call at last had another result."""
+def _is_stuck(cycle: list[Step], rounds: int, moved_on: bool, changed: bool, rules: Rules) -> bool:
+    """Whether a repeated cycle is a loop.
+
+    `moved_on` says that the very next round had another result, and `changed` that some later one did.
+    """
     if all(step.task for step in cycle):  # it awaits a background task, for as long as that takes
         return False
     if all(_may_poll(step, rules) or _sleeps(step) for step in cycle) and any(_may_poll(s, rules) for s in cycle):
         return False
     if any(_sleeps(step) or re.search(PENDING, (step.output or "")[:COMPARED]) for step in cycle):
-        return rounds >= WAITING_ROUNDS and not moved_on
+        return rounds >= WAITING_ROUNDS and not changed
     return not (moved_on and rounds < WAITING_ROUNDS and all(step.may_have_succeeded for step in cycle))
 
 
