@@ -356,3 +356,30 @@ def test_the_providers_searches_have_no_known_result_and_so_are_no_loop(tmp_path
     steps = steps_of(tmp_path, *(item("web_search_call", id=id, status="completed", action=action) for id in "abc"))
     assert [(step.status, step.output) for step in steps] == [("success", None)] * 3
     assert repeats_in(steps, Rules()) == []
+
+
+@pytest.mark.parametrize(("reported", "status"), [((), "unknown"), ((ran("x2", "pytest", 1),), "error")])
+def test_a_patch_does_not_stand_for_the_commands_of_its_script(tmp_path, reported, status):
+    patch = {"type": "FileChange", "id": "x1", "changes": {"/code/app/a.py": {"type": "add", "content": "a"}}}
+    text = "await tools.apply_patch(p); await tools.exec_command({cmd: 'pytest'})"
+    steps = steps_of(tmp_path, *script("s", text, patch, *reported))
+    assert [(each.kind, each.command, each.status) for each in steps] == [
+        ("edit", None, "success"),
+        ("command", "pytest", status),
+    ]
+
+
+def test_an_mcp_call_has_its_servers_name_and_its_structured_result(tmp_path):
+    told = {"content": [{"type": "text", "text": "Action completed."}], "structuredContent": {"merged": True}}
+    (fetched,) = steps_of(
+        tmp_path,
+        item("function_call", name="_fetch_pr", namespace="mcp__github", call_id="m", arguments="{}"),
+        event("mcp_tool_call_end", call_id="m", result={"Ok": told}),
+    )
+    assert (fetched.tool_name, fetched.output) == ("mcp__github__fetch_pr", '{"merged":true}')
+
+
+def test_a_turn_that_only_compacts_owes_no_reply(tmp_path):
+    rows = event("task_started", turn_id=uuid(0)), ("compacted", {"message": ""}), event("task_complete")
+    (run,) = runs_of(tmp_path, rollout(0, META, *rows))
+    assert (run.summary.goal, run.summary.total_cost, run.audit.findings) == ("/compact", None, [])

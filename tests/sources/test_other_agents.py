@@ -325,3 +325,23 @@ def test_copilots_autopilot_begins_no_run_and_a_refused_completion_ends_none(tmp
     ]
     (run,) = runs_of(tmp_path, copilot()[:8] + more)
     assert (run.summary.status, run.answer) == ("unfinished", None)
+
+
+def test_a_skill_a_question_and_an_abort_in_pi(tmp_path):
+    asks = pi_reply({"type": "toolCall", "id": "t", "name": "ask_user_question", "arguments": {}})
+    messages = [
+        {"role": "user", "content": '<skill name="review" location="/s">\nLook closely.\n</skill>\n\nthe parser'},
+        asks | {"usage": {"input": 400, "cost": {"total": None}}},
+        {"role": "toolResult", "toolCallId": "t", "content": "Yes"},
+        pi_reply(stop="error", errorMessage="This operation was aborted"),
+    ]
+    rows = [{"type": "message", "id": f"m{n}", "message": message} for n, message in enumerate(messages)]
+    (run,) = runs_of(tmp_path, timed([{"type": "session", "id": "s1", "cwd": "/code/app"}, *rows]))
+    assert (run.summary.goal, run.summary.status) == ("/skill:review the parser", "interrupted")
+    assert run.steps[0].waiting == pytest.approx(3 * clock.SECOND, abs=10)
+
+
+def test_an_opencode_reply_that_ends_with_nothing_is_no_success(tmp_path):
+    with write_opencode(tmp_path / "opencode.db", [opencode()[0], ({"role": "assistant"}, [])]), Store(None) as store:
+        load(store, tmp_path / "opencode.db")
+        assert [run.status for run in store.summaries()] == ["unfinished"]

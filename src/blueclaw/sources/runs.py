@@ -59,6 +59,7 @@ class RunWriter(Struct):
         """Start a run. `copied_from` names the conversation that a fork has it from."""
         if self.key and self.status == "running":
             self.status, self.reported_at = "unfinished", self.reported_at + 1
+            self.error = "The conversation went on before the run's end."
         self.report(result)
         self.key, self.began, self.rank = key, self.latest, int(bool(copied_from or self.parent))
         self.open_steps = {}

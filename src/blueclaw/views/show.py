@@ -197,7 +197,9 @@ def step_remarks(step: StepShape, folder: str | None = None) -> list[Remark]:
     remarks = [(_approval_text(asked), "yellow") for asked in step["approvals"] if asked["granted"] is not False]
     if step["waiting_ms"] >= 1000:
         remarks.append((f"waited {text.duration(step['waiting_ms'])} for a person", "yellow"))
-    if step["status"] not in ("success", "unknown", "running"):
+    if step["status"] == "unknown":
+        remarks.append(("the record has no exit status", "dim"))
+    elif step["status"] not in ("success", "running"):
         last_line = text.without_colours(step["output"][-300:]).strip().rpartition("\n")[2]
         reason = text.joined([step["error"] or step["status"], last_line if last_line != step["error"] else None])
         if step["error_class"]:

@@ -9,6 +9,7 @@ from msgspec.structs import astuple, replace
 
 from blueclaw.record import clock
 from blueclaw.record.events import (
+    MAIN_PURPOSE,
     SUBAGENT,
     USER_MESSAGE,
     Alias,
@@ -183,7 +184,8 @@ class CodexRollout(Struct):
         if not (self.last_call or turn.error or turn.is_copy or turn.is_shell_command):
             if turn.answer or turn.has_compacted:  # a review, or an older version's compaction: no tokens are written
                 call: dict[str, Any] = {"id": f"uncounted:{turn.id}"}
-                started = CallStarted(at=turn.began, parent=turn.parent, **call)
+                purpose = MAIN_PURPOSE if turn.answer else "summary"
+                started = CallStarted(at=turn.began, parent=turn.parent, purpose=purpose, **call)
                 self._add(result, started, CallEnded(at=self.latest, model_id=self.model, **call))
             else:  # older versions do not write the API's error
                 status, turn.error = "unfinished", "Codex ended the turn with no reply."
@@ -212,6 +214,8 @@ class CodexRollout(Struct):
             if kind.endswith("_call"):
                 given = item.get("arguments") or item.get("input") or item.get("action")
                 name, turn.answer = text_at(item, "name") or kind.removesuffix("_call"), None
+                if (server := text_at(item, "namespace") or "").startswith("mcp__"):
+                    name = f"{server.rstrip('_')}__{name.lstrip('_')}"
                 self._add(result, *turn.calls.start(self.latest, step, name, given, self.may_ask))
             output = item.get("output")
             if kind in ("web_search_call", "image_generation_call"):  # the provider runs it, so no output follows

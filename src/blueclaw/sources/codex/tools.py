@@ -2,6 +2,7 @@
 
 In code mode the model calls one tool, `exec`, with JavaScript that calls the others. The script completes whatever
 its commands do, so each command and patch that Codex reports is a step, and the first takes the script's place.
+Only a command takes the place of a script that runs commands, since older versions report none of those.
 """
 
 import json
@@ -105,6 +106,8 @@ class Calls(Struct):
         if call is None or call.started.tool_name == SCRIPT:
             began = max(call.started.at + 1 if call else 0, at - (ended.tool_time or 0) - 1)
             step = step_started(began, id, name, given, TOOLS, parent=self.parent, **self._report)
+            if call and call.started.command and not call.is_reported and kind != "CommandExecution":
+                call.started, call = replace(call.started, at=at), None  # its commands are still to come
             if call and not call.is_reported:
                 step, ended = replace(step, id=call.started.id, at=call.started.at), replace(ended, id=call.started.id)
             yield replace(step, paths=tuple(given["files"])) if kind == "FileChange" else step
@@ -179,7 +182,7 @@ class Calls(Struct):
         elif kind == "McpToolCall":
             told = item.get("result") or {}
             error, told = text_at(item, "error", "message") or told.get("Err"), told.get("Ok") or told
-            output = as_text(error or told.get("content"))
+            output = as_text(error or told.get("structuredContent") or told.get("content"))
             status = "error" if error or told.get("isError") else status
         return step_ended(at, id, status, output, **more)
 

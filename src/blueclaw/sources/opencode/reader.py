@@ -92,7 +92,7 @@ class Message(Struct, rename={"model_id": "modelID", "provider_id": "providerID"
     provider_id: str | None = None
     variant: str | None = None
     tokens: Tokens = field(default_factory=Tokens)
-    cost: Price = 0
+    cost: Price | None = None
     finish: str | None = None
     error: Json | None = None
     summary: Any = None  # true for a compaction's reply
@@ -239,6 +239,8 @@ class _SessionReader:
             run.stand("interrupted", error="Interrupted.")
         elif stop_reason in ("max_tokens", "refusal") and not tools:
             run.stand("error", text, f"The reply was cut off ({stop_reason}).")
+        elif not (message.finish or tools or text):
+            run.stand("unfinished", error="OpenCode ended the turn with no reply.")
         else:
             run.stand("running" if tools else "success", None if tools else text)
 

@@ -23,6 +23,8 @@ TOOLS: Tools = {
     **dict.fromkeys(("grep", "find", "ls"), "search"),
     **dict.fromkeys(("edit", "write"), "edit"),
     "read": "read",
+    # From extensions:
+    "ask_user_question": "question",
     "subagent": "subagent",
 }
 PASSED_OVER = ("model_change", "custom", "custom_message", "label", "context_edit")
@@ -34,7 +36,7 @@ STEERING_DELAY = 2 * clock.SECOND  # words typed while a tool runs are written a
 class Cost(Struct):
     """What pi takes a call to cost, by its own price list."""
 
-    total: Price = 0
+    total: Price | None = None  # null for a model that it has no price for
 
 
 class Tokens(Struct, rename="camel"):
@@ -162,7 +164,7 @@ class PiSession(Struct):
         elif message.role == "bashExecution":
             run.note(id, USER_MESSAGE, f"! {message.command}", result)
         elif message.role == "user":
-            text = as_text(message.content)
+            text = _as_typed(as_text(message.content))
             if run.key and is_from_guard(text):
                 run.note(id, "hook", text, result)
             elif run.key and run.status == "running" and run.latest - self.last_result < STEERING_DELAY:
@@ -175,6 +177,8 @@ class PiSession(Struct):
         self.provider, self.model = message.provider, message.model
         counts = message.usage.fields() if message.usage else {}
         about: dict[str, Any] = {"model_id": message.model, "provider": message.provider, "shared": True}
+        if (message.error_message or "").endswith("operation was aborted"):  # some providers' word for Escape
+            message.stop_reason = "aborted"
         if message.stop_reason == "error":
             error = message.error_message or "API error"
             status = re.match(r"\D{0,30}\b([45]\d\d)\b", error)
@@ -271,3 +275,9 @@ class PiSession(Struct):
             about = {"model_id": row.model or self.model, "provider": row.provider or self.provider}
             ended = CallEnded(at=run.latest, id=id, shared=True, **about, **row.usage.fields())
             run.call(ended, run.latest, result, purpose=row.kind or "summary")
+
+
+def _as_typed(prompt: str) -> str:
+    """Put a skill's command back in place of its whole text."""
+    skill = re.match(r'(?s)<skill name="([^"]+)".*?\n</skill>\s*', prompt)
+    return f"/skill:{skill[1]} {prompt[skill.end() :]}".rstrip() if skill else prompt
