@@ -1,5 +1,9 @@
 """Errors that reach the user as a message and an exit status, never as a traceback."""
 
+from collections.abc import Callable
+
+Warn = Callable[[str], None]  # tells the user of a problem that stops nothing
+
 
 class BlueclawError(Exception):
     """A failure that its message explains."""

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blueclaw.agent import changes
+from blueclaw.agent import watching
 from blueclaw.agent.tools.wipes import assess
 from tests.support.model_server import Say, call, sh
 
@@ -183,7 +183,7 @@ def test_an_edit_changes_nothing_else(world):
     assert run.steps[3].output == "2\t2\n[The file goes on: read it with offset=3.]"
 
 
-@pytest.mark.parametrize("other_files", [0, changes.NOTIFY_ABOVE + 1])
+@pytest.mark.parametrize("other_files", [0, watching.NOTIFY_ABOVE + 1])
 def test_each_step_has_its_own_file_changes(world, other_files):
     for number in range(other_files):
         (world.workspace / f"other{number}").touch()

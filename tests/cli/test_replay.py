@@ -126,6 +126,15 @@ def test_fork_goes_on_live_in_a_copy(world, recorded):
     assert world.json("run", "--continue", "Go on")["workspace"] == str(world.workspace)
 
 
+def test_a_fork_of_a_run_whose_files_are_not_kept_names_what_differs(world):
+    run = world.turn(sh("echo 1 | tee same edited gone"), sh("touch later"), model=QUICK_MODEL)
+    shutil.rmtree(world.data / "snapshots")
+    (world.workspace / "edited").write_text("2")
+    (world.workspace / "gone").unlink()
+    drifted = fork(world, run.summary.run_id, "--at", 1)[0]["attributes"]["fork"]["drifted_files"]
+    assert drifted == {"edited": "changed since", "gone": "deleted since", "later": "created since"}
+
+
 def test_fork_at_the_ends(world, recorded):
     assert fork(world, recorded, "--at", 3)[0]["attributes"]["fork"]["drifted_files"] == {}
     assert fork(world, recorded, "--at", 0, "--prompt", "Instead")[0]["goal"] == "Instead"

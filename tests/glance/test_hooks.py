@@ -223,7 +223,7 @@ def test_an_earlier_releases_script_is_renewed_and_its_files_go(world, desk):
     assert (folder / "hook.sh").read_text() == current
     assert not [name for name in os.listdir(folder) if name.startswith(("tails", "roster", "counter"))]
     (folder / "hook.sh").write_text(current.replace("python=", "python=/gone"))
-    assert desk.installation().status().problem is None and (folder / "hook.sh").read_text() == current
+    assert world.json("hooks", "status")["problem"] is None and (folder / "hook.sh").read_text() == current
 
 
 def test_a_purge_leaves_no_copy_in_the_glance(world, desk):

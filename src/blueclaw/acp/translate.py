@@ -21,6 +21,7 @@ from blueclaw.record.events import FileChange, StepEnded, StepStarted
 from blueclaw.record.messages import Block, Text
 from blueclaw.record.run import Run, Step
 from blueclaw.views import text
+from blueclaw.views.export import fenced
 from blueclaw.views.progress import step_gist
 
 SHOWN_CHARACTERS, SHOWN_FILES, TITLE_WIDTH = 10_000, 50, 200
@@ -99,8 +100,7 @@ def call_ended(step: StepEnded | Step, workspace: Workspace) -> schema.ToolCallP
         shown += _diffs(change, str(workspace.root / change.path))
     if said := "\n".join(filter(None, (step.output, step.error))).strip():
         said = text.without_colours(head_and_tail(said, SHOWN_CHARACTERS))
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", said))])
-        shown.append(content(f"{fence}\n{said}\n{fence}"))
+        shown.append(content(fenced(said, language="")))
     status: Literal["completed", "failed"] = "completed" if step.status == "success" else "failed"
     return schema.ToolCallProgress(tool_call_id=step.id, status=status, content=shown)
 

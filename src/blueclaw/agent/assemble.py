@@ -31,7 +31,7 @@ from blueclaw.agent.workarea import WorkArea
 from blueclaw.config.agent import McpServer, ModelName, mcp_json_entries
 from blueclaw.config.paths import MCP_FILE
 from blueclaw.config.settings import Settings
-from blueclaw.errors import BlueclawError, UsageError
+from blueclaw.errors import BlueclawError, UsageError, Warn
 from blueclaw.providers import price_list
 from blueclaw.record import clock
 from blueclaw.record.events import OWN_SOURCE, CallEnded, Event, Kind, Noted, RunStarted
@@ -58,7 +58,7 @@ class Options(Struct, kw_only=True):
     listener: Listener | None = None
     on_text: Callable[[str], None] | None = None
     on_output: OutputListener | None = None
-    warn: Callable[[str], None] | None = None
+    warn: Warn | None = None
     throttle: Throttle | None = None
     playback: Playback | None = None
     live_model: bool = True
@@ -221,7 +221,7 @@ class Assembly:
         return [skill_tool(self.skills)] if self.inputs.get("skills") else []
 
     def _mcp_tools(self, taken: set[str]) -> list[Tool]:
-        entries = [entry for entry in self.settings.config.tools if entry.startswith("mcp:")]
+        entries = self.settings.config.mcp_entries
         entries += self.options.more_servers
         if self.options.kind == "work" and self.settings.config.tools:
             entries += self.settings.project_servers
@@ -285,7 +285,7 @@ def _configured_window(settings: Settings, name: ModelName) -> int | None:
     return config.context_window if name.provider == config.provider else None
 
 
-def models_for(settings: Settings, primary: ModelName, warn: Callable[[str], None]) -> list[Model]:
+def models_for(settings: Settings, primary: ModelName, warn: Warn) -> list[Model]:
     """The primary, then each fallback that has a key."""
     models = [connect(settings, primary)]
     for name in dict.fromkeys(map(ModelName.parse, settings.config.model.fallback)):

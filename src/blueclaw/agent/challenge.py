@@ -35,7 +35,7 @@ def _unredacted(step: Step, turn: Turn) -> Step:
 
 
 def _without_redacted_diffs(run: Run) -> Run:
-    """Diffs are only kept redacted, so such an edit is shown by its result."""
+    """Drop the changes whose diff holds a placeholder, so that the step's result is quoted instead."""
     steps = [
         replace(step, changes=()) if any(PLACEHOLDER.search(change.diff or "") for change in step.changes) else step
         for step in run.steps

@@ -52,7 +52,7 @@ class ContextKeeper:
         return self._look_up_window()
 
     def fresh(self) -> ContextKeeper:
-        """Another with the same settings, for a subagent."""
+        """Return a keeper with the same settings and no history, for a subagent."""
         keeper = ContextKeeper(self.config, self.router)
         keeper.use_window(self._look_up_window, self._least_window)
         return keeper
@@ -147,7 +147,7 @@ class ContextKeeper:
 
 
 def _tail_start(history: list[Message], outputs: int, tokens: int) -> int:
-    """Where the part to keep begins: never at a message of results, which would part them from their calls."""
+    """Return the index from which the history is kept whole. It never parts results from their calls."""
     start = len(history)
     for index in range(len(history) - 1, 1, -1):
         tokens -= tokens_of([history[index]])

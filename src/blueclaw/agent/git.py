@@ -15,6 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from blueclaw.config.paths import repository_root, resolved
+from blueclaw.record.redaction import encodable
 
 SECONDS = 60
 KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
@@ -52,7 +53,7 @@ class Repository(Struct, frozen=True):
         name = head.removeprefix("ref: refs/heads/")
         if name == ".invalid":  # the references are in a table
             name = os.fsdecode(self.run("branch", "--show-current") or b"").strip()
-        return name.encode(errors="replace").decode() if name != head and name else None
+        return encodable(name) if name != head and name else None
 
     @property
     def main_checkout(self) -> Path:

@@ -2,19 +2,18 @@
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from blueclaw.agent.run_text import head_and_tail
 from blueclaw.agent.workspace import OutOfBounds, Workspace
-from blueclaw.errors import UsageError
+from blueclaw.errors import UsageError, Warn
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_FILE_BYTES = 1_000_000
 SHOWN_CHARACTERS = 32_000
 
 
-def read_instructions(workspace: Workspace, warn: Callable[[str], None]) -> str:
+def read_instructions(workspace: Workspace, warn: Warn) -> str:
     """Return each folder's AGENTS.md, or else its CLAUDE.md, from the repository's root down to the present folder."""
     folders = [
         folder for folder in (*reversed(workspace.cwd.parents), workspace.cwd) if folder.is_relative_to(workspace.top)

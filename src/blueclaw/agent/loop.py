@@ -119,7 +119,7 @@ class Loop:
             raise TurnRejected(reply.error)
 
     def _batches(self, calls: list[ToolCall]) -> Iterator[list[ToolCall]]:
-        """Calls that only read run side by side. The others run alone, in the order asked for."""
+        """Group the calls in order: those that only read run side by side, and the others alone."""
         for read_only, group in groupby(calls, self._toolbox.is_read_only):
             if read_only:
                 yield list(group)

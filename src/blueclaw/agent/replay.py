@@ -179,7 +179,7 @@ class Exact(Playback):
         return self._interjections.before(next(iter(self._calls), None)) if self._interjections else None
 
     def challenge(self, audit: Callable[[], Noted | None]) -> Noted | None:
-        """It rests on earlier turns and on the rules of its day, so it is an input, as memory is."""
+        """Return the recorded challenge. It rests on earlier turns and old rules, so it is not worked out again."""
         return challenge_in(self._run)
 
     def difference(self, ended: RunEnded) -> Difference | None:

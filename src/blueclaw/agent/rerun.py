@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from blueclaw.agent.assemble import Assembly, Options, recorded_window
 from blueclaw.agent.playback import Playback
 from blueclaw.agent.replay import opening, recorded_mcp_tools
-from blueclaw.config.agent import BUILT_IN_TOOLS, Limits, ModelName
+from blueclaw.config.agent import TOOL_NAMES, Limits, ModelName
 from blueclaw.config.settings import Settings
 from blueclaw.record.run import Run
 from blueclaw.store.store import Store
@@ -35,8 +35,8 @@ def rerun(
     )
     tools = run.started.attributes.get("tools", [])
     if run.summary.kind in ("test", "demo"):  # their tools never came from this folder's config
-        servers = [entry for entry in config.tools if entry not in BUILT_IN_TOOLS and entry in tools]
-        config = replace(config, tools=[name for name in BUILT_IN_TOOLS if name in tools] + servers)
+        servers = [entry for entry in config.mcp_entries if entry in tools]
+        config = replace(config, tools=[name for name in TOOL_NAMES if name in tools] + servers)
     if not options.live_tools:
         options.mcp_tools = recorded_mcp_tools(messages[0].tools)
         # The record bounds these runs: a replay ends when it has no more results to give.

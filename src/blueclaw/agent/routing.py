@@ -173,7 +173,7 @@ class Router:
         return ended, failure
 
     def _text_listener(self, started: CallStarted) -> Callable[[str], None]:
-        """Only the main agent's words are shown as they come."""
+        """Return what to call with a reply's text as it comes. Only the main agent's is shown."""
         return self._on_text if started.purpose == MAIN_PURPOSE and not started.parent else _ignore
 
     def _play(self, turn: Turn, request: ModelRequest, started: CallStarted, played: CallEnded) -> CallEnded:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +11,7 @@ from msgspec import Struct
 from blueclaw.agent.history import SKILL_TOOL
 from blueclaw.agent.tools.base import Scope, Tool, ToolError, tool
 from blueclaw.config.paths import user_folder
+from blueclaw.errors import Warn
 
 SKILL_FILE = "SKILL.md"
 PROJECT_FOLDERS = (".blueclaw/skills", ".agents/skills", ".claude/skills")
@@ -20,8 +21,6 @@ FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.S | re.M)
 FIELD = re.compile(r"^([\w-]+):[ \t]*(?:[>|][+-]?)?(.*(?:\n[ \t]+.*)*)", re.M)
 VARIABLE = re.compile(r"\$ARGUMENTS(\[\d+\])?|\$\d+|\$\{CLAUDE_SKILL_DIR\}")
 NOT_IN_NAMES = re.compile(r"[^\w.:-]+")
-
-Warn = Callable[[str], None]
 
 
 class Skill(Struct, frozen=True):

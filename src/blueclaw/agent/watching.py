@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 UNWATCHED = frozenset(
@@ -25,12 +26,16 @@ class FileStamp(NamedTuple):
     modified: int = 0
     touched: int = 0
 
-    @classmethod
-    def of(cls, status: os.stat_result) -> "FileStamp":
-        """Take the stamp from what `lstat` returned."""
-        if stat.S_ISDIR(status.st_mode):
-            return cls(status.st_mode)
-        return cls(status.st_mode, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+def stamp_of(path: Path | str) -> FileStamp | None:
+    """Return a path's stamp, or None if nothing is there."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return FileStamp(status.st_mode)
+    return FileStamp(status.st_mode, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
 
 SOME_FOLDER = FileStamp(stat.S_IFDIR)
@@ -170,9 +175,7 @@ class FolderWatcher:
     def _stamps(self, folder: str, names: Collection[str]) -> dict[str, FileStamp]:
         found = {}
         for name in names:
-            try:
-                stamp = FileStamp.of(os.lstat(f"{self._root}/{folder}{name}"))
-            except OSError:
+            if (stamp := stamp_of(f"{self._root}/{folder}{name}")) is None:
                 continue
             if not stat.S_ISDIR(stamp.mode):
                 if not self._wanted or self._wanted(name):

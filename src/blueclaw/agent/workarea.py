@@ -24,9 +24,10 @@ from blueclaw.agent.workspace import Workspace
 from blueclaw.checkouts import checkout_of
 from blueclaw.config.paths import resolved
 from blueclaw.config.settings import Settings
-from blueclaw.errors import UsageError
+from blueclaw.errors import UsageError, Warn
 from blueclaw.record.events import Kind, RunStarted, StepEnded
 from blueclaw.record.messages import ToolCall
+from blueclaw.record.redaction import encodable
 from blueclaw.store.store import Store
 
 LISTED_FILES = 1000
@@ -36,9 +37,7 @@ STATUS_SECONDS = 0.25  # the first request waits for it
 class WorkArea:
     """`assemble` makes one for each conversation. Without `live_tools`, nothing in it touches a file."""
 
-    def __init__(
-        self, settings: Settings, store: Store, root: Path, kind: Kind, live_tools: bool, warn: Callable[[str], None]
-    ) -> None:
+    def __init__(self, settings: Settings, store: Store, root: Path, kind: Kind, live_tools: bool, warn: Warn) -> None:
         self._settings, self._store, self._kind, self._warn = settings, store, kind, warn
         self._closing, self._live = ExitStack(), live_tools
         self.workspace = open_workspace(settings, root, is_scratch=kind == "test")
@@ -164,7 +163,7 @@ def place_inputs(workspace: Workspace) -> dict[str, str]:
         inputs["root"] = str(workspace.root)
     if workspace.repository:
         inputs["git"] = _git_state(workspace.repository)
-    return {name: text.encode(errors="replace").decode() for name, text in inputs.items()}
+    return {name: encodable(text) for name, text in inputs.items()}
 
 
 def _git_state(repository: Repository) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from blueclaw.agent.git import Repository, find_repository, git_config
-from blueclaw.agent.watching import UNWATCHED, FileStamp, FolderWatcher
+from blueclaw.agent.watching import UNWATCHED, FileStamp, FolderWatcher, stamp_of
 from blueclaw.config.paths import CONFIG_FILE, DEFAULT_WORKSPACE, ENV_FILE, resolved, user_folder
 from blueclaw.errors import UsageError
 
@@ -253,21 +253,13 @@ def is_env_file(name: str) -> bool:
     return (name == ENV_FILE or name.startswith(f"{ENV_FILE}.")) and not name.endswith(ENV_TEMPLATES)
 
 
-def stamp_of(path: Path | str) -> FileStamp | None:
-    """Return a file's stamp, or None if there is no such file."""
-    try:
-        return FileStamp.of(os.lstat(path))
-    except OSError:
-        return None
-
-
 def _content_stamp(stamp: FileStamp | None) -> FileStamp | None:
-    """Leave out what chmod changes."""
+    """Return a stamp without the fields that chmod changes."""
     return stamp and stamp._replace(mode=0, touched=0)
 
 
 def _repository_of(root: Path) -> Repository | None:
-    """A folder inside a repository belongs to it only if git tracks files there, as in a monorepo's package."""
+    """Return a folder's repository. A subfolder belongs to it only if git tracks files there."""
     repository = find_repository(root)
     if repository and repository.root != root and not repository.run("ls-files", "--", str(root)):
         return None

@@ -29,6 +29,7 @@ from blueclaw.record import clock
 from blueclaw.record.events import MAIN_PURPOSE, OWN_SOURCE, CallEnded
 from blueclaw.record.messages import Block, Message, Text, ToolCall, system, user
 from blueclaw.record.query import Filter
+from blueclaw.record.redaction import encodable
 from blueclaw.record.run import ConversationKey, Run, Summary
 from blueclaw.record.writer import new_id, short_id
 from blueclaw.store.people import this_user
@@ -130,7 +131,7 @@ class Conversation:
 
     def send(self, prompt: str, stop: Stop, paths: Sequence[str] = (), attachments: Iterable[Block] = ()) -> TurnResult:
         """Run one turn. The model also gets the files at `paths`, the `attachments`, and any skill that is named."""
-        prompt = prompt.encode(errors="replace").decode()
+        prompt = encodable(prompt)
         skill, blocks = self.skill_named_by(prompt), tuple(attachments)
 
         def preface(turn: Turn, toolbox: Toolbox) -> list[Message]:

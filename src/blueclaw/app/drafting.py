@@ -2,14 +2,13 @@
 
 import os
 import stat
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from blueclaw.agent.sandbox.temp import remove_tree
 from blueclaw.app.fork import write_files_before
 from blueclaw.config.settings import Settings
-from blueclaw.errors import UsageError
+from blueclaw.errors import UsageError, Warn
 from blueclaw.record.redaction import Redactor
 from blueclaw.store.store import Store
 from blueclaw.suite.from_trace import draft_spec
@@ -25,9 +24,7 @@ class DraftedSpec(NamedTuple):
     fixture: Path | None
 
 
-def draft_case(
-    store: Store, settings: Settings, reference: str, output: Path | None, warn: Callable[[str], None]
-) -> DraftedSpec:
+def draft_case(store: Store, settings: Settings, reference: str, output: Path | None, warn: Warn) -> DraftedSpec:
     """Drafts from a conversation, or from its turns up to a run. `output` is where the spec is to go."""
     runs = [store.for_export(run_id, store.redactor, messages=False)[0] for run_id in _turns(store, reference)]
     folder = output.with_suffix(".fixture") if output else Path(f"{runs[-1].summary.run_id}.fixture")
@@ -78,7 +75,7 @@ def _few_texts(folder: Path, redactor: Redactor) -> dict[str, str] | None:
 
 
 def _files_with_secrets(folder: Path, redactor: Redactor) -> list[str]:
-    """A fixture has to be exact, so it cannot be redacted."""
+    """List the text files that hold a secret. A fixture has to be exact, so they cannot be redacted."""
     found = []
     for path in sorted(folder.rglob("*")):
         if stat.S_ISREG(path.lstat().st_mode):

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from blueclaw.app.opening import opened_store
+from blueclaw.atomic import replace_file
 from blueclaw.background import in_background
 from blueclaw.config.glance import GuardConfig
 from blueclaw.config.location import has_config
@@ -112,7 +113,7 @@ def _follow(guard: Guard, source: AgentSource, request: GuardRequest, mark: Path
             if guard.check("tool") or guard.awaits_model() or _config_stamps() != configs:
                 return
             if mark.read_bytes() != (ours := _mark_line(os.getpid(), request)):
-                disk.replace_file(mark, ours)
+                replace_file(mark, ours)
         if now - grown > (SILENT_SECONDS if guard.activity.status in UNDER_WAY else AT_REST_SECONDS):
             return
         time.sleep(POLL_SECONDS)
@@ -126,7 +127,7 @@ def _start_monitor(agent: str, request: GuardRequest) -> None:
         if not is_free:
             return
     monitor = in_background("hooks", "monitor", agent, stdin=PIPE)
-    disk.replace_file(mark, _mark_line(monitor.pid, request))
+    replace_file(mark, _mark_line(monitor.pid, request))
     assert monitor.stdin
     with monitor.stdin:
         monitor.stdin.write(msgspec.json.encode(replace(request, tool_input=None)))

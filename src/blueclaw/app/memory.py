@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 from blueclaw.background import in_background
 from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
-from blueclaw.errors import BlueclawError
+from blueclaw.errors import BlueclawError, Warn
 from blueclaw.store.store import Store
 
 if TYPE_CHECKING:
@@ -27,11 +26,10 @@ def memory_of(settings: Settings, store: Store, root: Path) -> Memory:
     return Memory(store, open_workspace(settings, root), settings.config.memory.in_repository)
 
 
-def update_memory(settings: Settings, store: Store, run_id: str, stop: Stop, warn: Callable[[str], None]) -> None:
+def update_memory(settings: Settings, store: Store, run_id: str, stop: Stop, warn: Warn) -> None:
     """Ask a model what a run teaches, and note that. A failure is recorded, and leaves the run a success."""
-    from blueclaw.agent.assemble import models_for
     from blueclaw.agent.rerun import model_of
-    from blueclaw.agent.routing import Router
+    from blueclaw.agent.side_calls import SideCaller
     from blueclaw.agent.stop import Stopped
     from blueclaw.agent.workspace import OutOfBounds
 
@@ -41,8 +39,9 @@ def update_memory(settings: Settings, store: Store, run_id: str, stop: Stop, war
     try:
         run = store.run(run_id)
         name = ModelName.parse(config.memory.model) if config.memory.model else model_of(run) or config.model.name
-        router = Router(models_for(settings, name, lambda _: None), config.model.retry_s)
-        memory_of(settings, store, Path(run.started.workspace or "")).update(run_id, router, stop)
+        memory = memory_of(settings, store, Path(run.started.workspace or ""))
+        add, forget = SideCaller(settings, store, run, name, stop).note_changes(memory.for_prompt())
+        memory.apply(add, forget, run_id)
     except (Stopped, BlueclawError, OutOfBounds, OSError) as error:
         warn(f"The memory was not updated. {error}")
 

@@ -11,8 +11,8 @@ from blueclaw.app.spooled import take_spooled_runs
 from blueclaw.background import in_background
 from blueclaw.checkouts import checkout_of
 from blueclaw.checks.judge import judge
-from blueclaw.config.location import find_project, has_config, store_url
-from blueclaw.config.paths import CONFIG_FILE
+from blueclaw.config.location import has_config, store_url
+from blueclaw.config.paths import CONFIG_FILE, find_project
 from blueclaw.errors import BlueclawError
 from blueclaw.home import data_home
 from blueclaw.store import cursors, prices, rules

@@ -14,20 +14,14 @@ from blueclaw.store.store import Store
 from blueclaw.views.diff import ExactReplayShape, StubReplayShape, exact_replay_shape, stub_replay_shape
 
 
-class ExactReport(ExactReplayShape):
-    """The result of an exact replay. `notes` are on changes in blueclaw itself, which are no difference."""
-
-    notes: list[str]
-
-
-def replay_exactly(settings: Settings, run: Run) -> ExactReport:
+def replay_exactly(settings: Settings, run: Run) -> ExactReplayShape:
     """Run today's loop on the record alone, and compare each request with the one that was sent."""
     with Store(None, settings.redactor()) as nowhere, tempfile.TemporaryDirectory() as empty:
         playback = Exact(run, nowhere.redactor)
         with rerun(settings, nowhere, run, playback, Path(empty), live_model=False, live_tools=False) as again:
             ended = again.agent.turn(run.summary.goal, Stop()).ended
     found = playback.comparison
-    return {**exact_replay_shape(run, found.requests, found.steps, playback.difference(ended)), "notes": [*found.notes]}
+    return exact_replay_shape(run, found.requests, found.steps, playback.difference(ended), [*found.notes])
 
 
 def replay_with_stubs(settings: Settings, store: Store, run: Run, stop: Stop, **options: Any) -> StubReplayShape:

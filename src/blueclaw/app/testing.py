@@ -5,7 +5,6 @@ from __future__ import annotations
 import fnmatch
 import shlex
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from blueclaw.analysis.suite_results import SuiteReport
 from blueclaw.config import trust
 from blueclaw.config.agent import ModelName
 from blueclaw.config.settings import Settings
-from blueclaw.errors import UsageError
+from blueclaw.errors import UsageError, Warn
 from blueclaw.providers.price_list import todays_rates
 from blueclaw.record.events import OWN_SOURCE
 from blueclaw.store.store import Store
@@ -28,8 +27,6 @@ from blueclaw.suite.report import case_report, model_reports, summary_of
 from blueclaw.suite.runner import Runner, SuiteOptions
 from blueclaw.suite.spec import Spec
 from blueclaw.suite.suite import Suite
-
-Warn = Callable[[str], None]
 
 
 def suite_of(
@@ -97,11 +94,11 @@ def _chosen(spec: Spec, pattern: str | None) -> list[int]:
     ]
 
 
-def check_ready(suite: Suite, store: Store, plan: SuiteOptions, warn: Warn) -> None:
+def check_ready(suite: Suite, store: Store, options: SuiteOptions, warn: Warn) -> None:
     """Says before the first run what would be wrong with every run."""
     if suite.agent:
         suite.agent.check_installed()
-    if plan.replay:
+    if options.replay:
         return
     cases, prices = [suite.spec.cases[n] for n in suite.numbers], store.price_book(str(suite.settings.project))
     judges = [suite.judge_of(case) for case in cases if case.rubric]
@@ -111,7 +108,7 @@ def check_ready(suite: Suite, store: Store, plan: SuiteOptions, warn: Warn) -> N
         if todays_rates(prices, *model):
             continue
         unpriced, fix = f"No price is known for {model}", "Set it under `prices` in blueclaw.yaml."
-        if plan.budget is not None:
+        if options.budget is not None:
             raise UsageError(f"{unpriced}, so --budget could not stop it. {fix}")
         limits_cost = model in suite.models and any(case.max_cost is not None for case in cases)
         warn(f"{unpriced}, so {'max_cost cannot pass' if limits_cost else 'no cost limit can stop it'}. {fix}")

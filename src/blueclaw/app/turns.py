@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+from blueclaw.errors import Warn
 from blueclaw.record.run import Run, Summary
 from blueclaw.store.database import UnreadableRun
 
 
-def readable_runs(turns: list[Summary], read: Callable[[str], Run], warn: Callable[[str], None]) -> list[Run]:
+def readable_runs(turns: list[Summary], read: Callable[[str], Run], warn: Warn) -> list[Run]:
     """Read each turn by its id. A damaged one is named and left out, unless there is nothing else."""
     runs = []
     for turn in turns:

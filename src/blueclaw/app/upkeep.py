@@ -10,7 +10,7 @@ from blueclaw.app.spooled import take_spooled_runs
 from blueclaw.config.settings import Settings
 from blueclaw.delivery.back_off import BackOff
 from blueclaw.error_log import log_internal_error
-from blueclaw.errors import BlueclawError
+from blueclaw.errors import BlueclawError, Warn
 from blueclaw.glance.collecting import add_observations
 from blueclaw.home import data_home
 from blueclaw.ingest.current import catch_up
@@ -24,7 +24,6 @@ EVENTS_IN_A_BURST = 10_000  # in one pause
 REPEAT_WARNING_SECONDS = 600
 
 PeriodicJob = Callable[[], str | None]  # returns a problem, if there was one
-Warn = Callable[[str], None]
 
 
 def start_upkeep(settings: Settings, store: Store, warn: Warn) -> None:

@@ -97,8 +97,9 @@ def status(project: bool, agents: tuple[str, ...], as_json: bool) -> None:
     Example:
       blueclaw hooks status
     """
-    from blueclaw.glance.hook_settings import installations
+    from blueclaw.glance.hook_settings import installations, renew_scripts
 
+    renew_scripts(data_home())
     found = [each.status() for each in installations(data_home(), project, agents)]
     shape = msgspec.to_builtins(found[0]) | {"agents": msgspec.to_builtins(found)}
     show(shape, as_json, lambda _: _lines(found))
@@ -142,7 +143,7 @@ def _for_each(action: Callable[["Installation"], None], project: bool, agents: t
     for each in installations(data_home(), project, agents):
         try:
             action(each)
-        except BlueclawError as error:
+        except (BlueclawError, OSError) as error:
             errors.append(error)
     for earlier in errors[:-1]:
         warn(str(earlier))

@@ -15,6 +15,7 @@ from blueclaw.config.settings import load_settings
 from blueclaw.errors import UsageError
 from blueclaw.ingest import jobs
 from blueclaw.ingest.importer import Importer, Report
+from blueclaw.record.redaction import encodable
 from blueclaw.sources.registry import all_sources, load_problems
 from blueclaw.store import cursors
 from blueclaw.views import text
@@ -127,16 +128,13 @@ def _progress(done: int, total: int) -> None:
 
 
 def _shape(report: Report) -> ImportShape:
-    def printable(path: str) -> str:
-        return path.encode(errors="replace").decode()
-
     return {
         "files": report.files,
         "unchanged_files": report.unchanged,
         "imported": len(report.changed),
-        "damaged_lines": {printable(path): lines for path, lines in report.damaged.items()},
+        "damaged_lines": {encodable(path): lines for path, lines in report.damaged.items()},
         "unknown_rows": dict(report.unknown),
-        "skipped": [{"path": printable(path), "problem": printable(why)} for path, why in report.skipped.items()],
+        "skipped": [{"path": encodable(path), "problem": encodable(why)} for path, why in report.skipped.items()],
     }
 
 

@@ -18,7 +18,7 @@ from blueclaw.views.output import note, show, warn
 
 
 def _any_model(text: str) -> str:
-    """Other agents call providers that blueclaw's does not, so any will do."""
+    """Check `provider/id` for any provider, since other agents call some that blueclaw's does not."""
     provider, _, model_id = text.strip().partition("/")
     if not (provider and model_id):
         raise ValueError(f"{text!r} is not provider/id, such as anthropic/claude-opus-4-6")

@@ -24,7 +24,7 @@ from blueclaw.views.suite_report import totals
 
 
 def run_with_progress(settings: Settings, suites: list[Suite], baseline: Baseline | None, choices: Json) -> SuiteReport:
-    """`choices` are the options that make up a `SuiteOptions`."""
+    """Run the suites, with a line for each trial. `choices` are the fields of `SuiteOptions`."""
     warn_untrusted([setting for setting in settings.pending if setting.name != "tools"])
     store = open_store(settings)
     with ExitStack() as stack:
@@ -32,15 +32,15 @@ def run_with_progress(settings: Settings, suites: list[Suite], baseline: Baselin
         if not choices["keep"]:
             stack.callback(remove_tree, folder)
         compares = baseline is not None or any(len(suite.models) > 1 for suite in suites)
-        plan = SuiteOptions(folder=folder, compares=compares, **choices)
+        options = SuiteOptions(folder=folder, compares=compares, **choices)
         for suite in suites:
-            check_ready(suite, store, plan, warn)
-        runner = Runner(store, str(settings.project), plan, _progress)
+            check_ready(suite, store, options, warn)
+        runner = Runner(store, str(settings.project), options, _progress)
         with stoppable(runner.stop):
-            report = run_suites(runner, suites, plan.replay, baseline)
-    if plan.keep:
+            report = run_suites(runner, suites, options.replay, baseline)
+    if options.keep:
         note(f"The workspaces are in {folder}")
-    for suite in suites if plan.record else ():
+    for suite in suites if options.record else ():
         note(f"The recordings are in {suite.recordings.folder}")
         for unused in suite.recordings.unclaimed():
             note(f"  No case uses {unused.name} now, so it can be deleted.", "dim")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, get_args
 
 import click
@@ -90,10 +89,7 @@ def history(everywhere: bool, sort: Sort, limit: int, as_json: bool) -> None:
 def _list_runs(store: Store, where: Filter, sort: Sort, limit: int, as_json: bool) -> None:
     found = store.listed(where, limit + 1 if limit else None, sort=sort)
     rows = listing.run_rows(found[: limit or None])
-    for row in rows if where.text else ():
-        row["match"] = None
-        with suppress(UsageError):  # purged or damaged since it was indexed
-            row["match"] = listing.match_shape(store.run(row["run_id"]), where.text or "")
+    listing.add_matches(rows, where.text, store.run)
     if rows or as_json:
         show(rows, as_json, lambda rows: listing.list_lines(rows, with_time=sort == "duration"))
     _end_list(store, where, rows, "run", len(found) > len(rows), as_json)

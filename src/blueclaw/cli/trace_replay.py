@@ -38,15 +38,15 @@ def explain(reference: str, model: ModelName | None, as_json: bool) -> None:
     Example:
       blueclaw trace explain last -m anthropic/claude-haiku-4-5
     """
-    from blueclaw.agent.explain import explanation
+    from blueclaw.agent.side_calls import SideCaller
     from blueclaw.agent.stop import stoppable
-    from blueclaw.cli.turns import exit_for, trusted_settings
+    from blueclaw.cli.turns import exit_for, report_progress, trusted_settings
 
     settings = trusted_settings()
     store = open_store(settings)
     run, model = store.run(reference), model or settings.config.model.name
     with stoppable() as stop, exit_for():
-        said = explanation(settings, store, run, model, stop, warn)
+        said = SideCaller(settings, store, run, model, stop, report_progress).explain()
     report = {
         "run_id": run.summary.run_id,
         "model": str(model),

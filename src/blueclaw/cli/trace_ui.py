@@ -69,7 +69,7 @@ def _usual_port_or_any() -> int:
 
 
 def _has_browser() -> bool:
-    """Without a screen, `webbrowser` would hand the terminal to a text browser, which cannot run the page."""
+    """Say whether there is a screen. Without one, `webbrowser` would start a text browser in the terminal."""
     return sys.platform != "linux" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
 
 

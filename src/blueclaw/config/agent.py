@@ -23,7 +23,6 @@ TOOL_NAMES = {
     "pdf": ("pdf_read", "pdf_search"),
     "task": ("task",),
 }
-BUILT_IN_TOOLS = tuple(TOOL_NAMES)
 DEFAULT_MODEL = "claude-sonnet-4-6"
 ASSIGNMENT = re.compile(r"([\w-]+)=(.*)", re.S)
 VARIABLE = re.compile(r"\$(?:\$|(?P<bare>[A-Za-z_]\w*)|\{(?P<braced>\w+)(?::-(?P<default>[^}]*))?\})")
@@ -83,7 +82,7 @@ class McpServer(Struct, frozen=True):
         return f"mcp:{self.url or shlex.join(self.words)}"
 
     def expanded(self, variables: Mapping[str, str]) -> tuple[McpServer, list[str]]:
-        """With `${NAME}` and `${NAME:-default}` filled in, and in values also `$NAME`; and the names not set."""
+        """Fill in `${NAME}` and `${NAME:-default}`, and in values also `$NAME`. Also returns the unset names."""
         unset = []
 
         def value_of(found: re.Match[str]) -> str:
@@ -149,10 +148,10 @@ def check_tool(entry: str) -> str:
     """An entry of `tools` in its usual form. Raises ValueError."""
     import shlex
 
-    if entry.lower() in BUILT_IN_TOOLS:
+    if entry.lower() in TOOL_NAMES:
         return entry.lower()
     if not entry.lower().startswith("mcp:") or not shlex.split(entry[4:]):
-        raise ValueError(f"{entry!r} is not one of {', '.join(BUILT_IN_TOOLS)}, mcp:<url> or mcp:<command>")
+        raise ValueError(f"{entry!r} is not one of {', '.join(TOOL_NAMES)}, mcp:<url> or mcp:<command>")
     return "mcp:" + entry[4:].strip()
 
 

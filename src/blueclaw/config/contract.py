@@ -3,8 +3,6 @@
 from blueclaw.checks.terms import Contract
 from blueclaw.config.location import has_config
 
-__all__ = ["Contract", "contract_here"]
-
 
 def contract_here() -> Contract:
     """The contract in the config that applies here, or the default one."""

@@ -7,14 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from blueclaw.config.paths import config_files, env_files, find_project
-from blueclaw.config.store_address import LOCAL, STORE_VARIABLE, check_store, without_password
+from blueclaw.config.paths import config_files, env_files
+from blueclaw.config.store_address import LOCAL, STORE_VARIABLE, check_store
 from blueclaw.errors import UsageError
 
 if TYPE_CHECKING:
     from blueclaw.config.settings import Settings
-
-__all__ = ["STORE_VARIABLE", "find_project", "has_config", "store_url", "without_password"]
 
 SEARCHED_BYTES = 1_000_000
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from blueclaw.checks.terms import Contract
-from blueclaw.config.agent import BUILT_IN_TOOLS, ContextConfig, Limits, ModelConfig, ModelText, Timeouts, ToolEntry
+from blueclaw.config.agent import TOOL_NAMES, ContextConfig, Limits, ModelConfig, ModelText, Timeouts, ToolEntry
 from blueclaw.config.glance import GlanceConfig, GuardConfig
 from blueclaw.config.server import AlertsConfig, ForwardConfig, ServerConfig
 from blueclaw.config.store_address import LOCAL, check_store
@@ -48,7 +48,7 @@ class Config(Struct, frozen=True):
 
     model: ModelConfig = field(default_factory=ModelConfig)
     workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
-    tools: list[ToolEntry] = field(default_factory=lambda: list(BUILT_IN_TOOLS))
+    tools: list[ToolEntry] = field(default_factory=lambda: list(TOOL_NAMES))
     allowlist_domains: list[Domain] = []
     allow: list[Need] = []
     context: ContextConfig = field(default_factory=ContextConfig)
@@ -65,3 +65,8 @@ class Config(Struct, frozen=True):
     server: ServerConfig = field(default_factory=ServerConfig)
     store: Annotated[str, Meta(extra={"check": check_store})] = LOCAL
     prices: dict[str, Rates] = {}
+
+    @property
+    def mcp_entries(self) -> list[str]:
+        """The entries of `tools` that name an MCP server."""
+        return [entry for entry in self.tools if entry not in TOOL_NAMES]

@@ -1,7 +1,7 @@
 """A sound and a notification, through the system's own programs."""
 
 import html
-import shutil
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -33,9 +33,19 @@ def notify(title: str, body: str) -> bool:
     return _succeeds(["notify-send", "--app-name=blueclaw", "--", title, plain])
 
 
+def output_of(*command: str, **variables: str) -> str | None:
+    """Run a program, and return what it printed, or None if it is missing or fails."""
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        return subprocess.check_output(
+            command,
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=TIMEOUT_SECONDS,
+            errors="replace",
+        )
+    return None
+
+
 def _succeeds(command: list[str]) -> bool:
-    if shutil.which(command[0]):
-        with suppress(OSError, ValueError, subprocess.SubprocessError):
-            quiet = subprocess.DEVNULL
-            return not subprocess.call(command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=TIMEOUT_SECONDS)
-    return False
+    return output_of(*command) is not None

@@ -1,6 +1,5 @@
 """The glance's small files, which several processes read and replace at once."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -9,6 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+
+from blueclaw.atomic import replace_file
 
 T = TypeVar("T")
 GUARD, CONVERSATIONS = "guard", "conversations"  # two of the glance's folders
@@ -25,22 +26,6 @@ def glance_folder(home: Path, name: str = "") -> Path:
 def name_for(session_id: str) -> str:
     """Return a file name for a conversation, whatever its id holds."""
     return sha256(session_id.encode()).hexdigest()[:24]
-
-
-def replace_file(path: Path, data: bytes, mode: int = 0o600, durable: bool = False) -> None:
-    """Write a file so that a reader meets the old content or the new, also after a full disk."""
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(data)
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
 
 
 def remove(*paths: Path) -> None:

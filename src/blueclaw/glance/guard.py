@@ -12,7 +12,7 @@ from blueclaw.glance.histories import BYTES_A_LOOK, Histories
 from blueclaw.glance.signals import Activity, subject_of
 from blueclaw.record import clock
 from blueclaw.record.challenge import challenge
-from blueclaw.record.events import Noted
+from blueclaw.record.events import GUARD_NOTE, Noted
 from blueclaw.sources.base import AgentSource
 from blueclaw.sources.hooks import GuardRequest, Moment
 from blueclaw.sources.live import LiveConversation
@@ -20,7 +20,6 @@ from blueclaw.store import journal, switches
 from blueclaw.store.people import this_user
 from blueclaw.store.store import Store
 
-STOPPED = "guard"  # the name of the note in a run that was stopped
 OPENING = "blueclaw's guard has stopped this turn:"
 
 
@@ -81,7 +80,7 @@ class Guard:
                 return False
         store, kind, now = self._store, intervention.kind, clock.now()
         if intervention.answer is None:
-            note = Noted(at=now, id=f"{STOPPED}:{now}", name=STOPPED, message=intervention.reason)
+            note = Noted(at=now, id=f"{GUARD_NOTE}:{now}", name=GUARD_NOTE, message=intervention.reason)
         else:
             note = challenge(intervention.reason, intervention.message)
             note = replace(note, at=now, attributes=note.attributes | {"answer": intervention.answer})

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from blueclaw.atomic import replace_file
 from blueclaw.errors import UsageError
 from blueclaw.glance import disk, settings_file
 from blueclaw.glance.settings_file import MARK
@@ -83,7 +84,6 @@ class Installation:
         found = HookStatus(agent=self.agent, file=str(self.path), installed=self._is_there())
         if not found.installed:
             return found
-        renew_scripts(self._home)
         content, switch = settings_file.read(self.path), None
         if self._is_own_file:
             found.guard, found.events = True, list(self.hooks.guarded_now())
@@ -145,7 +145,7 @@ def _install_script(home: Path, script: Path) -> None:
     values = {"python": sys.executable, "data": home, "spool": spool, "guarded": guard}
     assigned = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in values.items())
     heading = f'{assigned}\nblueclaw() {{ BLUECLAW_HOME=$data "$python" -P -m blueclaw "$@"; }}\n'
-    disk.replace_file(disk.glance_folder(home) / script.name, os.fsencode(heading) + script.read_bytes())
+    replace_file(disk.glance_folder(home) / script.name, os.fsencode(heading) + script.read_bytes())
 
 
 def _is_current(home: Path, script: Path) -> bool:

@@ -2,17 +2,15 @@
 
 import os
 import shlex
-import subprocess
 import sys
-from contextlib import suppress
 
 from blueclaw import processes
 from blueclaw.errors import BlueclawError, UsageError
 from blueclaw.glance.conversations import Glance
+from blueclaw.glance.desktop import output_of
 from blueclaw.processes import Terminal
 from blueclaw.record.session import Session
 
-TIMEOUT_SECONDS = 10
 WAITING = ("blocked", "failed", "responded")
 ITERM = """on run argv
     tell application id "com.googlecode.iterm2"
@@ -113,23 +111,23 @@ def jump_to(session: Session, terminal: Terminal) -> str | None:
 
 def _select_pane(tmux: list[str], terminal: Terminal) -> tuple[str, str] | None:
     """Select the pane by its tty, since a program can inherit the name of a pane that it is not in."""
-    for line in (_run(*tmux, "list-panes", "-a", "-F", "#{pane_id} #{session_id} #{pane_tty}") or "").splitlines():
+    for line in (output_of(*tmux, "list-panes", "-a", "-F", "#{pane_id} #{session_id} #{pane_tty}") or "").splitlines():
         pane, session, tty = line.split(" ", 2)
         if tty == terminal.tty if terminal.tty else pane == terminal.variables.get("TMUX_PANE"):
-            _run(*tmux, "select-window", "-t", pane, ";", "select-pane", "-t", pane)
+            output_of(*tmux, "select-window", "-t", pane, ";", "select-pane", "-t", pane)
             return pane, session
     return None
 
 
 def _show_pane(tmux: list[str], pane: str, session: str) -> bool:
-    listed = _run(*tmux, "list-clients", "-F", "#{client_activity} #{session_id} #{client_pid} #{client_name}")
+    listed = output_of(*tmux, "list-clients", "-F", "#{client_activity} #{session_id} #{client_pid} #{client_name}")
     clients = [line.split(" ", 3) for line in (listed or "").splitlines()]
     if not clients:
         return False
     # From inside tmux, the client that was last typed into is the user's. From outside, one that is there is better.
     inside = os.environ.get("TMUX", "").rsplit(",", 2)[0] == tmux[-1]
     *_, pid, name = max(clients, key=lambda client: (not inside and client[1] == session, int(client[0] or 0)))
-    _run(*tmux, "switch-client", "-c", name, "-t", pane)
+    output_of(*tmux, "switch-client", "-c", name, "-t", pane)
     if not inside:
         _raise_window(processes.terminal_of(int(pid)))
     return True
@@ -141,33 +139,19 @@ def _raise_window(terminal: Terminal) -> bool:
     if (
         program in APPLESCRIPTS
         and terminal.tty
-        and _run("osascript", "-e", APPLESCRIPTS[program], terminal.tty) is not None
+        and output_of("osascript", "-e", APPLESCRIPTS[program], terminal.tty) is not None
     ):
         return True
     if program in ("WezTerm", "") and pane.isdecimal():
         socket = {name: value for name, value in variables.items() if name == "WEZTERM_UNIX_SOCKET"}
-        done = _run("wezterm", "cli", "--no-auto-start", "activate-pane", "--pane-id", pane, **socket) is not None
+        done = output_of("wezterm", "cli", "--no-auto-start", "activate-pane", "--pane-id", pane, **socket) is not None
         if done and sys.platform == "darwin":
-            _run("open", "-a", "WezTerm")
+            output_of("open", "-a", "WezTerm")
         return done
     if window.isdecimal() and program != "vscode":
         focus = ("focus-window", f"--match=id:{window}")
         if address := variables.get("KITTY_LISTEN_ON"):
-            return _run("kitty", "@", f"--to={address}", *focus) is not None
+            return output_of("kitty", "@", f"--to={address}", *focus) is not None
         if os.environ.get("KITTY_WINDOW_ID"):  # through this terminal, where no answer can be waited for
-            _run("kitty", "@", *focus, "--no-response")
+            output_of("kitty", "@", *focus, "--no-response")
     return False
-
-
-def _run(*command: str, **variables: str) -> str | None:
-    """Run a program, and return what it printed, or None if it failed."""
-    with suppress(OSError, ValueError, subprocess.SubprocessError):
-        return subprocess.check_output(
-            command,
-            env={**os.environ, **variables},
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            timeout=TIMEOUT_SECONDS,
-            errors="replace",
-        )
-    return None

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from blueclaw.atomic import replace_file
 from blueclaw.glance import disk
 from blueclaw.record import clock
 from blueclaw.record.events import PROCESS_GONE, Batch, Noted, StepEnded
@@ -48,7 +49,7 @@ def keep(home: Path, observations: Sequence[ToolTime | Death]) -> None:
     if observations:
         with suppress(OSError):
             if stamp(path).size > MOST_BYTES:
-                disk.replace_file(path, path.read_bytes()[-MOST_BYTES // 2 :].partition(b"\n")[2])
+                replace_file(path, path.read_bytes()[-MOST_BYTES // 2 :].partition(b"\n")[2])
             with path.open("ab") as file:
                 file.write(msgspec.json.Encoder().encode_lines(observations))
 
@@ -74,7 +75,7 @@ def add_to_runs(store: Store, home: Path) -> None:
             left.append(each)
     if len(left) < len(waiting):
         store.append(batch, imported=True)
-        disk.replace_file(path, msgspec.json.Encoder().encode_lines(left))
+        replace_file(path, msgspec.json.Encoder().encode_lines(left))
 
 
 def _add_time(store: Store, timed: ToolTime, batch: Batch) -> bool:

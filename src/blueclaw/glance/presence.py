@@ -9,6 +9,7 @@ from typing import Self
 from blueclaw import processes
 from blueclaw.glance import disk
 from blueclaw.record import clock
+from blueclaw.record.redaction import encodable
 from blueclaw.sources.live import LiveConversation, Registration, names_in
 
 CHATS = "chats"
@@ -37,7 +38,7 @@ class Presence:
             live = LiveConversation(
                 session_id=session_id,
                 pid=os.getpid(),
-                cwd=os.getcwd().encode(errors="replace").decode(),
+                cwd=encodable(os.getcwd()),
                 started=now,
                 birth=process.birth if process else None,
                 registration=Registration(file=str(self._path.absolute()), written=now),

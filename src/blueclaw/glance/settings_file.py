@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from blueclaw.errors import BlueclawError, UsageError
-from blueclaw.glance import disk
+from blueclaw.atomic import replace_file, write_keeping_mode
+from blueclaw.errors import UsageError
 from blueclaw.record.messages import Json
 
 MARK = "exit 0 # blueclaw"  # ends each of our commands
@@ -37,7 +36,7 @@ def add_hooks(path: Path, wanted: dict[str, list[Json]]) -> bool:
     if original is None:
         backup_of(path).unlink(missing_ok=True)
     elif not commands_in(settings):
-        disk.replace_file(backup_of(path), original, durable=True)
+        replace_file(backup_of(path), original, durable=True)
     write(path, _formatted(settings | {"hooks": updated}, original))
     return True
 
@@ -140,8 +139,4 @@ def _formatted(settings: Json, like: bytes | None) -> bytes:
 
 def write(path: Path, data: bytes) -> None:
     """Replace a settings file, also through a link, as into a folder of dotfiles."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not os.access(target, os.W_OK):
-        raise BlueclawError(f"{target} is read-only. It was left as it is.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    disk.replace_file(target, data, stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600, durable=True)
+    write_keeping_mode(Path(os.path.realpath(path)), data, 0o600, durable=True)

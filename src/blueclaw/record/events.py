@@ -15,6 +15,7 @@ MAIN_PURPOSE = "agent"
 # Names of notes that mean the same from every source:
 USER_MESSAGE = "user_message"  # `message` is what a person typed while the run went on
 TASK_ENDED = "task_ended"  # a background task's end, with the attributes `task`, `failed` and, if known, `exit_code`
+GUARD_NOTE = "guard"  # `message` is why the guard stopped the run
 PROCESS_GONE = "process_gone"  # the process that was doing the run has been seen to die
 SUBAGENT = "agent:"  # begins the id of a span that stands for a subagent
 

@@ -81,7 +81,7 @@ class Admin:
         return handle
 
     def _models(self, request: Request) -> Response:
-        """On the connection for tokens, which no long query or commit holds up."""
+        """List the kill switch's entries, on the connection for tokens, which no long query or commit holds up."""
         self._access.require(request, "ingest", "read")
         return JSONResponse(
             [

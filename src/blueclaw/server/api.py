@@ -121,11 +121,7 @@ class Api:
     def _runs(self, query: Query) -> object:
         where = _filter(query, "limit", "offset", "sort")
         rows = listing.run_rows(self._store.listed(where, *_page(query)))
-        for row in rows if where.text else ():
-            try:
-                row["match"] = listing.match_shape(self._store.run(row["run_id"]), where.text or "")
-            except UsageError:  # damaged, or purged just now
-                row["match"] = None
+        listing.add_matches(rows, where.text, self._store.run)
         return rows
 
     def _conversations(self, query: Query) -> object:
@@ -184,7 +180,7 @@ class Api:
         return {**outline_shape(run, self._contract), "waiting_for": self._waiting_for(run), "position": position}
 
     def _waiting_for(self, run: Run) -> WaitShape | None:
-        """Another agent's transcript holds no open request for approval, but the glance knows of one."""
+        """Return what a run waits for. For another agent's open request for approval, only the glance knows."""
         if (wait := wait_shape(run)) or run.summary.status != "running":
             return wait
         for session in self._glance.sessions():
@@ -207,7 +203,7 @@ class Api:
         return run.messages(_numbered(run.calls, n, "model call").context)
 
     def _export(self, turns: list[Summary]) -> Response:
-        """The .env is read anew, since a secret may have been put there after the server started."""
+        """Return the HTML export, redacted with the .env as it is now."""
         settings = load_settings(self._settings.project)
         if settings.env_problem:
             raise UsageError(f"{settings.env_problem} An export needs it, to take its keys out.")

@@ -53,7 +53,7 @@ def limited_protocol(limit: int) -> type[asyncio.Protocol]:
             super().connection_lost(exc)
 
         def _close_if_idle(self) -> None:
-            """Uvicorn's own timer starts only after a first answer, and any byte stops it."""
+            """Close a connection with no request under way. Uvicorn's own timer starts only after a first answer."""
             if self.timeout_keep_alive_task is None and (self.cycle is None or self.cycle.response_complete):
                 self.transport.close()
             else:

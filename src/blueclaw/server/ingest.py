@@ -130,7 +130,7 @@ def _events_in(kind: str, media_type: str, data: bytes) -> tuple[Batch, Rejected
 
 
 def _sdk_events(data: bytes) -> tuple[Batch, Rejected]:
-    """A sender can add only to runs of the SDK, and cannot judge or acknowledge them."""
+    """Return a request's events. A sender can add only to runs of the SDK, and cannot judge or acknowledge them."""
     batch: Batch = {}
     faults = []
     for key, encoded_events in msgspec.json.decode(data, type=dict[str, list[msgspec.Raw]]).items():
@@ -151,5 +151,5 @@ def _sdk_events(data: bytes) -> tuple[Batch, Rejected]:
 
 
 def _without_process(event: Event) -> Event:
-    """A sender's process cannot be checked from here."""
+    """Take the sender's process out of an event, since it cannot be checked from here."""
     return replace(event, process=None) if isinstance(event, RunStarted) else event

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from blueclaw.errors import UsageError
+from blueclaw.record.redaction import encodable
 from blueclaw.store.database import StoreError
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -23,7 +24,7 @@ async def refusal(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         is_ours = isinstance(error, StoreError)
         error = HTTPException(503, str(error), {"Retry-After": "2"}) if is_ours else HTTPException(400, str(error))
-    message = error.detail.encode(errors="replace").decode()
+    message = encodable(error.detail)
     if media_type_of(request) != PROTOBUF:
         return JSONResponse({"message": message}, error.status_code, error.headers)
     # OTLP asks for a google.rpc.Status. Like that, this message has its text in field 2.

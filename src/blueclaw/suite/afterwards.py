@@ -75,7 +75,7 @@ def _fingerprint(path: Path) -> str:
 
 
 def remove_bytecode(covered: Fingerprints, root: Path) -> None:
-    """Python would run compiled code that the agent has left in place of a file that is unchanged."""
+    """Delete compiled files beside unchanged sources, since Python would run them in the sources' place."""
     folders = {os.path.dirname(path) for files in covered.values() for path in files if path.endswith(".py")}
     for folder in folders:
         if os.path.realpath(root / folder) == str(root / folder):

@@ -93,7 +93,7 @@ def _compare_cases(measure: Measure, paired: list[tuple[CaseReport, Samples]]) -
 
 
 def _comparison(measure: Measure, cases: list[Samples]) -> Comparison:
-    """Each case weighs the same in the means, however often it ran."""
+    """Compare one measure before and after. Each case weighs the same in the means, however often it ran."""
     before, after = fmean(fmean(old) for old, _ in cases), fmean(fmean(new) for _, new in cases)
     if measure == "pass_rate":
         is_worse, chance = after < before, chance_of_drop(cases)

@@ -70,7 +70,7 @@ class Fixtures:
                 write_inside(workspace, name, content.encode())
 
     def _once(self, key: object, prepare: Callable[[Path], None]) -> Path:
-        """The first trial to ask prepares the folder, and the others wait for it and share its failure."""
+        """Return the folder for a key. The first trial to ask prepares it, and the others share its result."""
         with self._lock:
             is_first, start = key not in self._prepared, self._folder / f"start-{len(self._prepared):03}"
             prepared = self._prepared.setdefault(key, Future())
@@ -105,7 +105,7 @@ class Fixtures:
 
 
 def _kept_from_the_agent(suite: Suite) -> set[Path]:
-    """The spec, its recordings and the files for `verify` give the answers away."""
+    """Return the paths that would give the answers away: the spec, its recordings and the files for `verify`."""
     spec = suite.spec
     named = {case.verify_fixture: number for number, case in enumerate(spec.cases)}
     folders = (find_fixture(spec, number, "verify_fixture") for number in named.values())

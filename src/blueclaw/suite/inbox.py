@@ -72,7 +72,7 @@ class Inbox:
         return [run for run in self._runs if run.summary.run_id not in self._kept]
 
     def _is_ours(self, summary: Summary) -> bool:
-        """A history also holds the user's own runs, and those of the trials beside this one."""
+        """Say whether a run is this trial's. A history also holds the user's own, and those of other trials."""
         return not self._history or Path(summary.project or "/").is_relative_to(self._workspace)
 
     def keep_unreported(self, prompt: str, began: int, ending: RunEnded, attributes: Json) -> Run:
@@ -116,7 +116,7 @@ class Inbox:
         return [started, replace(ending, at=max(clock.now(), run.last_seen), answer=None, **OVERRULING)]
 
     def _copy_switches(self) -> None:
-        """The SDK asks the store that it reports to whether a model is disabled."""
+        """Copy the kill switch to the trial's store, which is the one that the SDK asks."""
         copied = switches.current(self._reports)
         for model, switch in switches.current(self._store).items():
             if copied.get(model) != switch:

@@ -38,7 +38,7 @@ def project_skills(settings: Settings, case: Case, workspace: Path) -> list[Skil
 
 
 def _refuse(problem: str) -> None:
-    """A case that ran without them would say nothing about them."""
+    """Make an unreadable instruction file or skill an error, since the case would then not test it."""
     raise BlueclawError(problem)
 
 

@@ -100,7 +100,7 @@ def setting_of(case: Case, assembly: Assembly) -> Recording:
         replies=[],
         system=users_part(system_prompt(assembly.inputs)).replace(root, WORKSPACE),
         tools={spec.name: msgspec.json.encode(spec).decode() for spec in assembly.warm_up().specs},
-        servers=[entry for entry in config.tools if entry.startswith("mcp:")],
+        servers=config.mcp_entries,
         tool_groups=list(TOOL_NAMES),
         effort=config.model.effort,
         sandbox=assembly.sandbox.launcher.name if assembly.sandbox else None,

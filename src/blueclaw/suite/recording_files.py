@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from blueclaw.agent.tools.files import write_atomically
 from blueclaw.analysis.diff import changed_lines
+from blueclaw.atomic import write_keeping_mode
 from blueclaw.checks.unmet import Unmet
 from blueclaw.record.messages import Json, ToolSpec
 from blueclaw.suite.recording import Recording, map_strings
@@ -44,7 +44,7 @@ class Recordings:
         if not (one_of_several or path.exists()):
             path = self._path(number, None)
         document = _split_lines(msgspec.to_builtins(recording))
-        write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        write_keeping_mode(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
     def load(self, number: int, model: str) -> Recording | Unmet:
         """The case's recording on this model, or else any that it has, or else what is missing."""

@@ -52,7 +52,7 @@ class Replay(Playback):
         return recorded_mcp_tools([msgspec.json.decode(spec, type=ToolSpec) for spec in self.recording.tools.values()])
 
     def begin(self, case: Case, assembly: Assembly) -> list[Unmet]:
-        """Returns what the user has changed. The recorded replies answer one setting, and no other."""
+        """Compare the recording's setting with today's, and return a failure for each thing that the user changed."""
         self._assembly, self._redactor = assembly, recorded.redactor_of(case, assembly)
         old = self._redactor(self.recording)  # today's rules may find more than those of its day
         self._now = now = recorded.setting_of(case, assembly)
@@ -72,7 +72,7 @@ class Replay(Playback):
         return [_changed(what, before, after) for what, (before, after) in compared.items() if before != after]
 
     def changed_skills(self, steps: list[Step]) -> list[Unmet]:
-        """A skill's text is an instruction too, but shows only once it is loaded."""
+        """Return a failure for each loaded skill whose text differs from the recorded one."""
         changed = []
         for step in steps:
             was = self._calls[step.id].skill
@@ -83,7 +83,7 @@ class Replay(Playback):
         return changed
 
     def doubts_about_judgement(self, judge: str | None, steps: list[Step]) -> list[Unmet]:
-        """The recorded judgement holds only for the same judge, and for steps that end as they did."""
+        """Return why the recorded judgement no longer holds: another judge, or a step that ended otherwise."""
         judgement = self.recording.judgement
         if judge and judgement and judge != judgement.model:
             return [_changed("judge", [judgement.model], [judge])]

@@ -11,7 +11,7 @@ from blueclaw.suite.verdicts import runs_to_decide
 
 
 def case_report(result: CaseResult, stopped_by: str | None) -> CaseReport:
-    """`stopped_by` is what ended the suite early, if anything did."""
+    """Build a case's report. `stopped_by` is what ended the suite early, if anything did."""
     case, verdict = result.case, result.verdict
     rate, costs = ratio(result.passes, result.counted), [trial.cost for trial in result.trials]
     return CaseReport(

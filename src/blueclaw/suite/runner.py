@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from blueclaw.agent.assemble import Options
 from blueclaw.agent.routing import Throttle
 from blueclaw.agent.sandbox.temp import remove_tree
+from blueclaw.agent.side_calls import SideCaller
 from blueclaw.agent.stop import Stop, Stopped
 from blueclaw.analysis.suite_results import CaseStatus
 from blueclaw.checks.assertions import Evidence, check
@@ -74,8 +75,10 @@ class CaseResult(Struct):
 
     def add(self, trial: Trial) -> None:
         self.trials.append(trial)
-        self.passes += trial.passed
-        self.counted += trial.counts
+        if trial.counts:
+            self.counted += 1
+        if trial.passed:
+            self.passes += 1
         self.error = self.error or trial.error
 
 
@@ -83,14 +86,14 @@ class Runner:
     """Runs the trials of several specs in one pool, under one budget."""
 
     def __init__(
-        self, store: Store, project: str, plan: SuiteOptions, report: Callable[[CaseResult, Trial], None]
+        self, store: Store, project: str, options: SuiteOptions, report: Callable[[CaseResult, Trial], None]
     ) -> None:
         self.stop, self.spent = Stop(), 0.0
-        self._store, self._plan, self._report = store, plan, report
+        self._store, self._options, self._report = store, options, report
         self._prices = store.price_book(project)
-        self._fixtures = Fixtures(plan.folder, self.stop)
+        self._fixtures = Fixtures(options.folder, self.stop)
         self._throttle, self._lock = Throttle(), threading.Lock()
-        self._width = plan.jobs
+        self._width = options.jobs
         self._errors: dict[ModelName | None, int] = {}  # in a row
         self._outages: dict[ModelName | None, str] = {}
 
@@ -99,18 +102,18 @@ class Runner:
         results = self._planned(suites)
         waiting = deque((result, run) for result in results for run in range(result.planned))
         running: dict[Future[Trial], tuple[CaseResult, int, bool]] = {}
-        with ThreadPoolExecutor(self._plan.jobs) as pool:
+        with ThreadPoolExecutor(self._options.jobs) as pool:
             while True:
                 while waiting and len(running) < self._width and not self.stop.cause:
                     result, run = waiting.popleft()
-                    is_open = result.verdict == "unfinished" or (self._plan.compares and not result.error)
+                    is_open = result.verdict == "unfinished" or (self._options.compares and not result.error)
                     if is_open and result.model not in self._outages:
                         running[pool.submit(self._trial, result, run)] = (result, run, self._width > 1)
                 if not running:
                     break
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    (result, run, in_company), trial = running.pop(future), future.result()
-                    if trial.error_class == "rate_limit" and in_company:  # it may get through with fewer beside it
+                    (result, run, was_parallel), trial = running.pop(future), future.result()
+                    if trial.error_class == "rate_limit" and was_parallel:  # it may get through with fewer beside it
                         waiting.appendleft((result, run))
                     else:
                         self._take(result, trial)
@@ -127,8 +130,8 @@ class Runner:
                 for model_number, model in enumerate(suite.models):
                     spec_folder = f"spec-{spec_number:03}" if len(suites) > 1 else ""
                     model_folder = f"model-{model_number:03}" if len(suite.models) > 1 else ""
-                    folder = self._plan.folder / spec_folder / model_folder / f"case-{number:03}"
-                    planned = 1 if self._plan.replay else suite.spec.cases[number].runs
+                    folder = self._options.folder / spec_folder / model_folder / f"case-{number:03}"
+                    planned = 1 if self._options.replay else suite.spec.cases[number].runs
                     results.append(CaseResult(suite, number, model, planned, folder))
         return results
 
@@ -136,10 +139,11 @@ class Runner:
         result.add(trial)
         errors = self._errors[result.model] = self._errors.get(result.model, 0) + 1 if trial.error else 0
         is_outage = trial.error_class in ("auth", "not_found") or errors >= ERRORS_IN_A_ROW
-        if trial.error and is_outage and not self._plan.replay:
+        if trial.error and is_outage and not self._options.replay:
             self._outages.setdefault(result.model, trial.error)
         with self._lock:
-            self._width = min(self._plan.jobs, self._width + trial.counts)
+            if trial.counts and self._width < self._options.jobs:
+                self._width += 1
         self._report(result, trial)
 
     def _on_event(self, event: Event) -> None:
@@ -156,8 +160,8 @@ class Runner:
     def _spend(self, dollars: float) -> None:
         with self._lock:
             self.spent += dollars
-        if self._plan.budget is not None and self.spent > self._plan.budget:
-            self.stop.request("limit", f"The budget of ${self._plan.budget:g} is spent.")
+        if self._options.budget is not None and self.spent > self._options.budget:
+            self.stop.request("limit", f"The budget of ${self._options.budget:g} is spent.")
 
     def _trial(self, result: CaseResult, run: int) -> Trial:
         workspace = result.folder / f"run-{run:03}"
@@ -167,7 +171,7 @@ class Runner:
             trial = Trial(stopped=True)
         except (BlueclawError, OSError) as error:
             trial = Trial(error=str(error))
-        if self._plan.keep:
+        if self._options.keep:
             report = msgspec.json.encode(self._store.redactor(trial.report(result.case)))
             write_inside(workspace, ".blueclaw/result.json", msgspec.json.format(report) + b"\n")
         else:
@@ -188,7 +192,7 @@ class Runner:
             attributes={"spec": suite.spec.name, "case": case.title},
         )
         replay = None
-        if self._plan.replay:
+        if self._options.replay:
             recording = suite.recordings.load(result.number, str(options.model))
             if isinstance(recording, Unmet):
                 return Trial(failures=[recording])
@@ -206,7 +210,7 @@ class Runner:
                 self._slow_down()
         else:
             before = afterwards.fingerprints(case, workspace)
-            trial = run_own_trial(suite, self._store, case, options, self.stop, self._plan.record)
+            trial = run_own_trial(suite, self._store, case, options, self.stop, self._options.record)
         evidence, trial.evidence = trial.evidence, None
         if evidence and trial.counts:
             try:
@@ -255,7 +259,8 @@ class Runner:
                 trial.judge_cost = None if cost is None else trial.judge_cost + cost
 
         runs = [self._store.run(run_id) for run_id in trial.run_ids]  # as stored, so that no secret is sent on
-        return rubric.judged(result.suite.settings, self._store, runs, result.case.rubric, judge, self.stop, listen)
+        caller = SideCaller(result.suite.settings, self._store, runs[-1], judge, self.stop, listen)
+        return rubric.judged(caller, judge, runs, result.case.rubric, self._store.redactor)
 
 
 def _save_recording(result: CaseResult) -> None:

@@ -181,7 +181,7 @@ class Spec:
             self._document.fail((*place, "vars"), f"vars: {error}.")
 
     def _check_indentation(self, place: KeyPath, written: Defaults) -> None:
-        """An assertion that has slipped under a mapping of files would be a file, and check nothing."""
+        """Refuse an assertion that is indented under a mapping of files, where it would check nothing."""
         for mapping in ("files", "verify_files", "expected_file_contains"):
             for key in getattr(written, mapping):
                 is_like_a_key = "." not in key and get_close_matches(key, Case.__struct_fields__, cutoff=0.9)

@@ -49,7 +49,7 @@ class UndoShape(TypedDict):
     head_moved: bool  # the steps made commits or changed the branch, which an undo leaves as it is
 
 
-def changes_shape(runs: Sequence[Run]) -> list[ChangedFile]:
+def changes_by_path(runs: Sequence[Run]) -> dict[str, list[tuple[EditShape, FileChange]]]:
     """Gather the changes of some runs, oldest first, by file. One that was made and removed again is left out."""
     by_path: dict[str, list[tuple[EditShape, FileChange]]] = {}
     for run in runs:
@@ -58,10 +58,18 @@ def changes_shape(runs: Sequence[Run]) -> list[ChangedFile]:
             for change in step.changes:
                 path = change.path if folder == "/" else change.path.removeprefix(folder)
                 by_path.setdefault(path, []).append((EditShape(run_id=run.summary.run_id, step=step.index), change))
+    return {
+        path: edits
+        for path, edits in by_path.items()
+        if (edits[0][1].change, edits[-1][1].change) != ("created", "deleted")
+    }
+
+
+def changes_shape(runs: Sequence[Run]) -> list[ChangedFile]:
+    """Shape what some runs, oldest first, did to each file."""
     return [
         _changed_file(path, [edit for edit, _ in history], [change for _, change in history])
-        for path, history in sorted(by_path.items())
-        if (history[0][1].change, history[-1][1].change) != ("created", "deleted")
+        for path, history in sorted(changes_by_path(runs).items())
     ]
 
 

@@ -61,7 +61,7 @@ def short_id(session_id: str) -> str:
 
 
 def id_column(heading: str, ids: Sequence[str]) -> Column:
-    """Ids are there to be typed, so they keep their width in a narrow terminal."""
+    """Make a column of ids that keeps its width in a narrow terminal, since they are there to be typed."""
     cells = [text.fit(id, LONGEST_ID) for id in ids]
     width = max(map(text.cells, [heading, *cells]))
     return Column(heading.ljust(width), "r", [cell + " " * (width - text.cells(cell)) for cell in cells])
@@ -73,5 +73,5 @@ def folder_name(path: str | None) -> str:
 
 
 def path_end(path: str) -> str:
-    """A long path is told from others by its end."""
+    """Shorten a long path to its end."""
     return f"…{path[1 - LONGEST_PATH :]}" if len(path) > LONGEST_PATH else path

@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 
 from blueclaw.checks.terms import Contract
 from blueclaw.record.challenge import challenge_in
-from blueclaw.record.events import USER_MESSAGE, StepStatus
+from blueclaw.record.events import GUARD_NOTE, USER_MESSAGE, StepStatus
 from blueclaw.record.messages import text_of
 from blueclaw.record.run import ModelCall, Run, Step, Summary
 from blueclaw.views import text
@@ -24,7 +24,7 @@ from blueclaw.views.shapes import (
     thinking_of,
     wait_shape,
 )
-from blueclaw.views.show import GUARD_NOTE, compaction_text, totals
+from blueclaw.views.show import compaction_text, totals
 from blueclaw.views.step_detail import step_detail
 
 LISTED_STEPS = 3  # a longer stretch of steps is folded into one line

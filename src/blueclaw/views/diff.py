@@ -88,6 +88,7 @@ class ExactReplayShape(TypedDict):
     steps: int
     result: ReplayResult
     difference: RequestDifferenceShape | None
+    notes: list[str]  # on changes in blueclaw itself, which are no difference
 
 
 def diff_shape(a: Run, b: Run, full: bool = False) -> DiffShape:
@@ -268,7 +269,9 @@ def stub_replay_lines(report: StubReplayShape) -> Iterator[str]:
         yield f"Result: {text.paint('MATCH', 'green')} (same tools, same arguments)"
 
 
-def exact_replay_shape(run: Run, requests: int, steps: int, difference: Difference | None) -> ExactReplayShape:
+def exact_replay_shape(
+    run: Run, requests: int, steps: int, difference: Difference | None, notes: list[str]
+) -> ExactReplayShape:
     """Shape the outcome of an exact replay that rebuilt this many requests and steps."""
     return {
         "run_id": run.summary.run_id,
@@ -276,6 +279,7 @@ def exact_replay_shape(run: Run, requests: int, steps: int, difference: Differen
         "steps": steps,
         "result": "DIVERGED" if difference else "MATCH",
         "difference": _request_difference(difference) if difference else None,
+        "notes": notes,
     }
 
 

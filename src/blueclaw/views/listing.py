@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NotRequired, TypedDict
 
+from blueclaw.errors import UsageError
 from blueclaw.record.clock import iso
 from blueclaw.record.events import USER_MESSAGE
 from blueclaw.record.query import ConversationSummary, Listed, Spend
@@ -235,6 +237,15 @@ def _short_ids(rows: Sequence[ConversationRow]) -> list[str]:
     return ids
 
 
+def add_matches(rows: list[RunRow], query: str | None, read: Callable[[str], Run]) -> None:
+    """Give each row of a search the place of its words. `read` takes a run's id."""
+    if query:
+        for row in rows:
+            row["match"] = None
+            with suppress(UsageError):  # purged or damaged since it was indexed
+                row["match"] = match_shape(read(row["run_id"]), query)
+
+
 def match_shape(run: Run, query: str) -> MatchShape | None:
     """Where in the run the search's words occur: as one phrase if they do, and otherwise where most of them are."""
     terms = [re.findall(r"[^\W_]+", term) for term in search_terms(query)]
@@ -253,7 +264,7 @@ def match_shape(run: Run, query: str) -> MatchShape | None:
 
 
 def _pattern(words: list[str]) -> re.Pattern[str]:
-    """As in the index, a match begins where a word does."""
+    """Compile a search for these words in a row. As in the index, a match begins where a word does."""
     start = r"(?<![^\W_])" if words and words[0].isascii() else ""
     return re.compile(start + r"[\W_]{0,20}".join(map(re.escape, words)), re.I)
 

@@ -8,6 +8,7 @@ from blueclaw.record.findings import CLAIM
 from blueclaw.record.run import Run
 from blueclaw.views import text
 from blueclaw.views.audit import counted, style_of
+from blueclaw.views.changes import changes_by_path
 
 
 def receipt(run: Run, room: int) -> tuple[str, str]:
@@ -16,7 +17,7 @@ def receipt(run: Run, room: int) -> tuple[str, str]:
     others = ("refused" if one.rule == "refused" else one.check for one in alarms if one.check != CLAIM)
     behaviour = dict.fromkeys(name.replace("_", " ") for name in others)
     rest = [_commands(run), _claims(run), *behaviour, "second answer" if challenge_in(run) else None]
-    paths, partial = _changed(run), any(step.changes_partial for step in run.steps)
+    paths, partial = list(changes_by_path([run])), any(step.changes_partial for step in run.steps)
     files = f"{text.count(len(paths), 'file')}{' or more' if partial else ''} changed"
     spare = room - text.cells(f"Receipt: {text.joined([files, *rest])} ()")
     names = f" ({text.fit(', '.join(paths[:20]), spare)})" if paths and spare >= min(8, len(paths[0])) else ""
@@ -25,16 +26,6 @@ def receipt(run: Run, room: int) -> tuple[str, str]:
         f"Receipt: {text.joined([files + names, *rest])}",
         "red" if "red" in styles else "yellow" if styles else "dim",
     )
-
-
-def _changed(run: Run) -> list[str]:
-    """The files that the turn changed, without those that it both made and removed."""
-    first: dict[str, str] = {}
-    last: dict[str, str] = {}
-    for change in (change for step in run.steps for change in step.changes):
-        first.setdefault(change.path, change.change)
-        last[change.path] = change.change
-    return [path for path in first if (first[path], last[path]) != ("created", "deleted")]
 
 
 def _commands(run: Run) -> str:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from blueclaw.record import clock
 from blueclaw.record.session import Session
+from blueclaw.sources.live import QUESTION
 from blueclaw.views import text
+from blueclaw.views.columns import folder_name
 
 
 class Indicator(NamedTuple):
@@ -77,7 +79,7 @@ def session_shape(session: Session) -> SessionShape:
         "cwd": session.cwd,
         "pid": session.pid,
         "since": clock.iso(session.since),
-        "project": _project(session),
+        "project": folder_name(session.cwd) or None,
         "branch": session.branch,
         "title": session.title,
         "key": session.key,
@@ -117,7 +119,7 @@ def short_id(session: Session) -> str:
 
 def name_of(session: Session) -> str:
     """Return the project, with its host if that is another."""
-    project = _project(session) or short_id(session)
+    project = folder_name(session.cwd) or short_id(session)
     return f"{session.host}:{project}" if session.host else project
 
 
@@ -206,7 +208,7 @@ def _cells(session: Session, now: int, room: int) -> dict[str, text.Cell]:
 
 
 def _detail(session: Session, now: int) -> str:
-    if session.reason == "asks a question" and session.subject:  # the question says enough
+    if session.reason == QUESTION and session.subject:  # the question says enough
         return _marks(session) + session.subject
     if session.state == "blocked" and session.subject:  # and so does the command
         return _doing(replace(session, reason=""))
@@ -229,10 +231,6 @@ def _marks(session: Session) -> str:
 
 def _full_name(session: Session) -> str:
     return text.joined([name_of(session), session.title or session.branch])
-
-
-def _project(session: Session) -> str | None:
-    return session.cwd and (session.cwd.rstrip("/").rpartition("/")[2] or session.cwd)
 
 
 def _context_share(session: Session) -> float | None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blueclaw.record.events import MAIN_PURPOSE, USER_MESSAGE
+from blueclaw.record.events import GUARD_NOTE, MAIN_PURPOSE, USER_MESSAGE
 from blueclaw.record.messages import Json
 from blueclaw.views import text
 from blueclaw.views.audit import FindingShape, finding_lines
@@ -22,7 +22,6 @@ from blueclaw.views.shapes import (
 
 GOAL_CHARACTERS = 600
 FILE_MARKS = {"created": "+", "changed": "~", "deleted": "-"}
-GUARD_NOTE = "guard"  # the name of the note that says why the guard stopped another agent
 REMARK_INDENT = " " * 7
 Remark = tuple[str, str]  # a line of text, and its style
 

@@ -31,7 +31,7 @@ def step_detail(step: Step, run: Run) -> str:
 
 
 def _paths_among_arguments(step: Step) -> list[str]:
-    """For sources that do not name a step's files. A search also has a `path`, but its pattern says more."""
+    """Find a step's files in its arguments, for sources that do not name them. A search has none."""
     if "pattern" in step.input or "query" in step.input:
         return []
     return [value for name, value in step.input.items() if name.endswith("path") and isinstance(value, str)]

@@ -83,7 +83,7 @@ def timeline_shape(run: Run) -> TimelineShape:
 
 
 def _rows(run: Run) -> Iterator[StepRow | CallRow]:
-    """Cumulative time runs separately for tools and for the model, and counts an overlap once."""
+    """Yield a row for each step and call. Tools and the model each have a cumulative time, without overlaps."""
     spans: list[Step | ModelCall] = sorted([*run.steps, *run.calls], key=lambda span: span.start)
     total, reached = {Step: 0, ModelCall: 0}, {Step: 0, ModelCall: 0}
     numbers = index_by_id(run.steps)

@@ -177,7 +177,7 @@ class _EventReader:
                 self.draft.blocks.append(Thinking("", text_at(block, "data"), "anthropic", encrypted=True))
 
     def _count(self, usage: Any, stop_details: Any = None) -> None:
-        """Each report is a running total, and may leave out what has not changed, or give it as 0."""
+        """Merge a report of usage. Each is a running total, and may omit what has not changed or give it as 0."""
         if isinstance(usage, dict):
             self.usage |= {name: value for name, value in usage.items() if value or self.usage.get(name) is None}
             self.draft.count(self.usage)

@@ -47,7 +47,7 @@ def connect(settings: Settings, name: ModelName) -> Model:
 
 
 def _usual_api(provider: str, base_url: str | None, model_id: str) -> str:
-    """Responses where OpenAI's own models are served, since the newer ones refuse tools on Chat Completions."""
+    """Choose Responses where OpenAI's models are served, since the newer ones refuse tools on Chat Completions."""
     address = urlsplit(base_url or "https://api.openai.com/v1")
     host = address.hostname or ""
     at_openai = host == "api.openai.com" or host.endswith(".api.openai.com")

@@ -131,7 +131,7 @@ def _chunks(response: Any) -> Iterator[Any]:
 
 
 def _for_mistral(wires: list[Json]) -> list[Json]:
-    """Mistral refuses a user's message right after a tool's, and a call id that is not nine letters or digits."""
+    """Adapt messages to Mistral, which wants a reply after a tool's result, and ids of nine letters or digits."""
 
     def accepted(call_id: str) -> str:
         return call_id if MISTRAL_ID.fullmatch(call_id) else hashlib.sha256(call_id.encode()).hexdigest()[:9]
@@ -235,7 +235,7 @@ class _ChunkReader:
                 self.draft.received(text_at(piece, text_field))
 
     def _take_call(self, piece: Any) -> None:
-        """Some servers give every call the index 0, or none; a new id then starts a new call."""
+        """Add a piece to its tool call. Some servers give every call the index 0, so a new id starts a new call."""
         index, call_id, name = get(piece, "index"), text_at(piece, "id"), text_at(piece, "function", "name")
         call = next((call for call in reversed(self._calls) if call["index"] == index), None)
         if call is None or (call_id and name and call["id"] not in ("", call_id)):

@@ -34,7 +34,7 @@ def import_heavy(name: str) -> Any:
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """An SDK makes so many lasting objects that collecting garbage while it loads costs a third more."""
+    """Pause the garbage collector, which would make an SDK take a third longer to load."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from blueclaw.agent.watching import FileStamp
+from blueclaw.agent.watching import FileStamp, stamp_of
+from blueclaw.atomic import replace_file
 from blueclaw.store.snapshots import ABSENT, NOT_KEPT, Snapshots, Version, content_id
 
 MAX_FILE_BYTES = 100_000_000
@@ -25,10 +26,7 @@ class VersionReader:
         """Return a path's stamp. Given `folders`, a cache, a path that lies behind a link counts as absent."""
         if folders is not None and not _is_real_folder(self._root, os.path.dirname(path), folders):
             return None
-        try:
-            return FileStamp.of(os.lstat(f"{self._root}/{path}"))
-        except OSError:
-            return None
+        return stamp_of(f"{self._root}/{path}")
 
     def version(self, path: str, stamp: FileStamp | None, keep: bool = True) -> Version:
         """Return the version of a path that has this stamp."""
@@ -106,22 +104,6 @@ def write_versions(root: Path, wanted: Mapping[str, Version], read: Callable[[st
             if os.path.realpath(folder) == str(folder) and folder.is_dir():
                 folder.chmod(stat.S_IMODE(modes[folder]))
     return failures
-
-
-def replace_file(path: Path, data: bytes, mode: int | None) -> None:
-    """Write a file or a link in one go, so that a full disk or a crash leaves the old one whole."""
-    draft = path.with_name(f".blueclaw-{os.urandom(6).hex()}")
-    try:
-        if mode and stat.S_ISLNK(mode):
-            draft.symlink_to(os.fsdecode(data))
-        else:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if mode else 0o666), "wb") as file:
-                file.write(data)
-            if mode:
-                draft.chmod(stat.S_IMODE(mode))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _remove_folder(folder: Path) -> None:

@@ -13,6 +13,7 @@ from blueclaw.agent.snapshots.files import STEP_BYTES, VersionReader
 from blueclaw.agent.watching import FileStamp, walk
 from blueclaw.agent.workspace import Workspace, is_env_file
 from blueclaw.diffs import hunks_between
+from blueclaw.errors import Warn
 from blueclaw.record.events import FileChange
 from blueclaw.record.messages import Json
 from blueclaw.record.searchable import values_in
@@ -43,13 +44,7 @@ class StepChanges:
     """The paths that one step writes, from the workspace's root."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        snapshots: Snapshots,
-        run: str,
-        step: str,
-        redact: Callable[[str], str],
-        warn: Callable[[str], None],
+        self, workspace: Workspace, snapshots: Snapshots, run: str, step: str, redact: Callable[[str], str], warn: Warn
     ) -> None:
         self._workspace, self._snapshots, self._run, self._step, self._redact = workspace, snapshots, run, step, redact
         self._written: dict[str, Written] = {}
@@ -75,7 +70,7 @@ class StepChanges:
                         self._moved.add(path)
 
     def begin_scan(self) -> None:
-        """Leave word that this step's changes will be seen only afterwards, in case blueclaw does not live to."""
+        """Store a marker by which an undo can still find this step's changes if blueclaw is killed."""
         self._scan = self._snapshots.begin_change(self._run, self._step, "", ABSENT)
 
     def after_write(self, path: str, old: Version, stamp: FileStamp | None, uncertain: bool) -> None:
@@ -100,7 +95,7 @@ class StepChanges:
 
     @contextmanager
     def _despite_failure(self) -> Iterator[None]:
-        """A full disk must not stop a step, which may be the one that frees space."""
+        """Turn a failure to keep files into a warning. On a full disk, this step may be the one that frees space."""
         try:
             yield
         except sqlite3.Error as error:

@@ -3,7 +3,6 @@
 import sqlite3
 import stat
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -14,7 +13,7 @@ from blueclaw.agent.snapshots.start import MAX_NEW_FILES, StartReader, committed
 from blueclaw.agent.snapshots.step import StepChanges, names_file
 from blueclaw.agent.watching import FileStamp, FolderWatcher
 from blueclaw.agent.workspace import Workspace
-from blueclaw.errors import BlueclawError
+from blueclaw.errors import BlueclawError, Warn
 from blueclaw.record.messages import Json
 from blueclaw.record.writer import short_id
 from blueclaw.store.snapshots import ABSENT, Action, Snapshots, Version, content_id
@@ -24,7 +23,7 @@ from blueclaw.store.store import Store
 class ChangeTracker:
     """Gives each step its `StepChanges`. Where changes are not `lasting`, they serve only for diffs."""
 
-    def __init__(self, workspace: Workspace, store: Store, lasting: bool, warn: Callable[[str], None]) -> None:
+    def __init__(self, workspace: Workspace, store: Store, lasting: bool, warn: Warn) -> None:
         self._workspace, self._store, self._warn = workspace, store, warn
         self._steps: dict[str, StepChanges] = {}
         self._scanner: _Scanner | None = None
@@ -105,7 +104,7 @@ class ChangeTracker:
             self.snapshots.set_start(run, start)
 
     def _forget_purged_elsewhere(self) -> None:
-        """A team's runs can be purged from another machine."""
+        """Delete the files kept for runs that another machine has purged from the team's store."""
         kept = self.snapshots.runs()
         with suppress(BlueclawError):
             present = self._store.db.column("SELECT run_id FROM runs WHERE run_id IN ?", (kept,)) if kept else []

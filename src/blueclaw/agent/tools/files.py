@@ -1,7 +1,6 @@
 """file_read, file_write and file_edit."""
 
 import codecs
-import os
 import re
 from itertools import islice
 from pathlib import Path
@@ -10,10 +9,11 @@ from msgspec import Struct
 
 from blueclaw.agent.history import SHOWN_BYTES
 from blueclaw.agent.images import image_of, media_type_of
-from blueclaw.agent.snapshots.files import replace_file
 from blueclaw.agent.snapshots.tracker import ChangeTracker
 from blueclaw.agent.tools.base import Scope, Tool, ToolError, tool
-from blueclaw.agent.workspace import Workspace, stamp_of
+from blueclaw.agent.watching import stamp_of
+from blueclaw.agent.workspace import Workspace
+from blueclaw.atomic import write_keeping_mode
 from blueclaw.record.events import MAX_OUTPUT_BYTES, StepEnded
 from blueclaw.record.redaction import PLACEHOLDER
 
@@ -90,7 +90,7 @@ def file_tools(workspace: Workspace, tracker: ChangeTracker, notes: Path) -> lis
         data = new.encode(encoding, "surrogateescape" if encoding == "utf-8" else "surrogatepass")
         for written in (*(folder for folder in reversed(path.parents) if not folder.exists()), path):
             tracker.of(scope.step).before_write(str(written.relative_to(workspace.root)))
-        write_atomically(path, data)
+        write_keeping_mode(path, data)
         return len(data)
 
     return [
@@ -107,14 +107,6 @@ def regular_file(path: Path, name: str) -> Path:
     if not path.is_file():
         raise ToolError(f"{name} is not a regular file.", "schema")
     return path
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Create or replace a file, and keep its mode. A full disk or a crash leaves the old file whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(f"{path.name} is read-only.")
-    replace_file(path, data, path.stat().st_mode if path.exists() else None)
 
 
 def _read(workspace: Workspace, path: Path, arguments: FileRead) -> str | StepEnded:

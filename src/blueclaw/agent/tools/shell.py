@@ -204,7 +204,7 @@ class Commands:
         return set_aside
 
     def _loses_work(self, damage: Damage, sandbox: Sandbox, scope: Scope) -> bool:
-        """Removing loses work where git sees edits, or new files among tracked ones."""
+        """Say whether a command wipes, or removes paths where git sees edits or new files among tracked ones."""
         if damage.wipes or not damage.removed:
             return damage.wipes
         top = self._workspace.top

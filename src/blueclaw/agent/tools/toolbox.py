@@ -17,7 +17,7 @@ from blueclaw.agent.workspace import OutOfBounds
 from blueclaw.errors import BlueclawError
 from blueclaw.record.events import ErrorClass, StepEnded, StepStarted, kept_output
 from blueclaw.record.messages import ToolCall, ToolSpec
-from blueclaw.record.redaction import PLACEHOLDER
+from blueclaw.record.redaction import PLACEHOLDER, encodable
 
 AroundStep = Callable[[Turn, ToolCall, Callable[[], StepEnded]], StepEnded]
 ERROR_CLASSES: dict[type[Exception], ErrorClass] = {
@@ -121,5 +121,5 @@ class Toolbox:
 
 
 def _within_limit(outcome: StepEnded, output: str) -> StepEnded:
-    kept, dropped = kept_output(output.encode(errors="replace").decode())
+    kept, dropped = kept_output(encodable(output))
     return replace(outcome, output=kept, dropped_bytes=dropped)

@@ -85,7 +85,7 @@ def _search(query: str, seconds: float) -> str:
 
 
 def _host_of(url: str) -> str:
-    """As the client that will make the request reads it, so the check and the request cannot disagree."""
+    """Return a URL's host as the HTTP client reads it, so that the check and the request cannot disagree."""
     import httpx2
 
     try:

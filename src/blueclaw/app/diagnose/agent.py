@@ -47,7 +47,7 @@ def check_models(settings: Settings) -> Iterator[Diagnosis]:
 
 def check_mcp_servers(settings: Settings) -> Iterator[Diagnosis]:
     """Start or reach each configured MCP server, and ask it for its tools."""
-    entries = [entry for entry in settings.config.tools if entry.startswith("mcp:")]
+    entries = settings.config.mcp_entries
     if not entries:
         return
     from blueclaw.agent.tools.mcp import McpServers

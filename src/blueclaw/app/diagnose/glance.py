@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from blueclaw.app.diagnose.diagnosis import Diagnosis
 from blueclaw.config.settings import Settings
 from blueclaw.errors import UsageError
-from blueclaw.glance.hook_settings import installations
+from blueclaw.glance.hook_settings import installations, renew_scripts
 from blueclaw.record import clock
 
 UNFAMILIAR_FOR = 7 * clock.DAY
@@ -13,6 +13,7 @@ UNFAMILIAR_FOR = 7 * clock.DAY
 
 def check_hooks(settings: Settings) -> Iterator[Diagnosis]:
     """Check the hooks that are installed for the user and for this project."""
+    renew_scripts(settings.home)
     every = (each for project in (False, True) for each in installations(settings.home, project))
     for each in {each.path: each for each in every}.values():
         try:

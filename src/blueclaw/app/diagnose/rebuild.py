@@ -36,7 +36,7 @@ def rebuild(store: Store, note: Callable[[str], None]) -> None:
 
 
 def _help(share: int, shares: int) -> None:
-    """Whatever this leaves undone, the main process does afterwards, and it reports any failure."""
+    """Summarise one share of the runs. The main process does what this leaves undone, and reports failures."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(50_000, 20, 20)
     with suppress(BlueclawError), opened_store() as store:

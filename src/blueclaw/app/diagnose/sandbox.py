@@ -66,7 +66,7 @@ def check_sandbox(settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _is_installed(name: str) -> bool:
-    """On macOS, /usr/bin/java is there without any Java."""
+    """Say whether a program is on PATH. On macOS, /usr/bin/java is there without any Java."""
     found = shutil.which(name)
     if sys.platform == "darwin" and found == "/usr/bin/java":
         return any(Path("/Library/Java/JavaVirtualMachines").glob("*"))

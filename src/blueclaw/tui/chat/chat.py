@@ -19,6 +19,7 @@ from blueclaw.errors import BlueclawError
 from blueclaw.glance.presence import Presence
 from blueclaw.record.events import Event
 from blueclaw.record.query import Filter
+from blueclaw.record.redaction import encodable
 from blueclaw.tui.chat.commands import COMMANDS, run_command
 from blueclaw.views import text
 from blueclaw.views.output import note, show_lines, warn
@@ -65,7 +66,7 @@ class Chat:
                 line = self._waiting.popleft() if self._waiting else read()
                 if line is None or line.strip().lower() in LEAVING:
                     return
-                self._take(line.strip().encode(errors="replace").decode())
+                self._take(encodable(line.strip()))
 
     @contextmanager
     def working(self) -> Iterator[Stop]:

@@ -116,7 +116,7 @@ class LiveTurn:
         self._live.refresh()
 
     def _leave_out_wait(self, asked: ApprovalAsked, decided: ApprovalDecided) -> None:
-        """The time that the user takes to answer is not the step's."""
+        """Take the time that the user took to answer out of the step's time."""
         if step := self._steps.get(asked.step or ""):
             self._steps[step.id] = replace(step, at=step.at + decided.at - asked.at)
 
