@@ -221,7 +221,7 @@ def test_a_fault_of_its_own_lets_the_agent_go_on(world, desk, agent, monkeypatch
     for text in (script.read_text().replace("python=", "python=/missing", 1), "if then (", None):
         script.write_text(text) if text else script.unlink()
         assert through_sh(world.data, "answer", payload + b" " * 200_000) is None
-        fix = desk.installation().status().fix
+        fix = world.json("hooks", "status", status=0 if text else 1)["fix"]
         if text:  # a script that is there has been renewed
             assert fix is None
         else:
