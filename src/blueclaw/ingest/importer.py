@@ -70,7 +70,8 @@ class Importer:
                     report.files += 1
                 if progress:
                     progress(done, total)
-            if pending.size > BYTES_A_COMMIT:
+            # Commits shrink towards the end, since the workers are idle during the last.
+            if pending.size > (min(BYTES_A_COMMIT, (total - done) // 10) if is_large else BYTES_A_COMMIT):
                 pending.commit()
         pending.commit()
         report.left_work = is_large

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 MOST_WORKERS = 4
+SAMPLES, SAMPLE_BYTES = 16, 200_000  # about what the redactor reads while the price list loads
 PIECES_AHEAD = 64  # that a worker makes while the parent commits, or waits for another worker's long file
 
 
@@ -52,6 +54,18 @@ class Preparer:
         self._repositories = Repositories(
             lambda: filter(None, (source.checkout_of(path) for path, source in files.items() if source))
         )
+
+    def load_shared(self, jobs: list[Job]) -> None:
+        """Load the price list and build the redactor's tables, side by side, so that forked workers inherit both."""
+        sample = bytearray()
+        for job in sorted(jobs, key=lambda job: job.size)[-SAMPLES:]:
+            with suppress(OSError), open(job.path, "rb") as file:
+                sample += file.read(SAMPLE_BYTES)
+        self._redactor.build_tables(b"")  # its set-up is Python, which would hold up the other thread
+        building = threading.Thread(target=self._redactor.build_tables, args=(bytes(sample),))
+        building.start()
+        load_price_list()
+        building.join()
 
     def pieces(self, job: Job) -> Iterator[Piece]:
         """Yield a file's pieces. Whatever goes wrong costs only the rest of that file."""
@@ -101,7 +115,7 @@ def in_other_processes(preparer: Preparer, jobs: list[Job]) -> Iterator[tuple[Jo
         # Events hold no cycles, and looking for some takes a tenth of the time. The workers inherit this.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(200_000)
-        load_price_list()  # once, and not in each worker
+        preparer.load_shared(jobs)
         for number in range(workers):
             ours, theirs = multiprocessing.Pipe(duplex=False)
             pipes.append(stack.enter_context(ours))
@@ -132,7 +146,6 @@ def _shared_out(jobs: list[Job], workers: int) -> dict[str, int]:
 
 def _work(pipe: Connection, others: list[Connection], preparer: Preparer, jobs: list[Job]) -> None:
     import queue
-    import threading
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()

@@ -44,7 +44,7 @@ ErrorClass = Literal[
 Time = Annotated[int, Meta(ge=0, le=LATEST + DAY)]
 
 
-class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
     at: Time
     id: str = ""  # the source's id for the call, step or approval that this is about
     part: str = ""  # tells apart several reports of one fact; the fold merges them

@@ -150,5 +150,9 @@ def nests_too_deep(value: Any, allowed: int = MAX_INPUT_DEPTH) -> bool:
     """Whether JSON data is nested too deeply for code to recurse through it."""
     if not isinstance(value, dict | list):
         return False
-    items = value.values() if isinstance(value, dict) else value
-    return allowed == 0 or any(nests_too_deep(item, allowed - 1) for item in items if type(item) is not str)
+    if allowed == 0:
+        return True
+    for item in value.values() if isinstance(value, dict) else value:  # `any` takes twice as long
+        if type(item) is not str and nests_too_deep(item, allowed - 1):
+            return True
+    return False

@@ -72,6 +72,10 @@ class Redactor:
         """Redacts several values."""
         return [value if self._is_clean(value) else self._walk(value) for value in values]
 
+    def build_tables(self, sample: bytes) -> None:
+        """Speed up later searches of such data. RE2 builds its tables as it reads, and lets other threads run."""
+        self._search.may_hold_a_secret(sample)
+
     def _is_clean(self, value: object) -> bool:
         try:
             return not self._search.may_hold_a_secret(msgspec.msgpack.encode(value))

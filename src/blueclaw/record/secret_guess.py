@@ -105,6 +105,7 @@ def _is_word(text: str) -> bool:
     return text.isupper() or re.search("[aeiouy]", text, re.I) is not None
 
 
+@lru_cache(4096)
 def is_secret(kind: NameKind, value: str, may_be_code: bool = False) -> bool:
     """Whether this value of a name of that kind is a secret. `may_be_code` is for one that stands without quotes."""
     value = value[:LONGEST_JUDGED]

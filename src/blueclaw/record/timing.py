@@ -92,6 +92,8 @@ def covered(intervals: Iterable[Interval]) -> int:
     """The time that lies in at least one of the intervals."""
     total = reached = 0
     for start, end in sorted(intervals):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
+        if start > reached:
+            reached = start
+        if end > reached:
+            total, reached = total + end - reached, end
     return total

@@ -23,11 +23,14 @@ DICTIONARY = (
 )
 
 _zstd = threading.local()
+_blake = hashlib.blake2b(digest_size=8)
 
 
 def key_hash(key: str) -> int:
     """The 64 bits by which a key is stored."""
-    return int.from_bytes(hashlib.blake2b(key.encode("utf-8", "replace"), digest_size=8).digest(), signed=True)
+    hashed = _blake.copy()  # quicker than making one
+    hashed.update(key.encode("utf-8", "replace"))
+    return int.from_bytes(hashed.digest(), signed=True)
 
 
 def packed(json: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """The tables that are the record itself: runs and their events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,14 +17,14 @@ STALE_SUMMARY, STALE_INDEX, STALE_AUDIT = 1, 2, 4
 Numbered = dict[int, Event]  # by sequence number
 
 
-class Row(Struct, array_like=True):
+class Row(Struct, array_like=True, gc=False):
     """An event as it is stored. A context's messages are kept apart, and named by their digests."""
 
     key: int
     body: bytes
     session: str | None = None
     digests: bytes | None = None
-    messages: list[tuple[bytes, bytes]] = []  # digest and body
+    messages: Sequence[tuple[bytes, bytes]] = ()  # digest and body
 
 
 def row_of(key: str, event: Event, json: bytes) -> Row:

@@ -30,7 +30,7 @@ def pack(messages: Iterable[Message]) -> tuple[bytes, list[tuple[bytes, bytes]]]
 
 
 def grouped(
-    rows: list[tuple[bytes, bytes]], after: bytes = b"", count: int = 0
+    rows: Sequence[tuple[bytes, bytes]], after: bytes = b"", count: int = 0
 ) -> tuple[bytes, list[tuple[bytes, bytes]]]:
     """As `pack`, from the messages' rows. They follow the `count` stored messages that the digests `after` name."""
     level, earlier, rest = [digest for digest, _ in rows], _split(after), b""
@@ -44,7 +44,7 @@ def grouped(
         bodies = [GROUP_START + group.hex().encode() + GROUP_END for group in groups]
         level = [*map(_digest, bodies)]
         rows = [*rows, *zip(level, bodies, strict=True)]
-    return b"".join(earlier) + rest, rows
+    return b"".join(earlier) + rest, list(rows)
 
 
 def holds(db: Database, session: str, digests: bytes) -> bool:

@@ -16,7 +16,7 @@ from blueclaw.store.database import Database
 MOST_CHARACTERS = 2000
 # These scripts put no spaces between words, so each character is indexed as a word.
 UNSPACED_LETTER = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-UNSPACED = re.compile(f"{UNSPACED_LETTER}{UNSPACED_LETTER}*")  # `re` finds this several times as fast as with `+`
+UNSPACED = f"{UNSPACED_LETTER}{UNSPACED_LETTER}*"  # `re` finds this several times as fast as with `+`
 
 
 class Document(Struct):
@@ -173,4 +173,4 @@ def _terms(text: str) -> list[str]:
 
 
 def _spaced(text: str) -> str:
-    return text if text.isascii() else UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+    return text if text.isascii() else re.sub(UNSPACED, lambda run: f" {' '.join(run[0])} ", text)

@@ -49,12 +49,12 @@ class Tokens(Struct):
 
     def fields(self) -> dict[str, Any]:
         """Return the counts as fields of `CallEnded`."""
-        counts = (self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens, self.output_tokens)
-        own = [each for each in self.iterations or () if each.type == "message"]  # the total splits only the first's
-        long_writes = max(self._long_writes, sum(each._long_writes for each in own))
+        writes, long_writes = self.cache_creation_input_tokens or 0, self._long_writes
+        if self.iterations:  # the total splits only the first's
+            long_writes = max(long_writes, sum(each._long_writes for each in self.iterations if each.type == "message"))
         return {
-            "usage": Usage(*[count or 0 for count in counts]),
-            "cache_write_1h_tokens": min(long_writes, self.cache_creation_input_tokens or 0),
+            "usage": Usage(self.input_tokens or 0, self.cache_read_input_tokens or 0, writes, self.output_tokens or 0),
+            "cache_write_1h_tokens": min(long_writes, writes),
             "web_searches": (self.server_tool_use and self.server_tool_use.web_search_requests) or 0,
             "variant": billing_terms(self),
         }
