@@ -197,3 +197,13 @@ def test_a_command_in_the_background_ends_as_its_task_does(tmp_path, ending, exp
     talk.user(f"<task-notification><task-id>b1</task-id>{ending}</task-notification>")
     (run,) = runs_of(tmp_path, talk.rows)
     assert (run.steps[0].status, run.steps[0].exit_code) == expected
+
+
+@pytest.mark.parametrize(("steps", "answer"), [(0, "The tests pass."), (1, None)])
+def test_a_blank_reply_to_a_notification_leaves_the_answer_unless_work_went_on(tmp_path, steps, answer):
+    talk = Claude().user("Go").reply("a", "The tests pass.", stop="end_turn")
+    talk.user("<task-notification><task-id>b1</task-id><status>completed</status></task-notification>")
+    if steps:
+        talk.reply("b", use("t")).result("t", "ok")
+    (run,) = runs_of(tmp_path, talk.reply("c", "\n", stop="end_turn").rows)
+    assert (run.summary.status, (run.answer or "").strip() or None) == ("success", answer)

@@ -345,3 +345,10 @@ def test_an_opencode_reply_that_ends_with_nothing_is_no_success(tmp_path):
     with write_opencode(tmp_path / "opencode.db", [opencode()[0], ({"role": "assistant"}, [])]), Store(None) as store:
         load(store, tmp_path / "opencode.db")
         assert [run.status for run in store.summaries()] == ["unfinished"]
+
+
+def test_the_notice_of_an_opencode_plugin_begins_no_run(tmp_path):
+    notice = ({"role": "user"}, [{"type": "text", "text": "12k tokens pruned", "ignored": True}])
+    with write_opencode(tmp_path / "opencode.db", [*opencode()[:4], notice]), Store(None) as store:
+        load(store, tmp_path / "opencode.db")
+        assert [summary.status for summary in store.summaries()] == ["success"]

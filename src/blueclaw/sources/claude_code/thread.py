@@ -48,6 +48,7 @@ class Thread(Struct):
     last_row: str = ""
     status: RunStatus = "running"
     answer: str = ""
+    earlier_answer: str = ""  # stands if the model adds nothing to it, as after a task's notification
     error: str | None = None
     started: RunStarted | None = None
     prompt_id: str | None = None  # not yet known to be its own: a fork gives its own id to every copied row
@@ -64,6 +65,7 @@ class Thread(Struct):
                 result.add(self.key, self.call)
             effort = row.effort if isinstance(row.effort, str) else None
             result.add(self.key, CallStarted(at=asked_at, effort=effort, parent=self.parent, **self._named(call_id)))
+            self.earlier_answer = self.answer or self.earlier_answer
             self.call, self.call_characters, self.answer = None, 0, ""
         uses = [part for part in message.parts if part.type == "tool_use"]
         self.call_characters += len(text) + sum(map(_characters_written, uses))
@@ -150,7 +152,7 @@ class Thread(Struct):
             )
         if words := tools.words_on_refusing(row, ended):
             result.add(self.key, Noted(at=ended.at, id=f"refusal:{ended.id}", name=USER_MESSAGE, message=words))
-        self.status, self.answer = "running", ""
+        self.status, self.answer, self.earlier_answer = "running", "", ""
 
     def mark_running(self, step_id: str, since: int | None, result: ReadResult) -> None:
         """Note that a tool has begun to run, and when, if the transcript says."""
@@ -193,10 +195,9 @@ class Thread(Struct):
         # The part sorts a later report after an earlier one of the same moment. A subagent's end is not the run's.
         part = f"{self.rows:08}{status != 'running':d}{closing:d}{self.parent or ''}"
         rank = 2 if self.parent else 0
-        result.add(
-            self.key,
-            RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=self.answer or None, error=error),
-        )
+        answer = self.earlier_answer if status == "success" and not self.answer.strip() else self.answer
+        ended = RunEnded(at=self.latest, part=part, rank=rank, status=status, answer=answer or None, error=error)
+        result.add(self.key, ended)
 
     def _named(self, call_id: str) -> dict[str, Any]:
         """Return what identifies a call, which forks and subagents' files repeat under the same id."""

@@ -169,7 +169,10 @@ class _SessionReader:
 
     def _prompt_in(self, id: str, message: Message) -> str:
         """Return what a person typed, if this message begins a run."""
-        parts = [part for part in self._parts(id) if not part.get("synthetic")] if message.role == "user" else []
+        if message.role != "user":
+            return ""
+        # OpenCode writes the synthetic parts itself. The ignored ones are plugins' notices, which no model is sent.
+        parts = [part for part in self._parts(id) if not part.get("synthetic") and not part.get("ignored")]
         words = [
             as_text(part.get("text") or part.get("prompt")) for part in parts if part.get("type") in ("text", "subtask")
         ]
