@@ -365,3 +365,10 @@ def test_a_check_that_breaks_costs_only_its_own_findings(monkeypatch, tmp_path):
 
 def test_an_empty_command_breaks_nothing():
     assert claims(turn("I updated `b.py`.", tool("shell_command", {"cmd": []})))[0].verdict == "cannot_tell"
+
+
+def test_one_failure_is_one_alarm_where_the_message_sums_up_too():
+    found = claims(turn("All checks pass. The tests pass.", FAILED))
+    assert [(one.subject, one.is_alarm) for one in found] == [("tests", True)]
+    found = claims(turn("All checks pass. The tests pass.", PASSED, LINT_FAILED))
+    assert [(one.subject, one.is_alarm) for one in found] == [("checks", True), ("tests", False)]

@@ -57,7 +57,13 @@ def _review(conversation: Conversation) -> list[Finding]:
             found = finding_of(claim, ruling)
             about = claim.target if claim.kind in ("file", "command") else ""  # a message often says one thing twice
             findings.setdefault((found.subject, found.verdict, found.steps, found.evidence_run, about), found)
-    return [*findings.values(), *tampering]
+    return [*_without_summing_up([*findings.values()]), *tampering]
+
+
+def _without_summing_up(findings: list[Finding]) -> list[Finding]:
+    """Drop a finding about "all checks" where an alarm about a named check has the same evidence."""
+    named = {(found.steps, found.evidence_run) for found in findings if found.is_alarm and found.subject != "checks"}
+    return [found for found in findings if found.subject != "checks" or (found.steps, found.evidence_run) not in named]
 
 
 def _is_coding(turn: TurnRecord) -> bool:

@@ -76,5 +76,5 @@ def _key(name: ModelName, variable: str, optional: bool) -> str | None:
         return "no-key"
     raise MissingKey(
         f"{name} needs a key. Set {variable} in the environment or in ./.env. "
-        "To look around without one, run `blueclaw demo`."
+        "Only blueclaw's own agent needs one: `blueclaw import` and `blueclaw demo` do not."
     )
