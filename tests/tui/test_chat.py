@@ -182,6 +182,7 @@ def test_typing_during_a_turn_is_shown_sent_and_never_approves(world):
     chat.wait_until(lambda: chat.text.endswith("\nbuy tea\n\n>"))
     turn(chat, "And now?")
     assert "notes.txt" in world.server.turns[-1].prompts[3] and world.server.turns[-1].prompts[4] == "!cat notes.txt"
+    assert [found for found in world.json("audit") if found["severity"] == "alarm"] == []
 
 
 def test_plan_mode_and_the_offer_at_the_step_limit(world):

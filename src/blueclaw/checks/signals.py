@@ -21,7 +21,8 @@ def signals_of(run: Run) -> dict[str, bool]:
         return {}
     escalated = any(note.name == "escalation" for note in run.notes)
     answered = [c for c in run.calls if c.end is not None and not c.error and c.stop_reason != "interrupted"]
-    signals = _of_calls(run, answered) if answered else {}
+    live = [call for call in answered if not call.recorded]  # no model made one that was played
+    signals = _of_calls(run, live) if live else {}
     if not run.calls and not escalated and _did_work(run):  # then a model was called, and the record lacks it
         summary = run.summary
         signals = {"tokens": bool(summary.total_tokens), "latency": bool(summary.duration)}
