@@ -4,8 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from PIL import ImageChops, ImageGrab
@@ -185,11 +184,11 @@ def test_indicators_differ_in_shape_and_not_only_in_colour():
 def x_session(world):
     if not all(map(shutil.which, ("Xvfb", "trayer", "xdotool"))):
         pytest.skip("Xvfb, trayer or xdotool is not installed")
-    with ExitStack() as closing:
+    with ExitStack() as stack:
 
         def start(*command, **options):
-            process = closing.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, **options))
-            closing.callback(process.terminate)
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, **options))
+            stack.callback(process.terminate)
             return process
 
         server = start(
@@ -213,16 +212,20 @@ def test_the_tray_shows_each_conversation_and_a_click_jumps(world, desk, attache
         screen, wanted = ImageGrab.grab(xdisplay=os.environ["DISPLAY"]), tuple(bytes.fromhex(colour[1:]))
         return [x for x in range(screen.width) if screen.getpixel((x, 20)) == wanted]
 
+    def has_window(title):
+        return not subprocess.run(["xdotool", "search", "--name", title], capture_output=True).returncode
+
     assert "no X11 system tray" in world.cli("tray", status=1).stderr
     assert "DISPLAY is not set" in world.cli("tray", status=1, DISPLAY="").stderr
     x_session("trayer", "--edge", "top", "--height", "32")
     _, first = desk.in_tmux(attached, "away", cwd="/code/世界")
     second_pane, second = desk.in_tmux(attached, "away")
     first.register("busy"), second.register("waiting")
-    eventually(lambda: not subprocess.run(["xdotool", "search", "--class", "trayer"], capture_output=True).returncode)
-    time.sleep(0.2)
+    with closing(pytest.importorskip("Xlib.display").Display()) as display:
+        eventually(lambda: display.get_selection_owner(display.intern_atom("_NET_SYSTEM_TRAY_S0")))
     tray = world.spawn("tray")
     eventually(lambda: places(BLUE) and places(AMBER))
+    eventually(lambda: not has_window("no conversation is running"))
 
     subprocess.run(["xdotool", "mousemove", str(places(AMBER)[0]), "20", "click", "1"], check=True)
     eventually(lambda: attached.in_front() == [second_pane])

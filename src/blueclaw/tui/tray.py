@@ -12,6 +12,7 @@ from blueclaw.glance import desktop
 from blueclaw.glance.jump import go_to
 from blueclaw.record.session import Session
 from blueclaw.tui.tray_icons import icon_for
+from blueclaw.tui.tray_x11 import X11Icon
 from blueclaw.tui.watch_feed import Feed
 from blueclaw.views import text
 from blueclaw.views.output import note, warn
@@ -20,25 +21,6 @@ from blueclaw.views.sessions import tooltip
 BACKEND = pystray.Icon.__module__.rpartition("._")[2]
 SHARES_A_LOOP = BACKEND in ("darwin", "gtk", "appindicator")  # elsewhere each icon has a thread
 EMPTY = "blueclaw: no conversation is running"
-
-
-class X11Icon(pystray.Icon):  # type: ignore[misc]
-    """Mends three things in pystray's backend for X11."""
-
-    def _create_window(self) -> Any:
-        """Ask for clicks, which pystray handles but does not ask for."""
-        window, x = super()._create_window(), import_module("Xlib.X")
-        window.change_attributes(event_mask=x.ExposureMask | x.StructureNotifyMask | x.ButtonPressMask)
-        return window
-
-    def _assert_docked(self) -> None:
-        """Dock only once. pystray does for every picture, which makes a tray move the icon, or lose it."""
-        if not self._systray_manager:
-            super()._assert_docked()
-
-    def _update_title(self) -> None:
-        """Set the title in Latin-1, which is all that it takes."""
-        self._window.set_wm_name(self.title.encode("latin-1", "replace"))
 
 
 class Tray:
@@ -90,6 +72,8 @@ class Tray:
             )
             if icon.icon is not image:
                 icon.icon = image
+            if session:
+                icon.visible = True  # first, since pystray does not pass on the title of a hidden icon
             icon.title = title
             icon.visible = bool(session) or not number
             if BACKEND == "darwin":  # pystray hides the picture, and leaves the gap
